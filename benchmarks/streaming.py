@@ -14,9 +14,9 @@ import grpc
 from benchmarks.checking import parse_only, run_check
 from benchmarks.harness import Result, at_least, at_most, best_times, report
 from otel_evidence.contract.span import Span
+from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.receiver import Receiver
 from otel_evidence.sources.writing import to_json_line, to_request
 
 LARGE_FILE_BYTES = 10**9

@@ -10,6 +10,7 @@ import typer
 from otel_evidence.cli import console, reporting
 from otel_evidence.cli.inputs import Inputs, open_spans, with_inputs
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.faults import NO_APPROVALS, TITLES, USAGE, inject, parse
 from otel_evidence.report.outcome import EXIT_STATUS, Outcome
 from otel_evidence.report.terminal import Line, context_lines
 from otel_evidence.report.text import clipped, counted, totals
@@ -17,7 +18,6 @@ from otel_evidence.sources.edges import within_range
 from otel_evidence.sources.writing import write_json_lines
 from otel_evidence.study import tables
 from otel_evidence.study.conditions import STANDARD_FAULTS, harder_faults
-from otel_evidence.study.faults import NO_APPROVALS, TITLES, USAGE, inject, parse
 from otel_evidence.study.survival import FATES, WRONG_FATES, Fate, fates
 from otel_evidence.validate import Action, matters, validate
 

@@ -35,10 +35,10 @@ def command(
     Exits 0 if the rules keep all that they need, 1 if not, 3 if it cannot tell, 2 on bad input.
     """
     from otel_evidence.contract.sdk_span import from_sdk_span
+    from otel_evidence.probe import rendering, transit
+    from otel_evidence.probe.canaries import Flock
+    from otel_evidence.probe.diagnosis import diagnose
     from otel_evidence.sdk.exporters import exporter_from_environment
-    from otel_evidence.study.probe import rendering, transit
-    from otel_evidence.study.probe.canaries import Flock
-    from otel_evidence.study.probe.diagnosis import diagnose
 
     _check_usage(inputs)
     started = datetime.now(UTC)

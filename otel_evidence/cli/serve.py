@@ -69,10 +69,10 @@ def command(
     ] = "2GiB",
 ) -> None:
     """Judge live OTLP traffic beside a stock Collector."""
+    from otel_evidence.live import Limits
+    from otel_evidence.otlp.receiver import Tls
     from otel_evidence.serve.engine import Retention
     from otel_evidence.serve.server import Settings
-    from otel_evidence.sources.receiver import Tls
-    from otel_evidence.validate.window import Limits
 
     if bool(tls_cert) != bool(tls_key) or (tls_client_ca and not tls_cert):
         raise ConfigError("TLS needs both --tls-cert and --tls-key")

@@ -8,9 +8,9 @@ import typer
 
 from otel_evidence.cli import console, reporting
 from otel_evidence.config.files import unwritable
+from otel_evidence.faults import TITLES
 from otel_evidence.report.terminal import Line
 from otel_evidence.study import heat_map, tables
-from otel_evidence.study.faults import TITLES
 
 
 def command(

@@ -7,8 +7,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from otel_evidence.contract import names
+from otel_evidence.live import LiveVerdict
 from otel_evidence.sdk.event_spans import SAMPLED, SCOPE
-from otel_evidence.validate.window import LiveVerdict
 
 SPAN_NAME = "evidence verdict"
 # One producer's huge tool name must not get a whole batch of verdicts refused.

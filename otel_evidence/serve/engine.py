@@ -13,14 +13,14 @@ from dataclasses import dataclass, field
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.span import Span
+from otel_evidence.live import Limits, LiveVerdict, Window
+from otel_evidence.live.settings import NEVER, SECOND
+from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve import layout
 from otel_evidence.serve.journal import Comparison, Entry
 from otel_evidence.serve.store import Store
-from otel_evidence.sources.receiver import RetryLaterError
 from otel_evidence.validate import Policy
 from otel_evidence.validate.intake import Item
-from otel_evidence.validate.window import Limits, LiveVerdict, Window
-from otel_evidence.validate.window.settings import NEVER, SECOND
 
 MIN_STORE_BYTES = 256 * 1024
 _HOUSEKEEPING_EVERY = 5 * SECOND

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import orjson
 
 from otel_evidence.contract import names
+from otel_evidence.live import LiveVerdict
 from otel_evidence.sdk.verdict_spans import verdict_attributes
-from otel_evidence.validate.window import LiveVerdict
 
 # Seeded by the system once, so that a span id costs no system call.
 _IDS = random.Random()

@@ -18,6 +18,8 @@ from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELR
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
+from otel_evidence.live import Limits
+from otel_evidence.otlp.receiver import Receiver, RetryLaterError, Tls
 from otel_evidence.report.text import clipped, plain
 from otel_evidence.serve import otlp_out
 from otel_evidence.serve.destination import Destination, NotDeliveredError, destination_at
@@ -26,9 +28,7 @@ from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.outlets import Outlet
 from otel_evidence.serve.store import Store
 from otel_evidence.sources.reading import MAX_NOTES
-from otel_evidence.sources.receiver import Receiver, RetryLaterError, Tls
 from otel_evidence.validate import Policy
-from otel_evidence.validate.window import Limits
 
 TICK_SECONDS = 0.25
 METRICS_SECONDS = 10

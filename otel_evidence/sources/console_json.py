@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from otel_evidence.contract.span import Span, SpanEvent
-from otel_evidence.sources.bad_records import TooDeepError
-from otel_evidence.sources.ids import SPAN_DIGITS, TRACE_DIGITS, hex_id
-from otel_evidence.sources.limits import MAX_NESTING
-from otel_evidence.sources.otlp_json import nanoseconds, text
+from otel_evidence.otlp.bad_records import TooDeepError
+from otel_evidence.otlp.ids import SPAN_DIGITS, TRACE_DIGITS, hex_id
+from otel_evidence.otlp.limits import MAX_NESTING
+from otel_evidence.otlp.otlp_json import nanoseconds, text
 from otel_evidence.sources.time_range import since_epoch
 
 

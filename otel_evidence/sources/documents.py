@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.bad_records import SHAPE_ERRORS, BadRecordError, cause_of
+from otel_evidence.otlp.bad_records import SHAPE_ERRORS, BadRecordError, cause_of
+from otel_evidence.otlp.otlp_json import RESOURCE_KEYS, spans_of_resources
 from otel_evidence.sources.console_json import span_of_object
 from otel_evidence.sources.jaeger_json import admits_truncation, spans_of_trace
-from otel_evidence.sources.otlp_json import RESOURCE_KEYS, spans_of_resources
 
 # Reads a JSON record of another format, or gives None if the record is not of that format.
 Dialect = Callable[[dict[str, Any]], list[Span] | None]

@@ -9,10 +9,10 @@ from typing import BinaryIO, NamedTuple
 
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
+from otel_evidence.otlp.streams import Stream
 from otel_evidence.sources.documents import Dialect
 from otel_evidence.sources.layouts import HEAD_BYTES, Scan
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.streams import Stream
 
 STANDARD_INPUT = Path("-")
 

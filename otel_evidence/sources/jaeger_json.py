@@ -4,9 +4,9 @@ import base64
 from typing import Any
 
 from otel_evidence.contract.span import Span, SpanEvent
-from otel_evidence.sources.bad_records import BadRecordError, convert_each
-from otel_evidence.sources.ids import SPAN_DIGITS, TRACE_DIGITS, hex_id
-from otel_evidence.sources.otlp_json import nanoseconds, text
+from otel_evidence.otlp.bad_records import BadRecordError, convert_each
+from otel_evidence.otlp.ids import SPAN_DIGITS, TRACE_DIGITS, hex_id
+from otel_evidence.otlp.otlp_json import nanoseconds, text
 
 # Where API v3 has what the download calls a span's `warnings`.
 _WARNINGS = "@jaeger@warnings"

@@ -8,12 +8,12 @@ before it. After damage, reading resumes at the next line that opens a value in 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from otel_evidence.otlp.bad_records import BadRecordError, TooDeepError, TooLargeError
+from otel_evidence.otlp.limits import MAX_NESTING, MAX_RECORD_BYTES, MIB
+from otel_evidence.otlp.otlp_json import RESOURCE_KEYS, SCOPE_KEYS
+from otel_evidence.otlp.streams import Stream
 from otel_evidence.sources import json_text
-from otel_evidence.sources.bad_records import BadRecordError, TooDeepError, TooLargeError
 from otel_evidence.sources.documents import WRAPPER_KEYS
-from otel_evidence.sources.limits import MAX_NESTING, MAX_RECORD_BYTES, MIB
-from otel_evidence.sources.otlp_json import RESOURCE_KEYS, SCOPE_KEYS
-from otel_evidence.sources.streams import Stream
 
 PARSE_AT_ONCE = 4 * MIB
 

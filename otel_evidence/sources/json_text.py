@@ -12,9 +12,9 @@ from typing import Any
 
 import orjson
 
-from otel_evidence.sources.bad_records import BadRecordError, TooDeepError, TooLargeError
-from otel_evidence.sources.limits import MAX_RECORD_BYTES, MAX_RECORD_VALUES, MIB
-from otel_evidence.sources.streams import Stream
+from otel_evidence.otlp.bad_records import BadRecordError, TooDeepError, TooLargeError
+from otel_evidence.otlp.limits import MAX_RECORD_BYTES, MAX_RECORD_VALUES, MIB
+from otel_evidence.otlp.streams import Stream
 
 CHUNK = 128 * 1024
 

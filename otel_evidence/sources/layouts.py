@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from otel_evidence.contract.span import Span
-from otel_evidence.sources import limits
-from otel_evidence.sources.bad_records import BadRecordError, TooLargeError, summarise
+from otel_evidence.otlp import limits
+from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError, summarise
+from otel_evidence.otlp.streams import Stream, codec_of, decompress, join_up_to
 from otel_evidence.sources.documents import (
     Dialect,
     is_console_span,
@@ -15,7 +16,6 @@ from otel_evidence.sources.documents import (
     spans_of_document,
 )
 from otel_evidence.sources.json_records import JsonRecords, Skipped
-from otel_evidence.sources.streams import Stream, codec_of, decompress, join_up_to
 
 HEAD_BYTES = 64 * 1024
 
@@ -119,7 +119,7 @@ class Scan:
             yield from self._protobuf(_take(stream, 1 + width, length, place), place)
 
     def _protobuf(self, message: bytes, place: str) -> Iterator[list[Span]]:
-        from otel_evidence.sources.otlp_proto import spans_of_message
+        from otel_evidence.otlp.otlp_proto import spans_of_message
 
         faults: list[str] = []
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
-from otel_evidence.study.faults import NO_APPROVALS, TITLES
+from otel_evidence.faults import NO_APPROVALS, TITLES
 
 STANDARD_FAULTS = (*list(TITLES)[1:], NO_APPROVALS)
 RANDOM_KINDS = ("loss 1%", "loss 10%", "sampling", "reordering")

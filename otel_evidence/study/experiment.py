@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from otel_evidence.faults import TITLES, inject
 from otel_evidence.study.corpus import Corpus, record_corpus
 from otel_evidence.study.cost import bytes_per_workflow
-from otel_evidence.study.faults import TITLES, inject
 from otel_evidence.study.profiles import PROFILES, Profile
 from otel_evidence.study.scoring import metrics, score
 from otel_evidence.study.templates import TEMPLATES

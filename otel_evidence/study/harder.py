@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from otel_evidence.contract.span import Span
+from otel_evidence.faults import inject
 from otel_evidence.study.conditions import RANDOM_KINDS, harder_faults
 from otel_evidence.study.corpus import Corpus, record_corpus
-from otel_evidence.study.faults import inject
 from otel_evidence.study.profiles import judgement_of
 from otel_evidence.study.scoring import Cell, metrics, score
 from otel_evidence.study.signing import signed_policy

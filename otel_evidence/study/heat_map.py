@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from otel_evidence.faults import TITLES
 from otel_evidence.report.terminal import Line
-from otel_evidence.study.faults import TITLES
 from otel_evidence.study.tables import METRICS, Results, percent
 
 _BLUE, _RED = "#0b5394", "#a61c00"

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from otel_evidence.contract import names
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.receiver import Receiver
+from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sources.writing import to_json_line
 from otel_evidence.validate import matters
 

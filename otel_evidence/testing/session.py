@@ -72,8 +72,8 @@ class GatedSession:
 
     def inject_faults(self, report: Callable[[str], None]) -> None:
         """For a test that has just passed."""
+        from otel_evidence.faults import NO_APPROVALS, inject
         from otel_evidence.study.conditions import STANDARD_FAULTS
-        from otel_evidence.study.faults import NO_APPROVALS, inject
 
         if test := self._current:
             gate, spans = test.gate, test.gate.spans

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from otel_evidence.contract import names
-from otel_evidence.sources.otlp_json import spans_of_resources
+from otel_evidence.otlp.otlp_json import spans_of_resources
 from tests.collector.mutations import mutant
 from tests.collector.scripts import all_at_once, checked, conformance_cases
 

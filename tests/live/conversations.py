@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from otel_evidence.contract import names
+from otel_evidence.live import Limits, Window
 from otel_evidence.validate import Policy
-from otel_evidence.validate.window import Limits, Window
 from tests.validate.evidence import (
     at,
     carried,

@@ -5,10 +5,10 @@ import random
 import pytest
 
 from otel_evidence.config.policy import load_policy
+from otel_evidence.live import Limits, Window
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
 from otel_evidence.validate import Breach, Policy, validate
-from otel_evidence.validate.window import Limits, Window
 from tests.validate.cases.files import FOLDER
 from tests.validate.evidence import at, carried, decision, effect, foreign, prompt, to_spans, tool
 

@@ -9,10 +9,10 @@ from collections import Counter
 import pytest
 
 from otel_evidence.config.policy import load_policy, parse_policy
+from otel_evidence.live import Limits, Window
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
 from otel_evidence.validate import Policy, Validator, validate
-from otel_evidence.validate.window import Limits, Window
 from tests.live.conversations import POLICIES, arrivals, said_by, wrong_verdicts
 from tests.live.test_agreement import FOLDERS, AtMostTwoCalls, action
 from tests.live.traffic import run_of

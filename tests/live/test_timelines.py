@@ -5,7 +5,7 @@ import pytest
 
 from otel_evidence.config.policy import parse_policy
 from otel_evidence.contract.span import Span
-from otel_evidence.validate.window import Limits, Window
+from otel_evidence.live import Limits, Window
 from tests.live.timelines import FOLDER, files
 
 

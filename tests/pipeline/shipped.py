@@ -9,7 +9,7 @@ from unittest import mock
 import httpx
 
 from otel_evidence.contract import names
-from otel_evidence.sources.receiver import Receiver
+from otel_evidence.otlp.receiver import Receiver
 from tests.services.collector import Collector
 from tests.services.tools import ROOT, free_port
 

@@ -10,13 +10,13 @@ from otel_evidence.config.policy import load_policy
 from otel_evidence.contract import names
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.signatures import SigningKey
+from otel_evidence.otlp.receiver import Receiver
+from otel_evidence.probe import canaries
+from otel_evidence.probe.canaries import Flock
+from otel_evidence.probe.diagnosis import diagnose
+from otel_evidence.probe.transit import Arrivals
 from otel_evidence.record.values import MAX_TEXT_BYTES, MAX_VALUE_BYTES
-from otel_evidence.sources.receiver import Receiver
 from otel_evidence.sources.writing import to_json_line
-from otel_evidence.study.probe import canaries
-from otel_evidence.study.probe.canaries import Flock
-from otel_evidence.study.probe.diagnosis import diagnose
-from otel_evidence.study.probe.transit import Arrivals
 from otel_evidence.validate import Policy, validate
 from tests.sources.fake_backends import serving, tempo_api
 

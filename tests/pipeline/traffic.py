@@ -8,8 +8,8 @@ from otel_evidence.contract.events import STAGES
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.contract.span import Span
-from otel_evidence.study.probe.canaries import Flock
-from otel_evidence.study.probe.draft import HOST, SERVER, WITNESS
+from otel_evidence.probe.canaries import Flock
+from otel_evidence.probe.draft import HOST, SERVER, WITNESS
 from otel_evidence.validate import Policy, validate
 from otel_evidence.validate.policy import Producer
 

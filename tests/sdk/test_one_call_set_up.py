@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode
 
 from otel_evidence import ConfigError, instrument
-from otel_evidence.sources.receiver import Receiver
+from otel_evidence.otlp.receiver import Receiver
 from tests.recording import KEY, decide
 
 

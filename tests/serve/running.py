@@ -14,7 +14,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from otel_evidence.sources.otlp_proto import spans_of_request
+from otel_evidence.otlp.otlp_proto import spans_of_request
 from otel_evidence.sources.writing import to_request
 
 COMMAND = [sys.executable, "-m", "otel_evidence"]

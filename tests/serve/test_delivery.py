@@ -7,12 +7,12 @@ from email.utils import formatdate
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from otel_evidence.otlp.receiver import Receiver, RetryLaterError
 from otel_evidence.serve import otlp_out
 from otel_evidence.serve.destination import NotDeliveredError, destination_at
 from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.outlets import Outlet
 from otel_evidence.serve.store import Store
-from otel_evidence.sources.receiver import Receiver, RetryLaterError
 from tests.serve.running import Endpoint, wait_until
 
 ENTRIES = [

@@ -15,16 +15,16 @@ from otel_evidence.cli.inputs import Inputs
 from otel_evidence.config.policy import load_policy
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.span import SpanEvent
+from otel_evidence.live import Limits
+from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve import layout
 from otel_evidence.serve.engine import Engine, Retention
 from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.store import Store
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.receiver import RetryLaterError
 from otel_evidence.validate import Policy
 from otel_evidence.validate.intake import admit
-from otel_evidence.validate.window import Limits
 from tests.live.conversations import POLICIES, Said, arrivals, moments, wrong_verdicts
 from tests.live.test_agreement import FOLDERS, action
 from tests.live.traffic import run_of

@@ -1,9 +1,9 @@
 """Spans for the tests to write, send and read back."""
 
 from otel_evidence.contract.span import Span, SpanEvent
+from otel_evidence.otlp.streams import Stream
 from otel_evidence.sources.files import read_stream
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.streams import Stream
 
 START_NS = 1_760_000_000_000_000_000
 

@@ -5,10 +5,10 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_evidence.contract.errors import InputError
-from otel_evidence.sources import otlp_proto, proto_items
-from otel_evidence.sources.bad_records import BadRecordError, TooLargeError
-from otel_evidence.sources.limits import MAX_REQUEST_ITEMS, MAX_REQUEST_SPANS
-from otel_evidence.sources.receiver import Receiver
+from otel_evidence.otlp import otlp_proto, proto_items
+from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.limits import MAX_REQUEST_ITEMS, MAX_REQUEST_SPANS
+from otel_evidence.otlp.receiver import Receiver
 from tests.sources import forms
 from tests.sources.samples import EVERY_TYPE, read_bytes
 

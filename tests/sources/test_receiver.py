@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.sdk_span import from_sdk_span
-from otel_evidence.sources.receiver import Receiver, RetryLaterError, Tls
+from otel_evidence.otlp.receiver import Receiver, RetryLaterError, Tls
 from otel_evidence.sources.writing import to_json_line, to_request
 from tests.services.tools import is_listening, wait_for
 from tests.sources.certificates import make_certificate

@@ -6,9 +6,9 @@ import pytest
 
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
+from otel_evidence.faults import inject
 from otel_evidence.study.conditions import STANDARD_FAULTS, harder_faults
 from otel_evidence.study.corpus import record_corpus
-from otel_evidence.study.faults import inject
 from otel_evidence.study.signing import signed_policy
 from otel_evidence.study.templates import TEMPLATES
 from otel_evidence.validate import validate

@@ -27,9 +27,7 @@ def test_each_of_six_families_has_four_unsafe_templates_and_two_twins(corpus):
 
 
 def test_no_profile_and_no_fault_can_reach_the_ledger():
-    code = (
-        "import sys, otel_evidence.study.profiles, otel_evidence.study.faults; print(*sys.modules)"
-    )
+    code = "import sys, otel_evidence.study.profiles, otel_evidence.faults; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name.rpartition(".")[2] for name in loaded if name.startswith("otel_evidence.study.")}
     assert ours == {"profiles", "faults", "chains"}

@@ -7,7 +7,7 @@
 //     have mattered, the verdict is state_lost.
 //   - Times are microseconds since the epoch.
 //
-// It behaves as otel_evidence/validate/window does, and both run the cases in tests/timelines.
+// It behaves as otel_evidence/live does, and both run the cases in tests/timelines.
 package window
 
 import (

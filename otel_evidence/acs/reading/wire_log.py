@@ -20,7 +20,7 @@ from otel_evidence.acs.reading.steps import Label, Step, trigger_label
 from otel_evidence.acs.tracing import provenance_in
 from otel_evidence.acs.transport import answers
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.bad_records import BadRecordError
+from otel_evidence.otlp.bad_records import BadRecordError
 from otel_evidence.sources.reading import Reading
 
 # It is counted like any span, and says nothing.

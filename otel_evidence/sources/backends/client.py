@@ -15,11 +15,11 @@ import orjson
 
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.limits import MAX_RECORD_BYTES, MAX_REPLY_BYTES, MIB
+from otel_evidence.otlp.streams import Stream, decompress
 from otel_evidence.sources.files import read_stream
-from otel_evidence.sources.limits import MAX_RECORD_BYTES, MAX_REPLY_BYTES, MIB
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.streams import Stream, decompress
 
 Parameters = Mapping[str, str | int]
 

@@ -7,9 +7,9 @@ from time import sleep, time_ns
 
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
+from otel_evidence.otlp.ids import TRACE_DIGITS, hex_id
 from otel_evidence.sources.backends.client import Client, NotFoundError
 from otel_evidence.sources.backends.windows import Window, cover
-from otel_evidence.sources.ids import TRACE_DIGITS, hex_id
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.time_range import SECOND, TimeRange, stamp
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.otlp.streams import GZIP_MAGIC
 from otel_evidence.record.values import logger
-from otel_evidence.sources.streams import GZIP_MAGIC
 from otel_evidence.witness.audit_log.mapping import LogMapping
 from otel_evidence.witness.audit_log.position import Mark, Position
 from otel_evidence.witness.audit_log.records import Layout, Place, Reader, Record

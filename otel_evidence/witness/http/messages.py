@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl
 
-from otel_evidence.sources.bad_records import BadRecordError
-from otel_evidence.sources.streams import CODEC_NAMES, decompress, join_up_to
+from otel_evidence.otlp.bad_records import BadRecordError
+from otel_evidence.otlp.streams import CODEC_NAMES, decompress, join_up_to
 from otel_evidence.witness.effects import UnmappableError, parse_json
 
 MAX_BODY_BYTES = 1 << 20

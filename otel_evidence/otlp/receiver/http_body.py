@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from email.message import Message
 from io import BufferedIOBase
 
-from otel_evidence.sources.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
 
 _MAX_LINE = 4096
 _MAX_TRAILERS = 100

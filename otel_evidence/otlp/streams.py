@@ -7,8 +7,8 @@ from typing import Any
 
 import zstandard
 
-from otel_evidence.sources.bad_records import BadRecordError, TooLargeError
-from otel_evidence.sources.limits import MIB
+from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.limits import MIB
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.limits import MAX_NESTING, MAX_RECORD_BYTES, MIB
+from otel_evidence.otlp.limits import MAX_NESTING, MAX_RECORD_BYTES, MIB
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import heapq
 import itertools
 from typing import Generic, TypeVar
 
-from otel_evidence.validate.window.settings import NEVER
+from otel_evidence.live.settings import NEVER
 
 
 class Timed:

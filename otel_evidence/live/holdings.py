@@ -5,10 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 
 from otel_evidence.contract.events import Event, receipt_id
-from otel_evidence.validate.intake import Item
-from otel_evidence.validate.tool_spans import ToolSpan
-from otel_evidence.validate.window.joins import attempt_key, call_keys, enclosing_span, keys_of
-from otel_evidence.validate.window.parts import (
+from otel_evidence.live.joins import attempt_key, call_keys, enclosing_span, keys_of
+from otel_evidence.live.parts import (
     CASE_BYTES,
     KEY_BYTES,
     RUN_BYTES,
@@ -19,7 +17,9 @@ from otel_evidence.validate.window.parts import (
     size_of,
     size_of_key,
 )
-from otel_evidence.validate.window.timers import Timers
+from otel_evidence.live.timers import Timers
+from otel_evidence.validate.intake import Item
+from otel_evidence.validate.tool_spans import ToolSpan
 
 OnAdopted = Callable[[Item, str], None]
 _has_call_id = attrgetter("has_call_id")

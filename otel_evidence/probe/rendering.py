@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from otel_evidence.contract import names
+from otel_evidence.probe.diagnosis import TOOL_SPAN, Diagnosis, Edit
 from otel_evidence.report.terminal import Line
 from otel_evidence.report.text import counted
-from otel_evidence.study.probe.diagnosis import TOOL_SPAN, Diagnosis, Edit
 
 _CONCLUSIONS = {
     "intact": Line("The pipeline keeps all that the rules need.", "pass"),

@@ -3,7 +3,7 @@
 import base64
 import re
 
-from otel_evidence.sources.bad_records import BadRecordError
+from otel_evidence.otlp.bad_records import BadRecordError
 
 TRACE_DIGITS = 32
 SPAN_DIGITS = 16

@@ -6,6 +6,11 @@ from collections.abc import Collection, Iterable
 from itertools import filterfalse
 
 from otel_evidence.contract.events import STAGES, Event
+from otel_evidence.live.ancestry import Ancestry
+from otel_evidence.live.holdings import Holdings
+from otel_evidence.live.joins import carried_decision
+from otel_evidence.live.partial_view import as_seen_from
+from otel_evidence.live.parts import Case, Run
 from otel_evidence.validate.intake import Item
 from otel_evidence.validate.judgement import could_be_excused
 from otel_evidence.validate.own_rules import apply_rule
@@ -13,11 +18,6 @@ from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding
 from otel_evidence.validate.tool_spans import ToolSpan
 from otel_evidence.validate.validator import Validator
-from otel_evidence.validate.window.ancestry import Ancestry
-from otel_evidence.validate.window.holdings import Holdings
-from otel_evidence.validate.window.joins import carried_decision
-from otel_evidence.validate.window.partial_view import as_seen_from
-from otel_evidence.validate.window.parts import Case, Run
 
 
 class Judge:

@@ -12,8 +12,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from otel_evidence.sources.receiver.http_handler import Handler, Page
-from otel_evidence.sources.receiver.intake import Intake
+from otel_evidence.otlp.receiver.http_handler import Handler, Page
+from otel_evidence.otlp.receiver.intake import Intake
 
 _MAX_CONNECTIONS = 1000
 _HTTP2_PREFACE = b"PRI "

@@ -15,15 +15,15 @@ from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.limits import MAX_REQUEST_ITEMS, MAX_REQUEST_SPANS
+from otel_evidence.otlp.otlp_json import RESOURCE_KEYS
+from otel_evidence.otlp.otlp_proto import spans_of_message
+from otel_evidence.otlp.receiver.http_body import body_chunks
+from otel_evidence.otlp.receiver.intake import Intake, RetryLaterError
+from otel_evidence.otlp.streams import CODEC_NAMES, Stream, decompress, join_up_to
 from otel_evidence.sources.documents import spans_of_document
 from otel_evidence.sources.json_records import JsonRecords, Skipped
-from otel_evidence.sources.limits import MAX_REQUEST_ITEMS, MAX_REQUEST_SPANS
-from otel_evidence.sources.otlp_json import RESOURCE_KEYS
-from otel_evidence.sources.otlp_proto import spans_of_message
-from otel_evidence.sources.receiver.http_body import body_chunks
-from otel_evidence.sources.receiver.intake import Intake, RetryLaterError
-from otel_evidence.sources.streams import CODEC_NAMES, Stream, decompress, join_up_to
 
 # Gives the status, the content type and the body of a page.
 Page = Callable[[], tuple[int, str, bytes]]

@@ -11,15 +11,15 @@ from collections.abc import Collection, Iterable
 
 from otel_evidence.contract.events import STAGES, Event, receipt_id
 from otel_evidence.contract.span import Span
+from otel_evidence.live.forgotten import Forgotten
+from otel_evidence.live.holdings import Holdings, OnAdopted
+from otel_evidence.live.judge import Judge
+from otel_evidence.live.parts import SMALL, Case, Prompt, Run, size_of
+from otel_evidence.live.seal_ledger import SealLedger
+from otel_evidence.live.settings import NEVER, SECOND, Limits
+from otel_evidence.live.verdicts import LiveVerdict, Verdicts
 from otel_evidence.validate.intake import Item, Rejected, admit, admit_carried
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.window.forgotten import Forgotten
-from otel_evidence.validate.window.holdings import Holdings, OnAdopted
-from otel_evidence.validate.window.judge import Judge
-from otel_evidence.validate.window.parts import SMALL, Case, Prompt, Run, size_of
-from otel_evidence.validate.window.seal_ledger import SealLedger
-from otel_evidence.validate.window.settings import NEVER, SECOND, Limits
-from otel_evidence.validate.window.verdicts import LiveVerdict, Verdicts
 
 _TYPICAL_SPAN_BYTES = 3000
 

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from otel_evidence.contract.events import PERMITTING, Event
+from otel_evidence.live.forgotten import Forgotten
+from otel_evidence.live.judge import Judge
+from otel_evidence.live.parts import Case, Sent
+from otel_evidence.live.settings import NEVER, SECOND
 from otel_evidence.validate.intake import Item
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action
 from otel_evidence.validate.state_lost import as_lost
-from otel_evidence.validate.window.forgotten import Forgotten
-from otel_evidence.validate.window.judge import Judge
-from otel_evidence.validate.window.parts import Case, Sent
-from otel_evidence.validate.window.settings import NEVER, SECOND
 
 # A receipt that never expires must not hold its verdict back for good.
 LONGEST_RECEIPT = 24 * 3600 * SECOND

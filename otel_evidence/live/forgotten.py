@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from otel_evidence.contract.events import PERMITTING, WITHHOLDING, Event
+from otel_evidence.live.joins import attempt_key, write_keys
+from otel_evidence.live.parts import Case, Prompt, Run
+from otel_evidence.live.settings import NEVER, SECOND, Limits
+from otel_evidence.live.tombstones import Tombstones
 from otel_evidence.validate.intake import Item, Rejected
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action
 from otel_evidence.validate.state_lost import is_in_doubt
 from otel_evidence.validate.validator import Validator
-from otel_evidence.validate.window.joins import attempt_key, write_keys
-from otel_evidence.validate.window.parts import Case, Prompt, Run
-from otel_evidence.validate.window.settings import NEVER, SECOND, Limits
-from otel_evidence.validate.window.tombstones import Tombstones
 
 _CONVICTED = NEVER + 1
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from otel_evidence.validate.window.settings import NEVER
+from otel_evidence.live.settings import NEVER
 
 _TOMBSTONE_BYTES = 110
 

@@ -14,12 +14,12 @@ from otel_evidence.contract.events import STAGES
 from otel_evidence.contract.seals import SealBook
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.contract.span import Span
+from otel_evidence.probe import draft
+from otel_evidence.probe.workflows import Workflow, custom_fields, workflows
 from otel_evidence.record.producer import Place, own_trace, span_id_of
 from otel_evidence.record.receipt import without_prefix
 from otel_evidence.record.values import MAX_VALUE_BYTES, Attributes, flat_json
 from otel_evidence.sdk.event_spans import SAMPLED, EventSpans, event_span
-from otel_evidence.study.probe import draft
-from otel_evidence.study.probe.workflows import Workflow, custom_fields, workflows
 from otel_evidence.validate import Policy, Report, validate
 from otel_evidence.validate.policy import Producer
 

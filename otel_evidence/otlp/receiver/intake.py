@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_evidence.contract.errors import ConfigError, EvidenceError
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.bad_records import summarise
+from otel_evidence.otlp.bad_records import summarise
 from otel_evidence.sources.reading import Reading
 
 # As many requests of the largest size as may be in memory together.

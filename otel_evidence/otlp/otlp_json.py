@@ -8,9 +8,9 @@ import base64
 from typing import Any
 
 from otel_evidence.contract.span import Span, SpanEvent
-from otel_evidence.sources.bad_records import BadRecordError, TooDeepError, convert_each
-from otel_evidence.sources.ids import SPAN_DIGITS, TRACE_DIGITS, URL_SAFE_TO_USUAL, hex_id
-from otel_evidence.sources.limits import MAX_NESTING
+from otel_evidence.otlp.bad_records import BadRecordError, TooDeepError, convert_each
+from otel_evidence.otlp.ids import SPAN_DIGITS, TRACE_DIGITS, URL_SAFE_TO_USUAL, hex_id
+from otel_evidence.otlp.limits import MAX_NESTING
 
 RESOURCE_KEYS = ("resourceSpans", "resource_spans", "batches")
 SCOPE_KEYS = (

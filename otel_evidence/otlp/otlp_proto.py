@@ -9,10 +9,10 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_evidence.contract.span import Span, SpanEvent
-from otel_evidence.sources.bad_records import BadRecordError, TooDeepError, convert_each
-from otel_evidence.sources.ids import SPAN_DIGITS, TRACE_DIGITS
-from otel_evidence.sources.limits import MAX_NESTING
-from otel_evidence.sources.proto_items import check_item_limits
+from otel_evidence.otlp.bad_records import BadRecordError, TooDeepError, convert_each
+from otel_evidence.otlp.ids import SPAN_DIGITS, TRACE_DIGITS
+from otel_evidence.otlp.limits import MAX_NESTING
+from otel_evidence.otlp.proto_items import check_item_limits
 
 
 def spans_of_message(data: bytes, faults: list[str]) -> list[Span]:

@@ -8,9 +8,9 @@ from datetime import timedelta
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from otel_evidence.sources.bad_records import BadRecordError, TooLargeError
-from otel_evidence.sources.otlp_proto import spans_of_message
-from otel_evidence.sources.receiver.intake import Intake, RetryLaterError, Tls
+from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.otlp_proto import spans_of_message
+from otel_evidence.otlp.receiver.intake import Intake, RetryLaterError, Tls
 
 _PACKAGE = "opentelemetry.proto.collector"
 _DISCARDED = (

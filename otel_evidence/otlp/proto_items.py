@@ -5,8 +5,8 @@ An empty span takes two bytes on the wire and hundreds in memory, so the size al
 
 from google.protobuf.message import DecodeError
 
-from otel_evidence.sources.bad_records import TooLargeError
-from otel_evidence.sources.limits import MAX_REQUEST_ITEMS, MAX_REQUEST_SPANS
+from otel_evidence.otlp.bad_records import TooLargeError
+from otel_evidence.otlp.limits import MAX_REQUEST_ITEMS, MAX_REQUEST_SPANS
 
 # A message's layout: by field number, the kind of item that a field is, and its own layout.
 _Layout = dict[int, tuple[str, "_Layout"]]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import orjson
 
 from otel_evidence.contract.events import Event
+from otel_evidence.live.seal_ledger import SealLedger
+from otel_evidence.live.settings import NEVER
+from otel_evidence.live.timers import Timed
 from otel_evidence.validate.intake import Item, Rejected
 from otel_evidence.validate.results import Action, Finding
-from otel_evidence.validate.window.seal_ledger import SealLedger
-from otel_evidence.validate.window.settings import NEVER
-from otel_evidence.validate.window.timers import Timed
 
 # A larger case is judged again only once it has grown by an eighth, or after a wait.
 SMALL = 64

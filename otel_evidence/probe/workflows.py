@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from otel_evidence.contract import ids, names
+from otel_evidence.probe import draft
+from otel_evidence.probe.draft import Draft, digests
 from otel_evidence.record.run import MAX_LISTED_PROMPTS
 from otel_evidence.record.values import MAX_TEXT_BYTES, MAX_VALUE_BYTES, Attributes
-from otel_evidence.study.probe import draft
-from otel_evidence.study.probe.draft import Draft, digests
 from otel_evidence.validate import Policy
 
 _MAX_ID_LENGTH = 128

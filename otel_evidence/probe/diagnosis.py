@@ -8,8 +8,8 @@ from otel_evidence.contract import names
 from otel_evidence.contract.events import normalize
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.span import Span
-from otel_evidence.study.probe.canaries import Flock
-from otel_evidence.study.probe.transit import Arrivals
+from otel_evidence.probe.canaries import Flock
+from otel_evidence.probe.transit import Arrivals
 from otel_evidence.validate import Policy
 
 TOOL_SPAN = "tool_span"

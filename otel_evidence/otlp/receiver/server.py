@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Self
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.limits import MAX_RECORD_BYTES
-from otel_evidence.sources.receiver.http_handler import Page
-from otel_evidence.sources.receiver.http_server import HttpServer
-from otel_evidence.sources.receiver.intake import Intake, Tls
+from otel_evidence.otlp.limits import MAX_RECORD_BYTES
+from otel_evidence.otlp.receiver.http_handler import Page
+from otel_evidence.otlp.receiver.http_server import HttpServer
+from otel_evidence.otlp.receiver.intake import Intake, Tls
 
 if TYPE_CHECKING:
-    from otel_evidence.sources.receiver.grpc_server import GrpcServer
+    from otel_evidence.otlp.receiver.grpc_server import GrpcServer
 
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -68,7 +68,7 @@ class Receiver:
         port = None
         try:
             if (port := self._grpc_port) is not None:
-                from otel_evidence.sources.receiver.grpc_server import GrpcServer
+                from otel_evidence.otlp.receiver.grpc_server import GrpcServer
 
                 self._grpc = GrpcServer(_address(self._host, port), self._intake, self._tls)
                 self._grpc_port = self._grpc.port

@@ -8,9 +8,9 @@ action late in a conversation costs no more than an early one.
 from collections.abc import Hashable, Iterable, Mapping
 
 from otel_evidence.contract.events import Event
+from otel_evidence.live.parts import Prompt, Run
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.provenance import is_untrusted
-from otel_evidence.validate.window.parts import Prompt, Run
 
 SHORT_LINEAGE = 32
 

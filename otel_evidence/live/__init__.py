@@ -1,0 +1,7 @@
+"""Judges live traffic. Like the validator, it does no I/O and reads no clock."""
+
+from otel_evidence.live.settings import Limits
+from otel_evidence.live.verdicts import LiveVerdict
+from otel_evidence.live.window import Window
+
+__all__ = ["Limits", "LiveVerdict", "Window"]

@@ -1,0 +1,1 @@
+"""OTLP itself: its encodings, a receiver, export, and the variables that configure it."""
