@@ -6,8 +6,8 @@ killed leaves neither a seal open that no successor names, nor a name for a seal
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, cast
+from collections.abc import Callable
+from typing import cast
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import EvidenceError, InputError
@@ -18,8 +18,8 @@ from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.values import Attributes, logger
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.effects import Effect, Kind, derived_id
+from otel_evidence.witness.source import Batch, Source
 
-BATCH_SIZE = 2000
 _FLUSH_SECONDS = 1.0
 _RETRY_SECONDS = 0.2
 _COMPLAIN_AFTER_SECONDS = 10.0
@@ -27,28 +27,8 @@ _COMPLAIN_AFTER_SECONDS = 10.0
 GiveUp = Callable[[], bool]
 
 
-class SourceError(InputError):
-    """A database or a log cannot be read just now."""
-
-
 class UndeliveredError(EvidenceError):
     """The exporter did not take the effects. They stay where they were."""
-
-
-class Source(Protocol):
-    name: str
-    unmapped: int
-
-    def check(self) -> None: ...
-    def batches(self, is_finished: bool) -> Iterator[list[Effect]]:
-        """One pass. Asking for the next batch says that the last one was delivered.
-
-        `is_finished` says that nobody is in the middle of writing a record.
-        """
-
-    def load_seals(self) -> str | None: ...
-    def save_seals(self, seals: str) -> None: ...
-    def close(self) -> None: ...
 
 
 def _record(recorder: BaseRecorder, effect: Effect) -> None:
@@ -95,15 +75,16 @@ class Delivery:
             given.component, given.keys, given.binder, self, given._signing_key
         )
         self._recorder = BaseRecorder(self._producer)
-        if self._producer.seals_events and (saved := source.load_seals()):
+        if self._producer.seals_events and (saved := source.load_state()):
             self._restore(saved)
 
     def put(self, event: Attributes, place: Place, end_time: int) -> None:
         self._unsent.append((event, place))
 
-    def send(self, effects: Sequence[Effect], give_up: GiveUp, *, closing: bool = False) -> None:
-        for effect in effects:
-            _record(self._recorder, effect)
+    def send(self, batch: Batch, give_up: GiveUp, *, closing: bool = False) -> None:
+        for effect in batch:
+            if isinstance(effect, Effect):
+                _record(self._recorder, effect)
         with self._producer.sealing() as book:
             (book.close_all if closing else book.close_idle)(ids.now())
             book.seal_pending(ids.now())
@@ -136,7 +117,7 @@ class Delivery:
             with self._producer.sealing() as book:
                 heads = book.open_heads()
             unsent = [event for event, _ in self._unsent if event[names.STAGE] == "seal"]
-            self._source.save_seals(json.dumps({"open": heads, "unsent": unsent}))
+            self._source.save_state(json.dumps({"open": heads, "unsent": unsent}))
 
     def _restore(self, saved: str) -> None:
         try:

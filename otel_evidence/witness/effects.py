@@ -82,6 +82,11 @@ class Rule:
         terms = [path for term in self.change.values() for path in (term.path, term.minus) if path]
         return list(dict.fromkeys([*(p for template in templates for p in template.paths), *terms]))
 
+    @property
+    def kinds(self) -> set[str]:
+        """The kinds of its targets, such as `account`. One that a field supplies is not known."""
+        return {template.text.partition(":")[0] for template in self.target if template.has_kind}
+
     def changed(self, values: Values) -> Values:
         return {name: term.value(values) for name, term in self.change.items()}
 

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.values import logger
 from otel_evidence.sources.time_range import EPOCH
-from otel_evidence.witness.delivery import BATCH_SIZE
 from otel_evidence.witness.effects import (
     MAPPING_ERRORS,
     Effect,
@@ -26,6 +25,7 @@ from otel_evidence.witness.effects import (
     parse_json,
 )
 from otel_evidence.witness.mapping import Section
+from otel_evidence.witness.source import BATCH_SIZE, Batch, Watch
 from otel_evidence.witness.tables import Table, read_tables
 from otel_evidence.witness.tokens import Aim
 
@@ -126,10 +126,10 @@ class Outbox(ABC):
     def delete(self, delivered: Delivered) -> None: ...
 
     @abstractmethod
-    def load_seals(self) -> str | None: ...
+    def load_state(self) -> str | None: ...
 
     @abstractmethod
-    def save_seals(self, seals: str) -> None: ...
+    def save_state(self, state: str) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -153,7 +153,10 @@ class Outbox(ABC):
                 f"switched off, or not those of {self.mapping.file}; {advice}"
             )
 
-    def batches(self, is_finished: bool) -> Iterator[list[Effect]]:
+    def watch(self) -> Watch | None:
+        return None
+
+    def batches(self, is_finished: bool) -> Iterator[Batch]:
         rows = self._rows()
         while batch := list(islice(rows, BATCH_SIZE)):
             yield [effect for row in batch for effect in self._effects(row)]

@@ -9,10 +9,10 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.delivery import SourceError
 from otel_evidence.witness.mapping import Section
 from otel_evidence.witness.outbox import Delivered, Outbox, Position, Record
 from otel_evidence.witness.postgres_sql import STORE, Watch, name, revocations
+from otel_evidence.witness.source import SourceError
 from otel_evidence.witness.tables import Table
 
 _ORDER = "txn, table_name, row_key, id"
@@ -116,12 +116,12 @@ class PostgresOutbox(Outbox):
         first, last, transactions, size = delivered
         self._query(_DELETE, [*first, transactions, size, *last])
 
-    def load_seals(self) -> str | None:
+    def load_state(self) -> str | None:
         seals: str | None = self._query("SELECT max(seals) FROM otel_evidence.state")[0][0]
         return seals
 
-    def save_seals(self, seals: str) -> None:
-        self._query("UPDATE otel_evidence.state SET seals = %s", [seals])
+    def save_state(self, state: str) -> None:
+        self._query("UPDATE otel_evidence.state SET seals = %s", [state])
 
     def close(self) -> None:
         if self._connection:

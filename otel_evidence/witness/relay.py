@@ -7,7 +7,9 @@ from collections.abc import Callable
 from otel_evidence.contract.errors import EvidenceError
 from otel_evidence.record.values import logger
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.witness.delivery import Delivery, GiveUp, Source
+from otel_evidence.witness.delivery import Delivery, GiveUp
+from otel_evidence.witness.effects import Effect
+from otel_evidence.witness.source import Source
 
 _POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 30.0
@@ -90,11 +92,11 @@ class Relay:
         stop: threading.Event | None = None,
     ) -> int:
         reported = 0
-        for effects in self._source.batches(is_finished):
+        for batch in self._source.batches(is_finished):
             if stop and stop.is_set():
                 break
-            delivery.send(effects, patience())
-            reported += len(effects)
+            delivery.send(batch, patience())
+            reported += sum(isinstance(item, Effect) for item in batch)
         delivery.send([], patience())
         return reported
 

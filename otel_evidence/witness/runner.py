@@ -9,10 +9,10 @@ from typing import Self
 
 from otel_evidence.contract.errors import ConfigError, MissingDependencyError
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.witness.delivery import Source
 from otel_evidence.witness.mapping import Section, read_mapping
 from otel_evidence.witness.outbox import Outbox
 from otel_evidence.witness.relay import PATIENCE_SECONDS, Relay
+from otel_evidence.witness.source import Source
 from otel_evidence.witness.sqlite_outbox import SqliteOutbox
 
 _POSTGRESQL = re.compile(

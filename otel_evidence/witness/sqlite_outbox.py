@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.delivery import SourceError
 from otel_evidence.witness.mapping import Section
 from otel_evidence.witness.outbox import FORMAT, Delivered, Outbox, Position, Record
+from otel_evidence.witness.source import SourceError
 from otel_evidence.witness.tables import Table
 
 _BUSY_SECONDS = 30
@@ -95,12 +95,12 @@ class SqliteOutbox(Outbox):
             f"DELETE FROM evidence_outbox WHERE {between}", *delivered.first, *delivered.last
         )
 
-    def load_seals(self) -> str | None:
+    def load_state(self) -> str | None:
         seals: str | None = self._query("SELECT max(seals) FROM evidence_state")[0][0]
         return seals
 
-    def save_seals(self, seals: str) -> None:
-        self._query("UPDATE evidence_state SET seals = ?", seals)
+    def save_state(self, state: str) -> None:
+        self._query("UPDATE evidence_state SET seals = ?", state)
 
     def close(self) -> None:
         if self._connection:

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.witness.audit_log.records import Place
-from otel_evidence.witness.delivery import SourceError
+from otel_evidence.witness.source import SourceError
 
 FORMAT = 1
 MAX_FILES = 1000

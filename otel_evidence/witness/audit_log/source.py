@@ -18,9 +18,9 @@ from otel_evidence.record.values import logger
 from otel_evidence.witness.audit_log.mapping import LogMapping
 from otel_evidence.witness.audit_log.position import Mark, Position
 from otel_evidence.witness.audit_log.records import Layout, Place, Reader, Record
-from otel_evidence.witness.delivery import BATCH_SIZE, SourceError
 from otel_evidence.witness.effects import MAPPING_ERRORS, Effect, cause_of
 from otel_evidence.witness.mapping import Section
+from otel_evidence.witness.source import BATCH_SIZE, Batch, SourceError, Watch
 
 _NUMBERED = r"[._-]\d[\d._:TZ-]*"
 # A file's times come from a coarser clock than ours.
@@ -47,7 +47,10 @@ class AuditLog:
                 self._layout(self._path, Reader(file, self._mapping.encoding), is_finished=False)
         self._position.save()
 
-    def batches(self, is_finished: bool) -> Iterator[list[Effect]]:
+    def watch(self) -> Watch | None:
+        return None
+
+    def batches(self, is_finished: bool) -> Iterator[Batch]:
         stamps = self._stamps(is_finished)
         faults = []
         for path, stamp in stamps.items():
@@ -62,11 +65,11 @@ class AuditLog:
         if faults:
             raise faults[0]
 
-    def load_seals(self) -> str | None:
+    def load_state(self) -> str | None:
         return self._position.seals
 
-    def save_seals(self, seals: str) -> None:
-        self._position.seals = seals
+    def save_state(self, state: str) -> None:
+        self._position.seals = state
         self._position.save()
 
     def close(self) -> None:

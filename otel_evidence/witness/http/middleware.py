@@ -12,13 +12,13 @@ from otel_evidence.contract.names import HTTP_HEADER
 from otel_evidence.contract.token import MAX_TOKEN_LENGTH
 from otel_evidence.record.values import logger
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.witness.delivery import SourceError
 from otel_evidence.witness.effects import MAPPING_ERRORS, Effect, UnmappableError, cause_of
 from otel_evidence.witness.http import routes
 from otel_evidence.witness.http.messages import Body, Fields, form_fields, header_fields
 from otel_evidence.witness.http.outbox import RequestOutbox
 from otel_evidence.witness.mapping import read_mapping
 from otel_evidence.witness.relay import Relay
+from otel_evidence.witness.source import SourceError
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.targets import normalize_change
-from otel_evidence.witness.delivery import BATCH_SIZE, SourceError
 from otel_evidence.witness.effects import Effect
+from otel_evidence.witness.source import BATCH_SIZE, Batch, SourceError, Watch
 
 FORMAT = 1
 LEASE_SECONDS = 10.0
@@ -62,22 +62,25 @@ class RequestOutbox:
         if found != FORMAT:
             raise ConfigError(f"{self.name}: has format {found}, and this release reads {FORMAT}")
 
-    def batches(self, is_finished: bool) -> Iterator[list[Effect]]:
+    def watch(self) -> Watch | None:
+        return None
+
+    def batches(self, is_finished: bool) -> Iterator[Batch]:
         while rows := self._due():
             yield [effect for _, text in rows for effect in self._loaded(text)]
             with self._transaction() as connection:
                 delivered = [(request,) for request, _ in rows]
                 connection.executemany("DELETE FROM evidence_requests WHERE id = ?", delivered)
 
-    def load_seals(self) -> str | None:
+    def load_state(self) -> str | None:
         with self._transaction() as connection:
             cursor = connection.execute("SELECT seals FROM evidence_requests_state")
             seals: str | None = cursor.fetchone()[0]
             return seals
 
-    def save_seals(self, seals: str) -> None:
+    def save_state(self, state: str) -> None:
         with self._transaction() as connection:
-            connection.execute("UPDATE evidence_requests_state SET seals = ?", (seals,))
+            connection.execute("UPDATE evidence_requests_state SET seals = ?", (state,))
 
     def close(self) -> None:
         with self._lock:
