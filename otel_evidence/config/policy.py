@@ -4,24 +4,17 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from otel_evidence.config.files import read_toml
+from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.ids import new_id
 from otel_evidence.contract.signatures import PublicKey
 from otel_evidence.validate.hypotheses import Hypothesis
-from otel_evidence.validate.policy import (
-    Binding,
-    OperationLevels,
-    Policy,
-    Producer,
-    check_choice,
-    check_texts,
-)
+from otel_evidence.validate.policy import Binding, OperationLevels, Policy, Producer
 
 _SETTINGS = (
     "clock_skew_seconds",
@@ -42,113 +35,71 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         raise ConfigError(f"{path}: {error}") from None
 
 
-def parse_policy(document: Mapping[str, Any], folder: Path = Path()) -> Policy:
+def parse_policy(document: dict[str, Any], folder: Path = Path()) -> Policy:
     """`folder` is where the files of Python rules are looked for."""
-    for key in document:
-        check_choice("key", key, (*_SETTINGS, *_TABLES))
-    producers = _entries(document, "producers", ("keys", "stages"), ("seals",))
+    top = Section("", document)
+    top.allow(*_SETTINGS, *_TABLES)
+    producers, bindings, rules = map(top.entries, ("producers", "bindings", "rules"))
     if "producers" in document and not producers:
         raise ConfigError("producers: lists nobody, so no signature would be checked")
-    bindings = _entries(document, "bindings", ("field",), ("must_be", "hypothesis"))
-    rules = _entries(document, "rules", ("python",), ("options", "hypothesis"))
+    operations = [] if document.get("operations", []) == [] else top.sections("operations")
+    levels = top.section("levels")
+    for table in (levels, *operations, *producers.values(), *bindings.values(), *rules.values()):
+        # The commonest slip in TOML is a setting that was added at the file's end.
+        for name in table.values.keys() & _SETTINGS:
+            table.refuse(name, "must come before the first table in the file")
     return Policy(
         **{key: document[key] for key in _SETTINGS if key in document},
-        levels=_inner_table("levels", document.get("levels", {})),
-        operations=_operations(document.get("operations", [])),
-        producers={name: _producer(f"producers.{name}", t) for name, t in producers.items()},
-        bindings={name: _binding(f"bindings.{name}", t) for name, t in bindings.items()},
-        hypotheses={
-            name: _hypothesis(f"{kind}.{name}.hypothesis", table.get("hypothesis", {}))
-            for kind, entries in (("bindings", bindings), ("rules", rules))
-            for name, table in entries.items()
-        },
-        rules={name: _python_rule(f"rules.{name}", t, folder) for name, t in rules.items()},
+        levels=levels.values,
+        operations=tuple(map(_operation, operations)),
+        producers={name: _producer(table) for name, table in producers.items()},
+        bindings={name: _binding(table) for name, table in bindings.items()},
+        hypotheses={name: _hypothesis(table) for name, table in (bindings | rules).items()},
+        rules={name: _python_rule(table, folder) for name, table in rules.items()},
     )
 
 
-def _table(key: str, value: object) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ConfigError(f"{key}: must be a table")
-    return value
+def _operation(table: Section) -> OperationLevels:
+    table.allow("match", "levels")
+    return OperationLevels(table.require("match", str), table.section("levels").values)
 
 
-def _inner_table(key: str, value: object) -> dict[str, Any]:
-    """A table without the commonest slip in TOML: a setting that was added at the file's end."""
-    table = _table(key, value)
-    for name in _SETTINGS:
-        if name in table:
-            raise ConfigError(f"{key}: {name} must come before the first table in the file")
-    return table
-
-
-def _text(key: str, value: object) -> str:
-    if not isinstance(value, str) or not value:
-        raise ConfigError(f"{key}: must be a string that is not empty")
-    return value
-
-
-def _record(
-    key: str, value: object, required: Sequence[str], optional: Sequence[str] = ()
-) -> dict[str, Any]:
-    table = _inner_table(key, value)
-    for name in table:
-        check_choice(key, name, (*required, *optional))
-    for name in required:
-        if name not in table:
-            raise ConfigError(f"{key}: the key {name} is missing")
-    return table
-
-
-def _entries(
-    document: Mapping[str, Any], key: str, required: Sequence[str], optional: Sequence[str]
-) -> dict[str, dict[str, Any]]:
-    entries = _table(key, document.get(key, {}))
-    return {name: _record(f"{key}.{name}", v, required, optional) for name, v in entries.items()}
-
-
-def _operations(entries: object) -> tuple[OperationLevels, ...]:
-    if not isinstance(entries, list):
-        raise ConfigError("operations: must be a list of tables, each headed [[operations]]")
-    operations = []
-    for position, entry in enumerate(entries, 1):
-        key = f"operations[{position}]"
-        table = _record(key, entry, ("match",), ("levels",))
-        match = _text(f"{key}.match", table["match"])
-        operations.append(OperationLevels(match, _table(f"{key}.levels", table.get("levels", {}))))
-    return tuple(operations)
-
-
-def _producer(key: str, table: Mapping[str, Any]) -> Producer:
-    check_texts(f"{key}.keys", table["keys"])
+def _producer(table: Section) -> Producer:
+    table.allow("keys", "stages", "seals")
+    table.require("keys", list)
+    texts = table.texts("keys")
     try:
-        keys = [PublicKey(text) for text in table["keys"]]
+        keys = [PublicKey(text) for text in texts]
     except ConfigError as error:
-        raise ConfigError(f"{key}.keys: {error}") from None
-    return Producer(keys, table["stages"], table.get("seals"))
+        table.refuse("keys", f"cannot be used: {error}")
+    return Producer(keys, table.require("stages", list), table.get("seals", str))
 
 
-def _binding(key: str, table: Mapping[str, Any]) -> Binding:
-    return Binding(_text(f"{key}.field", table["field"]), table.get("must_be", "equal"))
+def _binding(table: Section) -> Binding:
+    table.allow("field", "must_be", "hypothesis")
+    return Binding(table.require("field", str), table.values.get("must_be", "equal"))
 
 
-def _hypothesis(key: str, value: object) -> Hypothesis:
-    table = _record(key, value, (), Hypothesis._fields)
-    return Hypothesis(**{name: _text(f"{key}.{name}", text) for name, text in table.items()})
+def _hypothesis(rule: Section) -> Hypothesis:
+    table = rule.section("hypothesis")
+    table.allow(*Hypothesis._fields)
+    return Hypothesis(**{name: table.require(name, str) for name in table.values})
 
 
-def _python_rule(key: str, table: Mapping[str, Any], folder: Path) -> Any:
-    reference = _text(f"{key}.python", table["python"])
-    options = _table(f"{key}.options", table.get("options", {}))
+def _python_rule(table: Section, folder: Path) -> Any:
+    table.allow("python", "options", "hypothesis")
+    reference, options = table.require("python", str), table.section("options").values
     source, _, name = reference.rpartition(":")
     if not source or not name.isidentifier():
-        raise ConfigError(f"{key}.python: must be like rules.py:MyRule or my_package.rules:MyRule")
+        table.refuse("python", "must be like rules.py:MyRule or my_package.rules:MyRule")
     try:
         is_file = source.endswith(".py")
         module = _run_file(folder / source) if is_file else importlib.import_module(source)
         return getattr(module, name)(**options)
     except (Exception, SystemExit) as error:  # a script that exits 0 must not pass for a verdict
-        cause = f"{type(error).__name__}: {error}"
-        raise ConfigError(f"{key}: cannot make a rule of {reference}: {cause}") from None
+        table.refuse(
+            "python", f"cannot make a rule of {reference}: {type(error).__name__}: {error}"
+        )
 
 
 def _run_file(path: Path) -> ModuleType:

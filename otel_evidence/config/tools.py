@@ -3,7 +3,7 @@
 import inspect
 import os
 
-from otel_evidence.config.files import read_toml
+from otel_evidence.config.section import read_section
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.tools import Tool
 
@@ -11,22 +11,14 @@ _OPTIONS = [name for name in inspect.signature(Tool).parameters if name != "name
 
 
 def load_tools(path: str | os.PathLike[str]) -> list[Tool]:
-    document = read_toml(path)
-    tables = document.pop("tools", None)
-    if document:
-        raise ConfigError(f"{path}: unknown key {next(iter(document))!r}; use [tools.NAME]")
-    if not isinstance(tables, dict):
+    document = read_section(path)
+    document.allow("tools")
+    if "tools" not in document.values:
         raise ConfigError(f"{path}: declares no tool; each is a [tools.NAME] table")
+    tables = document.entries("tools")
+    for table in tables.values():
+        table.allow(*_OPTIONS)
     try:
-        return [_tool(name, table) for name, table in tables.items()]
+        return [Tool(name, **table.values) for name, table in tables.items()]
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
-
-
-def _tool(name: str, table: object) -> Tool:
-    if not isinstance(table, dict):
-        raise ConfigError(f"tools.{name} is not a table")
-    for option in table:
-        if option not in _OPTIONS:
-            raise ConfigError(f"unknown key tools.{name}.{option}; known: {', '.join(_OPTIONS)}")
-    return Tool(name, **table)

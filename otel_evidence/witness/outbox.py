@@ -12,6 +12,7 @@ from datetime import timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
+from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.values import logger
 from otel_evidence.sources.time_range import EPOCH
@@ -24,7 +25,6 @@ from otel_evidence.witness.effects import (
     fill,
     parse_json,
 )
-from otel_evidence.witness.mapping import Section
 from otel_evidence.witness.source import BATCH_SIZE, Batch, Watch
 from otel_evidence.witness.tables import Table, read_tables
 from otel_evidence.witness.tokens import Aim

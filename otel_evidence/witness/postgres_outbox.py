@@ -8,8 +8,8 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.mapping import Section
 from otel_evidence.witness.outbox import Delivered, Outbox, Position, Record
 from otel_evidence.witness.postgres_sql import STORE, Watch, name, revocations
 from otel_evidence.witness.source import SourceError

@@ -7,9 +7,9 @@ import threading
 from pathlib import Path
 from typing import Self
 
+from otel_evidence.config.section import Section, read_section
 from otel_evidence.contract.errors import ConfigError, MissingDependencyError
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.witness.mapping import Section, read_mapping
 from otel_evidence.witness.outbox import Outbox
 from otel_evidence.witness.relay import PATIENCE_SECONDS, Relay
 from otel_evidence.witness.source import Source
@@ -42,7 +42,7 @@ class Witness:
         mapping = _file(mapping, "the mapping is a TOML file")
         if os.fspath(source).endswith(".toml"):
             raise ConfigError("the mapping comes first, and then the database or the log")
-        document = read_mapping(mapping)
+        document = read_section(mapping)
         component = document.require("component", str)
         self._source = _open(document, source, position)
         self._relay = Relay(self._source, component, recorder)

@@ -7,8 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.mapping import Section
 from otel_evidence.witness.outbox import FORMAT, Delivered, Outbox, Position, Record
 from otel_evidence.witness.source import SourceError
 from otel_evidence.witness.tables import Table

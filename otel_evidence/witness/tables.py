@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from otel_evidence.config.section import Section
 from otel_evidence.witness.effects import Effect, Rule, Values, derived_id, fill
-from otel_evidence.witness.mapping import Section, key_that_reads, read_rule
+from otel_evidence.witness.mapping import key_that_reads, read_rule
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from dateutil import tz
 
+from otel_evidence.config.section import Section
 from otel_evidence.contract.ids import ID_PATTERN
 from otel_evidence.contract.token import Token
 from otel_evidence.record.templates import value_at
@@ -16,7 +17,6 @@ from otel_evidence.witness.audit_log.records import Record, field_key
 from otel_evidence.witness.audit_log.spellings import DateOrder, DecimalMark, read_number, read_time
 from otel_evidence.witness.cases import Case, read_case
 from otel_evidence.witness.effects import Effect, UnmappableError, derived_id
-from otel_evidence.witness.mapping import Section
 
 _TOKEN = re.compile(f"v1(?:~{ID_PATTERN}){{4,16}}")
 _DAMAGED = "damaged"

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.otlp.streams import GZIP_MAGIC
 from otel_evidence.record.values import logger
@@ -19,7 +20,6 @@ from otel_evidence.witness.audit_log.mapping import LogMapping
 from otel_evidence.witness.audit_log.position import Mark, Position
 from otel_evidence.witness.audit_log.records import Layout, Place, Reader, Record
 from otel_evidence.witness.effects import MAPPING_ERRORS, Effect, cause_of
-from otel_evidence.witness.mapping import Section
 from otel_evidence.witness.source import BATCH_SIZE, Batch, SourceError, Watch
 
 _NUMBERED = r"[._-]\d[\d._:TZ-]*"

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from otel_evidence.config.section import read_section
 from otel_evidence.contract.errors import EvidenceError
 from otel_evidence.contract.ids import new_id
 from otel_evidence.contract.names import HTTP_HEADER
@@ -16,7 +17,6 @@ from otel_evidence.witness.effects import MAPPING_ERRORS, Effect, UnmappableErro
 from otel_evidence.witness.http import routes
 from otel_evidence.witness.http.messages import Body, Fields, form_fields, header_fields
 from otel_evidence.witness.http.outbox import RequestOutbox
-from otel_evidence.witness.mapping import read_mapping
 from otel_evidence.witness.relay import Relay
 from otel_evidence.witness.source import SourceError
 
@@ -37,7 +37,7 @@ class WitnessMiddleware:
         outbox: str | os.PathLike[str],
         recorder: Recorder | None = None,
     ) -> None:
-        document = read_mapping(mapping)
+        document = read_section(mapping)
         self._app = app
         self._routes = routes.read_routes(document)
         self._outbox = RequestOutbox(Path(outbox))

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
+from otel_evidence.config.section import Section
 from otel_evidence.witness.cases import Case, patterns, read_case
 from otel_evidence.witness.effects import Effect, UnmappableError, Values
-from otel_evidence.witness.mapping import Section
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _PARTS = ("path", "query", "header", "body", "state", "status", "response", "response_header")
