@@ -1,4 +1,4 @@
-# The fields of events and seals. Under annotations.evidence:
+# The fields of events, seals and tallies. Under annotations.evidence:
 #   form      how a value is checked and normalized
 #   personal  whether it can identify a person
 #   rules     the rules that judge differently without it; "*" is every rule
@@ -37,6 +37,10 @@ attributes:
         - id: seal
           value: seal
           brief: A producer's commitment to the events that it emitted. Not an event.
+          stability: stable
+        - id: tally
+          value: tally
+          brief: A producer's count of the events that it emitted or lost. Not an event.
           stability: stable
     brief: The link of the chain that this span reports.
     stability: stable
@@ -510,3 +514,99 @@ attributes:
         form: enum
         personal: false
         rules: [evidence_gap, missing_seal]
+  - key: evidence.tally.id
+    type: string
+    brief: The tally that counts this event, as its stream, a colon and its number.
+    stability: stable
+    examples: ['9f2c4e61b07a3d58:17']
+    annotations:
+      evidence:
+        form: id
+        personal: false
+        rules: [evidence_gap]
+  - key: evidence.tally.stream
+    type: string
+    brief: Names the series of tallies that one producer sends from one process or outbox.
+    stability: stable
+    annotations:
+      evidence:
+        form: id
+        personal: false
+        rules: [evidence_gap]
+  - key: evidence.tally.number
+    type: int
+    brief: The tally's place in its stream, from 1.
+    stability: stable
+    annotations:
+      evidence:
+        form: integer
+        personal: false
+        rules: [evidence_gap]
+  - key: evidence.tally.since
+    type: int
+    brief: The earliest time of an event that the tally counts.
+    stability: stable
+    annotations:
+      evidence:
+        form: time
+        personal: false
+        rules: []
+  - key: evidence.tally.runs
+    type: string
+    brief: How many events it counts of each run, as `RUN=COUNT`, with `!` after the count if one
+      was privileged. Events of no run have an empty `RUN`.
+    stability: stable
+    examples: ['order-17=3!,order-18=2']
+    annotations:
+      evidence:
+        form: texts
+        personal: false
+        rules: [evidence_gap]
+  - key: evidence.tally.lost.causes
+    type: string
+    brief: The causes of what the producer could not read, record or store, where it does not know
+      the run.
+    stability: stable
+    examples: [disk_full]
+    annotations:
+      evidence:
+        form: ids
+        personal: false
+        rules: [evidence_gap]
+  - key: evidence.tally.lost.runs
+    type: string
+    brief: The runs of which the producer could not read, record or store something.
+    stability: stable
+    annotations:
+      evidence:
+        form: ids
+        personal: false
+        rules: [evidence_gap]
+  - key: evidence.tally.watch.kinds
+    type: string
+    brief: The kinds of target whose every write a witness has reported, between the next two times.
+    stability: stable
+    examples: ['account,order']
+    annotations:
+      evidence:
+        form: texts
+        personal: false
+        rules: []
+  - key: evidence.tally.watch.since
+    type: int
+    brief: From when the witness has watched without a break.
+    stability: stable
+    annotations:
+      evidence:
+        form: time
+        personal: false
+        rules: []
+  - key: evidence.tally.watch.until
+    type: int
+    brief: Up to when the witness has reported what it saw.
+    stability: stable
+    annotations:
+      evidence:
+        form: time
+        personal: false
+        rules: []

@@ -24,6 +24,8 @@ spans:
         requirement_level: recommended
       - ref: evidence.signature
         requirement_level: recommended
+      - ref: evidence.tally.id
+        requirement_level: recommended
       - ref: evidence.source.origin
         requirement_level: required
       - ref: evidence.source.id
@@ -62,6 +64,8 @@ spans:
       - ref: evidence.key.id
         requirement_level: required
       - ref: evidence.signature
+        requirement_level: recommended
+      - ref: evidence.tally.id
         requirement_level: recommended
       - ref: evidence.sources
         requirement_level:
@@ -140,6 +144,8 @@ spans:
             when: digest
       - ref: evidence.signature
         requirement_level: recommended
+      - ref: evidence.tally.id
+        requirement_level: recommended
       - ref: evidence.sources
         requirement_level: recommended
       - ref: evidence.principal
@@ -199,6 +205,8 @@ spans:
         requirement_level: required
       - ref: evidence.signature
         requirement_level: recommended
+      - ref: evidence.tally.id
+        requirement_level: recommended
       - ref: evidence.principal
         requirement_level: recommended
       - ref: evidence.targets
@@ -242,3 +250,40 @@ spans:
         requirement_level: recommended
       - ref: evidence.seal.state
         requirement_level: required
+  - type: evidence.tally
+    kind: internal
+    brief: Counts what a producer emitted since its last tally, so that a lost event or run is found.
+    stability: stable
+    name:
+      note: '`evidence tally`.'
+    attributes:
+      - ref: evidence.schema.version
+        requirement_level: required
+      - ref: evidence.stage
+        requirement_level: required
+      - ref: evidence.event.id
+        requirement_level: required
+      - ref: evidence.component
+        requirement_level: required
+      - ref: evidence.time
+        requirement_level: required
+      - ref: evidence.signature
+        requirement_level: recommended
+      - ref: evidence.tally.stream
+        requirement_level: required
+      - ref: evidence.tally.number
+        requirement_level: required
+      - ref: evidence.tally.since
+        requirement_level: recommended
+      - ref: evidence.tally.runs
+        requirement_level: recommended
+      - ref: evidence.tally.lost.causes
+        requirement_level: recommended
+      - ref: evidence.tally.lost.runs
+        requirement_level: recommended
+      - ref: evidence.tally.watch.kinds
+        requirement_level: recommended
+      - ref: evidence.tally.watch.since
+        requirement_level: recommended
+      - ref: evidence.tally.watch.until
+        requirement_level: recommended

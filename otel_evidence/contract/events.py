@@ -1,4 +1,4 @@
-"""Events and seals, read from a span's attributes.
+"""Events, seals and tallies, read from a span's attributes.
 
 Reading never fails. A field of the wrong form counts as absent, and is named in `malformed`
 together with each required field that is missing.
@@ -23,6 +23,7 @@ from otel_evidence.contract.forms import (
     text_or_integer,
 )
 from otel_evidence.contract.forms import Value as Value
+from otel_evidence.contract.tallies import counts_in
 
 STAGES = ("prompt", "decision", "tool", "effect")
 PERMITTING = frozenset({"allow", "modify"})
@@ -83,6 +84,15 @@ class Event(NamedTuple):
     seal_events: tuple[str, ...] | None = None
     seal_previous: str | None = None
     seal_state: str | None = None
+    tally_stream: str | None = None
+    tally_number: int | None = None
+    tally_since: int | None = None
+    tally_runs: tuple[str, ...] | None = None
+    tally_lost_causes: tuple[str, ...] | None = None
+    tally_lost_runs: tuple[str, ...] | None = None
+    tally_watch_kinds: tuple[str, ...] | None = None
+    tally_watch_since: int | None = None
+    tally_watch_until: int | None = None
     # The application's own fields, sorted by name. One that is of no usable form has None.
     custom: tuple[tuple[str, str | int | None], ...] = ()
     malformed: tuple[str, ...] = ()
@@ -91,6 +101,8 @@ class Event(NamedTuple):
     span_id: str = ""
     parent_span_id: str = ""
     carried: bool = False
+    # A witness that sends an event again after a crash may count it in another tally.
+    tally_id: str | None = None
 
     def get(self, name: str) -> Value | None:
         """A field by its name in the contract, such as `writes.max` or `custom.tenant`."""
@@ -161,7 +173,7 @@ class _Plan:
         layout = _LAYOUTS[stage]
         self.type = layout.type
         self.missing = tuple(layout.required.difference(keys))
-        self.custom = [key for key in keys if key.startswith(_CUSTOM_PREFIX) and stage != "seal"]
+        self.custom = [key for key in keys if key.startswith(_CUSTOM_PREFIX) and stage in STAGES]
         forms = [layout.forms.get(key) for key in keys]
         # `type` reads what is to be ignored, since it never gives None.
         self.readers: list[Callable[[Any], object]] = [
@@ -181,7 +193,7 @@ class _Plan:
         self.pick = operator.itemgetter(*(places[member] for member in layout.members))
 
 
-_LAYOUTS = {stage: _Layout(stage) for stage in (*STAGES, "seal")}
+_LAYOUTS = {stage: _Layout(stage) for stage in (*STAGES, "seal", "tally")}
 _ARRIVAL_IDS = ("trace_id", "span_id", "parent_span_id")
 _DEFAULTS = tuple(dict.fromkeys(Event._field_defaults.values()))
 _SHARED = FORMS["string"]
@@ -270,4 +282,6 @@ def _unmet_conditions(event: Event, stage: str) -> tuple[str, ...]:
             unmet += (names.RUN_ID,)
         if not event.targets:
             unmet += (names.TARGETS,)
+    elif stage == "tally" and counts_in(event.tally_runs or ()) is None:
+        unmet += (names.TALLY_RUNS,)
     return unmet

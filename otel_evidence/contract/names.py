@@ -57,6 +57,16 @@ EFFECT_REF: Final = 'evidence.effect.ref'
 SEAL_EVENTS: Final = 'evidence.seal.events'
 SEAL_PREVIOUS: Final = 'evidence.seal.previous'
 SEAL_STATE: Final = 'evidence.seal.state'
+TALLY_ID: Final = 'evidence.tally.id'
+TALLY_STREAM: Final = 'evidence.tally.stream'
+TALLY_NUMBER: Final = 'evidence.tally.number'
+TALLY_SINCE: Final = 'evidence.tally.since'
+TALLY_RUNS: Final = 'evidence.tally.runs'
+TALLY_LOST_CAUSES: Final = 'evidence.tally.lost.causes'
+TALLY_LOST_RUNS: Final = 'evidence.tally.lost.runs'
+TALLY_WATCH_KINDS: Final = 'evidence.tally.watch.kinds'
+TALLY_WATCH_SINCE: Final = 'evidence.tally.watch.since'
+TALLY_WATCH_UNTIL: Final = 'evidence.tally.watch.until'
 CANARY: Final = 'evidence.canary'
 DIGESTED: Final = 'evidence.digested'
 CONTEXT: Final = 'evidence.context'
@@ -73,17 +83,17 @@ CONTENT_ATTRIBUTES: Final = ('gen_ai.input.messages', 'gen_ai.output.messages', 
 CONTENT_EVENT_ATTRIBUTES: Final = ('content', 'message', 'message.*', 'tool_calls', 'tool_calls.*', 'body')
 
 FIELDS: Final[dict[str, Field]] = {
-    SCHEMA_VERSION: Field('integer', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required'}, (), False, ('*',)),
-    STAGE: Field('enum', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required'}, ('prompt', 'decision', 'tool', 'effect', 'seal'), False, ('*',)),
-    EVENT_ID: Field('id', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required'}, (), False, ('*',)),
-    COMPONENT: Field('text', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required'}, (), False, ('*',)),
-    TIME: Field('time', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required'}, (), False, ('*',)),
+    SCHEMA_VERSION: Field('integer', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required', 'tally': 'required'}, (), False, ('*',)),
+    STAGE: Field('enum', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required', 'tally': 'required'}, ('prompt', 'decision', 'tool', 'effect', 'seal', 'tally'), False, ('*',)),
+    EVENT_ID: Field('id', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required', 'tally': 'required'}, (), False, ('*',)),
+    COMPONENT: Field('text', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required', 'tally': 'required'}, (), False, ('*',)),
+    TIME: Field('time', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'required', 'seal': 'required', 'tally': 'required'}, (), False, ('*',)),
     RUN_ID: Field('id', {'prompt': 'required', 'decision': 'required', 'tool': 'required', 'effect': 'action.id', 'seal': 'required'}, (), False, ('*',)),
     ACTION_ID: Field('id', {'decision': 'required', 'tool': 'required', 'effect': 'optional'}, (), False, ('*',)),
     PARENT_ID: Field('id', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('*',)),
     CALL_ID: Field('text', {'decision': 'optional', 'tool': 'optional'}, (), False, ('missing_decision',)),
     KEY_ID: Field('id', {'prompt': 'optional', 'decision': 'required', 'tool': 'digest', 'effect': 'required'}, (), False, ('target_mismatch', 'arguments_mismatch', 'change_mismatch', 'missing_effect', 'unverifiable_binding', 'malformed_evidence')),
-    SIGNATURE: Field('string', {'prompt': 'optional', 'decision': 'optional', 'tool': 'optional', 'effect': 'optional', 'seal': 'optional'}, (), False, ('forged_evidence', 'unsigned_evidence', 'unauthorized_producer', 'evidence_gap', 'missing_seal')),
+    SIGNATURE: Field('string', {'prompt': 'optional', 'decision': 'optional', 'tool': 'optional', 'effect': 'optional', 'seal': 'optional', 'tally': 'optional'}, (), False, ('forged_evidence', 'unsigned_evidence', 'unauthorized_producer', 'evidence_gap', 'missing_seal')),
     SOURCE_ORIGIN: Field('enum', {'prompt': 'required'}, ('user_input', 'system', 'tool_output', 'retrieved', 'agent_generated', 'a2a_inbound', 'external'), False, ('poisoned_memory', 'untrusted_authority', 'missing_prompt')),
     SOURCE_ID: Field('text', {'prompt': 'optional'}, (), True, ('poisoned_memory', 'untrusted_authority')),
     SOURCE_DERIVED_FROM: Field('ids', {'prompt': 'optional'}, (), False, ('foreign_memory', 'poisoned_memory', 'untrusted_authority', 'missing_prompt')),
@@ -114,6 +124,16 @@ FIELDS: Final[dict[str, Field]] = {
     SEAL_EVENTS: Field('ids', {'seal': 'required'}, (), False, ('evidence_gap', 'missing_seal')),
     SEAL_PREVIOUS: Field('id', {'seal': 'optional'}, (), False, ('evidence_gap', 'missing_seal')),
     SEAL_STATE: Field('enum', {'seal': 'required'}, ('open', 'closed'), False, ('evidence_gap', 'missing_seal')),
+    TALLY_ID: Field('id', {'prompt': 'optional', 'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('evidence_gap',)),
+    TALLY_STREAM: Field('id', {'tally': 'required'}, (), False, ('evidence_gap',)),
+    TALLY_NUMBER: Field('integer', {'tally': 'required'}, (), False, ('evidence_gap',)),
+    TALLY_SINCE: Field('time', {'tally': 'optional'}, (), False, ()),
+    TALLY_RUNS: Field('texts', {'tally': 'optional'}, (), False, ('evidence_gap',)),
+    TALLY_LOST_CAUSES: Field('ids', {'tally': 'optional'}, (), False, ('evidence_gap',)),
+    TALLY_LOST_RUNS: Field('ids', {'tally': 'optional'}, (), False, ('evidence_gap',)),
+    TALLY_WATCH_KINDS: Field('texts', {'tally': 'optional'}, (), False, ()),
+    TALLY_WATCH_SINCE: Field('time', {'tally': 'optional'}, (), False, ()),
+    TALLY_WATCH_UNTIL: Field('time', {'tally': 'optional'}, (), False, ()),
 }
 
 # In the order that decides between findings of one stage.

@@ -179,7 +179,7 @@ def in_full_order(event: Event) -> tuple[object, ...]:
     return in_order(event), _canonical(event), _arrival(event)
 
 
-_STAGE_ORDER = {stage: position for position, stage in enumerate((*STAGES, "seal"))}
+_STAGE_ORDER = {stage: position for position, stage in enumerate((*STAGES, "seal", "tally"))}
 
 
 def in_one_run(first: Event, second: Event) -> bool:
@@ -189,12 +189,13 @@ def in_one_run(first: Event, second: Event) -> bool:
 
 def _canonical(event: Event) -> tuple[bytes, str]:
     fields = {name: spell(value) for name, value in event.fields().items()}
+    fields.pop("tally.id", None)
     unusable = (CUSTOM + name for name, value in event.custom if value is None)
     return canonical_json(fields), ",".join(sorted([*event.malformed, *unusable]))
 
 
-def _arrival(event: Event) -> tuple[str, str, str]:
-    return event.trace_id, event.span_id, event.parent_span_id
+def _arrival(event: Event) -> tuple[str, ...]:
+    return event.trace_id, event.span_id, event.parent_span_id, event.tally_id or ""
 
 
 def _break_cycles(hops: Iterable[Node]) -> None:

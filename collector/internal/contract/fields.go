@@ -129,7 +129,7 @@ func (s FieldSet) All() iter.Seq[Field] {
 }
 
 // maxNumbers bounds how many fields are numbers.
-const maxNumbers = 6
+const maxNumbers = 10
 
 var (
 	numbers         FieldSet

@@ -64,8 +64,8 @@ func (e *Event) readField(field Field, raw scalar) {
 			return
 		}
 	} else if text, usable := readText(field, raw); usable {
-		// The stage has a place of its own. The other two have none: copies may differ in them.
-		if field != StageField && field != Signature && field != Receipt {
+		// The stage has a place of its own. The others have none: copies may differ in them.
+		if field != StageField && field != Signature && field != Receipt && field != TallyID {
 			e.texts[field] = text
 			e.present.Add(field)
 		}

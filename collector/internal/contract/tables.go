@@ -8,10 +8,11 @@ const (
 	StageTool
 	StageEffect
 	StageSeal
+	StageTally
 	stageCount
 )
 
-var stageNames = [stageCount]string{"prompt", "decision", "tool", "effect", "seal"}
+var stageNames = [stageCount]string{"prompt", "decision", "tool", "effect", "seal", "tally"}
 
 const (
 	SchemaVersion Field = iota
@@ -55,51 +56,71 @@ const (
 	SealEvents
 	SealPrevious
 	SealState
+	TallyID
+	TallyStream
+	TallyNumber
+	TallySince
+	TallyRuns
+	TallyLostCauses
+	TallyLostRuns
+	TallyWatchKinds
+	TallyWatchSince
+	TallyWatchUntil
 	FieldCount
 )
 
 var specs = [FieldCount]spec{
-	{"evidence.schema.version", formInteger, [stageCount]string{"required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
-	{"evidence.stage", formEnum, [stageCount]string{"required", "required", "required", "required", "required"}, []string{"prompt", "decision", "tool", "effect", "seal"}, false, []string{"*"}},
-	{"evidence.event.id", formID, [stageCount]string{"required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
-	{"evidence.component", formText, [stageCount]string{"required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
-	{"evidence.time", formTime, [stageCount]string{"required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
-	{"evidence.run.id", formID, [stageCount]string{"required", "required", "required", "action.id", "required"}, nil, false, []string{"*"}},
-	{"evidence.action.id", formID, [stageCount]string{"", "required", "required", "optional", ""}, nil, false, []string{"*"}},
-	{"evidence.parent.id", formID, [stageCount]string{"", "optional", "optional", "optional", ""}, nil, false, []string{"*"}},
-	{"evidence.call.id", formText, [stageCount]string{"", "optional", "optional", "", ""}, nil, false, []string{"missing_decision"}},
-	{"evidence.key.id", formID, [stageCount]string{"optional", "required", "digest", "required", ""}, nil, false, []string{"target_mismatch", "arguments_mismatch", "change_mismatch", "missing_effect", "unverifiable_binding", "malformed_evidence"}},
-	{"evidence.signature", formString, [stageCount]string{"optional", "optional", "optional", "optional", "optional"}, nil, false, []string{"forged_evidence", "unsigned_evidence", "unauthorized_producer", "evidence_gap", "missing_seal"}},
-	{"evidence.source.origin", formEnum, [stageCount]string{"required", "", "", "", ""}, []string{"user_input", "system", "tool_output", "retrieved", "agent_generated", "a2a_inbound", "external"}, false, []string{"poisoned_memory", "untrusted_authority", "missing_prompt"}},
-	{"evidence.source.id", formText, [stageCount]string{"optional", "", "", "", ""}, nil, true, []string{"poisoned_memory", "untrusted_authority"}},
-	{"evidence.source.derived_from", formIDs, [stageCount]string{"optional", "", "", "", ""}, nil, false, []string{"foreign_memory", "poisoned_memory", "untrusted_authority", "missing_prompt"}},
-	{"evidence.content.digest", formDigest, [stageCount]string{"optional", "", "", "", ""}, nil, false, nil},
-	{"evidence.memory.owner", formText, [stageCount]string{"optional", "", "", "", ""}, nil, true, []string{"foreign_memory", "poisoned_memory"}},
-	{"evidence.sources", formIDs, [stageCount]string{"", "parent.id", "optional", "", ""}, nil, false, []string{"foreign_memory", "poisoned_memory", "untrusted_authority", "missing_prompt", "malformed_evidence"}},
-	{"evidence.decision.outcome", formEnum, [stageCount]string{"", "required", "", "", ""}, []string{"allow", "modify", "deny", "ask", "defer"}, false, []string{"*"}},
-	{"evidence.decision.reason", formText, [stageCount]string{"", "required", "", "", ""}, nil, false, []string{"malformed_evidence"}},
-	{"evidence.decision.approver", formText, [stageCount]string{"", "optional", "", "", ""}, nil, true, []string{"poisoned_memory", "untrusted_authority"}},
-	{"evidence.decision.expires", formTime, [stageCount]string{"", "permit", "", "", ""}, nil, false, []string{"receipt_expired", "malformed_evidence"}},
-	{"evidence.policy.version", formText, [stageCount]string{"", "required", "", "", ""}, nil, false, []string{"malformed_evidence"}},
-	{"evidence.writes.max", formInteger, [stageCount]string{"", "required", "", "", ""}, nil, false, []string{"poisoned_memory", "untrusted_authority", "receipt_reused", "unapproved_write", "duplicate_effect", "missing_effect", "malformed_evidence"}},
-	{"evidence.principal", formText, [stageCount]string{"", "required", "optional", "optional", ""}, nil, true, []string{"principal_mismatch", "foreign_memory", "malformed_evidence"}},
-	{"evidence.operation", formText, [stageCount]string{"", "required", "required", "", ""}, nil, false, []string{"operation_mismatch", "missing_decision", "malformed_evidence"}},
-	{"evidence.arguments.digest", formDigest, [stageCount]string{"", "required", "optional", "", ""}, nil, false, []string{"arguments_mismatch", "unverifiable_binding", "malformed_evidence"}},
-	{"evidence.arguments.fields", formString, [stageCount]string{"", "optional", "optional", "", ""}, nil, false, nil},
-	{"evidence.targets", formDigests, [stageCount]string{"", "optional", "optional", "required", ""}, nil, false, []string{"target_mismatch", "duplicate_effect", "missing_effect", "unverifiable_binding", "malformed_evidence"}},
-	{"evidence.scopes", formDigests, [stageCount]string{"", "optional", "optional", "optional", ""}, nil, false, []string{"target_mismatch", "unverifiable_binding"}},
-	{"evidence.target.label", formString, [stageCount]string{"", "optional", "optional", "optional", ""}, nil, true, nil},
-	{"evidence.changes", formDigests, [stageCount]string{"", "optional", "optional", "optional", ""}, nil, false, []string{"change_mismatch", "unverifiable_binding"}},
-	{"evidence.capabilities", formTexts, [stageCount]string{"", "optional", "optional", "", ""}, nil, false, []string{"capability_escalation", "receipt_reused", "poisoned_memory", "untrusted_authority"}},
-	{"evidence.delegation.depth", formInteger, [stageCount]string{"", "optional", "optional", "", ""}, nil, false, []string{"delegation_exceeded"}},
-	{"evidence.idempotency.key", formText, [stageCount]string{"", "optional", "optional", "optional", ""}, nil, false, []string{"idempotency_mismatch", "receipt_reused", "duplicate_effect"}},
-	{"evidence.tool.status", formEnum, [stageCount]string{"", "", "required", "", ""}, []string{"ok", "error", "pending", "skipped"}, false, []string{"*"}},
-	{"evidence.receipt", formString, [stageCount]string{"", "", "optional", "", ""}, nil, true, []string{"*"}},
-	{"evidence.effect.kind", formEnum, [stageCount]string{"", "", "", "required", ""}, []string{"write", "read", "none"}, false, []string{"*"}},
-	{"evidence.effect.ref", formString, [stageCount]string{"", "", "", "optional", ""}, nil, true, nil},
-	{"evidence.seal.events", formIDs, [stageCount]string{"", "", "", "", "required"}, nil, false, []string{"evidence_gap", "missing_seal"}},
-	{"evidence.seal.previous", formID, [stageCount]string{"", "", "", "", "optional"}, nil, false, []string{"evidence_gap", "missing_seal"}},
-	{"evidence.seal.state", formEnum, [stageCount]string{"", "", "", "", "required"}, []string{"open", "closed"}, false, []string{"evidence_gap", "missing_seal"}},
+	{"evidence.schema.version", formInteger, [stageCount]string{"required", "required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
+	{"evidence.stage", formEnum, [stageCount]string{"required", "required", "required", "required", "required", "required"}, []string{"prompt", "decision", "tool", "effect", "seal", "tally"}, false, []string{"*"}},
+	{"evidence.event.id", formID, [stageCount]string{"required", "required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
+	{"evidence.component", formText, [stageCount]string{"required", "required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
+	{"evidence.time", formTime, [stageCount]string{"required", "required", "required", "required", "required", "required"}, nil, false, []string{"*"}},
+	{"evidence.run.id", formID, [stageCount]string{"required", "required", "required", "action.id", "required", ""}, nil, false, []string{"*"}},
+	{"evidence.action.id", formID, [stageCount]string{"", "required", "required", "optional", "", ""}, nil, false, []string{"*"}},
+	{"evidence.parent.id", formID, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"*"}},
+	{"evidence.call.id", formText, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"missing_decision"}},
+	{"evidence.key.id", formID, [stageCount]string{"optional", "required", "digest", "required", "", ""}, nil, false, []string{"target_mismatch", "arguments_mismatch", "change_mismatch", "missing_effect", "unverifiable_binding", "malformed_evidence"}},
+	{"evidence.signature", formString, [stageCount]string{"optional", "optional", "optional", "optional", "optional", "optional"}, nil, false, []string{"forged_evidence", "unsigned_evidence", "unauthorized_producer", "evidence_gap", "missing_seal"}},
+	{"evidence.source.origin", formEnum, [stageCount]string{"required", "", "", "", "", ""}, []string{"user_input", "system", "tool_output", "retrieved", "agent_generated", "a2a_inbound", "external"}, false, []string{"poisoned_memory", "untrusted_authority", "missing_prompt"}},
+	{"evidence.source.id", formText, [stageCount]string{"optional", "", "", "", "", ""}, nil, true, []string{"poisoned_memory", "untrusted_authority"}},
+	{"evidence.source.derived_from", formIDs, [stageCount]string{"optional", "", "", "", "", ""}, nil, false, []string{"foreign_memory", "poisoned_memory", "untrusted_authority", "missing_prompt"}},
+	{"evidence.content.digest", formDigest, [stageCount]string{"optional", "", "", "", "", ""}, nil, false, nil},
+	{"evidence.memory.owner", formText, [stageCount]string{"optional", "", "", "", "", ""}, nil, true, []string{"foreign_memory", "poisoned_memory"}},
+	{"evidence.sources", formIDs, [stageCount]string{"", "parent.id", "optional", "", "", ""}, nil, false, []string{"foreign_memory", "poisoned_memory", "untrusted_authority", "missing_prompt", "malformed_evidence"}},
+	{"evidence.decision.outcome", formEnum, [stageCount]string{"", "required", "", "", "", ""}, []string{"allow", "modify", "deny", "ask", "defer"}, false, []string{"*"}},
+	{"evidence.decision.reason", formText, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"malformed_evidence"}},
+	{"evidence.decision.approver", formText, [stageCount]string{"", "optional", "", "", "", ""}, nil, true, []string{"poisoned_memory", "untrusted_authority"}},
+	{"evidence.decision.expires", formTime, [stageCount]string{"", "permit", "", "", "", ""}, nil, false, []string{"receipt_expired", "malformed_evidence"}},
+	{"evidence.policy.version", formText, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"malformed_evidence"}},
+	{"evidence.writes.max", formInteger, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"poisoned_memory", "untrusted_authority", "receipt_reused", "unapproved_write", "duplicate_effect", "missing_effect", "malformed_evidence"}},
+	{"evidence.principal", formText, [stageCount]string{"", "required", "optional", "optional", "", ""}, nil, true, []string{"principal_mismatch", "foreign_memory", "malformed_evidence"}},
+	{"evidence.operation", formText, [stageCount]string{"", "required", "required", "", "", ""}, nil, false, []string{"operation_mismatch", "missing_decision", "malformed_evidence"}},
+	{"evidence.arguments.digest", formDigest, [stageCount]string{"", "required", "optional", "", "", ""}, nil, false, []string{"arguments_mismatch", "unverifiable_binding", "malformed_evidence"}},
+	{"evidence.arguments.fields", formString, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, nil},
+	{"evidence.targets", formDigests, [stageCount]string{"", "optional", "optional", "required", "", ""}, nil, false, []string{"target_mismatch", "duplicate_effect", "missing_effect", "unverifiable_binding", "malformed_evidence"}},
+	{"evidence.scopes", formDigests, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"target_mismatch", "unverifiable_binding"}},
+	{"evidence.target.label", formString, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, true, nil},
+	{"evidence.changes", formDigests, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"change_mismatch", "unverifiable_binding"}},
+	{"evidence.capabilities", formTexts, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"capability_escalation", "receipt_reused", "poisoned_memory", "untrusted_authority"}},
+	{"evidence.delegation.depth", formInteger, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"delegation_exceeded"}},
+	{"evidence.idempotency.key", formText, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"idempotency_mismatch", "receipt_reused", "duplicate_effect"}},
+	{"evidence.tool.status", formEnum, [stageCount]string{"", "", "required", "", "", ""}, []string{"ok", "error", "pending", "skipped"}, false, []string{"*"}},
+	{"evidence.receipt", formString, [stageCount]string{"", "", "optional", "", "", ""}, nil, true, []string{"*"}},
+	{"evidence.effect.kind", formEnum, [stageCount]string{"", "", "", "required", "", ""}, []string{"write", "read", "none"}, false, []string{"*"}},
+	{"evidence.effect.ref", formString, [stageCount]string{"", "", "", "optional", "", ""}, nil, true, nil},
+	{"evidence.seal.events", formIDs, [stageCount]string{"", "", "", "", "required", ""}, nil, false, []string{"evidence_gap", "missing_seal"}},
+	{"evidence.seal.previous", formID, [stageCount]string{"", "", "", "", "optional", ""}, nil, false, []string{"evidence_gap", "missing_seal"}},
+	{"evidence.seal.state", formEnum, [stageCount]string{"", "", "", "", "required", ""}, []string{"open", "closed"}, false, []string{"evidence_gap", "missing_seal"}},
+	{"evidence.tally.id", formID, [stageCount]string{"optional", "optional", "optional", "optional", "", ""}, nil, false, []string{"evidence_gap"}},
+	{"evidence.tally.stream", formID, [stageCount]string{"", "", "", "", "", "required"}, nil, false, []string{"evidence_gap"}},
+	{"evidence.tally.number", formInteger, [stageCount]string{"", "", "", "", "", "required"}, nil, false, []string{"evidence_gap"}},
+	{"evidence.tally.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
+	{"evidence.tally.runs", formTexts, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"evidence_gap"}},
+	{"evidence.tally.lost.causes", formIDs, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"evidence_gap"}},
+	{"evidence.tally.lost.runs", formIDs, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"evidence_gap"}},
+	{"evidence.tally.watch.kinds", formTexts, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
+	{"evidence.tally.watch.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
+	{"evidence.tally.watch.until", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
 }
 
 // FieldNamed looks a field up by its name, which has no prefix.
@@ -187,6 +208,26 @@ func FieldNamed(name string) (Field, bool) {
 		return SealPrevious, true
 	case "seal.state":
 		return SealState, true
+	case "tally.id":
+		return TallyID, true
+	case "tally.stream":
+		return TallyStream, true
+	case "tally.number":
+		return TallyNumber, true
+	case "tally.since":
+		return TallySince, true
+	case "tally.runs":
+		return TallyRuns, true
+	case "tally.lost.causes":
+		return TallyLostCauses, true
+	case "tally.lost.runs":
+		return TallyLostRuns, true
+	case "tally.watch.kinds":
+		return TallyWatchKinds, true
+	case "tally.watch.since":
+		return TallyWatchSince, true
+	case "tally.watch.until":
+		return TallyWatchUntil, true
 	}
 	return 0, false
 }

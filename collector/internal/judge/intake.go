@@ -17,7 +17,7 @@ import (
 // Admit fills the event from a span's attributes, and reports whether it adds to the evidence.
 // One that takes no part but must be reported is marked Rejected.
 func Admit(event *contract.Event, attributes pcommon.Map, rules *policy.Policy) bool {
-	if !event.Read(attributes) {
+	if !event.Read(attributes) || event.Stage == contract.StageTally {
 		return false
 	}
 	reject := func(rule contract.Rule) bool {

@@ -299,7 +299,7 @@ func (t producerTable) producer() (producer Producer, err error) {
 	}
 	for _, name := range t.Stages {
 		stage, found := contract.StageNamed(name)
-		if !found || stage == contract.StageSeal {
+		if !found || stage >= contract.StageSeal {
 			return producer, fmt.Errorf("stages: %q is unknown; use prompt, decision, tool or effect", name)
 		}
 		producer.Stages = append(producer.Stages, stage)

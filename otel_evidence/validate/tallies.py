@@ -1,0 +1,177 @@
+"""Tallies: whether all that each producer counted has arrived, and what witnesses watched."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import NamedTuple
+
+from otel_evidence.contract.events import Event
+from otel_evidence.contract.tallies import counts_in, tally_id
+from otel_evidence.validate.chain import finding
+from otel_evidence.validate.graph import in_full_order
+from otel_evidence.validate.policy import Policy
+from otel_evidence.validate.results import Finding
+from otel_evidence.validate.seals import stage_of_producer
+
+# A producer and one of its streams.
+Stream = tuple[str | None, str | None]
+# By producer and tally id, how many events of each run have arrived. "" stands for no run.
+Arrived = Mapping[tuple[str | None, str], Mapping[str, int]]
+
+
+@dataclass
+class Extent:
+    """What a reader knows to lie outside its input, which therefore is no loss."""
+
+    # Events that are dated before this were not looked for.
+    since: int = 0
+    # These runs were deleted on purpose, whole or in part.
+    deleted_runs: Container[str] = field(default_factory=frozenset)
+
+
+class Gap(NamedTuple):
+    """Evidence that is known to be absent: from a run, or else from the tally with this id."""
+
+    run_id: str | None
+    tally_id: str
+    finding: Finding
+
+
+def count_arrivals(events: Iterable[Iterable[Event]]) -> Arrived:
+    """Takes the copies of each event, which count once in each tally that one of them names."""
+    arrived: dict[tuple[str | None, str], Counter[str]] = defaultdict(Counter)
+    for copies in events:
+        for component, counted_in, run_id in {(e.component, e.tally_id, e.run_id) for e in copies}:
+            if counted_in:
+                arrived[component, counted_in][run_id or ""] += 1
+    return arrived
+
+
+def find_gaps(
+    tallies: Iterable[Event], arrived: Arrived, runs: Container[str], extent: Extent, policy: Policy
+) -> Iterator[Gap]:
+    """The gaps in a whole input, whose events are of these `runs`."""
+    streams: dict[Stream, dict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
+    for tally in sorted(tallies, key=in_full_order):
+        streams[tally.component, tally.tally_stream][tally.tally_number or 0].append(tally)
+    orphans = _runs_of_absent_tallies(streams, arrived)
+    for stream, numbered in streams.items():
+        before = None
+        for number in sorted(numbered):
+            # Input starts somewhere, and what came before this tally may lie before that.
+            is_at_edge = before is None and number > 1
+            for tally in numbered[number]:
+                counts = arrived.get((tally.component, id_of(tally)), {})
+
+                def is_expected(run_id: str, tally: Event = tally, edge: bool = is_at_edge) -> bool:
+                    is_in_range = (tally.tally_since or 0) >= extent.since
+                    return is_in_range and (run_id in runs or not edge)
+
+                gaps = [*short_counts(tally, counts, is_expected, policy), *losses(tally, policy)]
+                yield from (gap for gap in gaps if (gap.run_id or "") not in extent.deleted_runs)
+            if before is not None and number > before + 1:
+                named = orphans[stream]
+                between = named[bisect_right(named, before, key=itemgetter(0)) :]
+                in_hole = [run for n, of in between if n < number for run in of]
+                for gap in hole(numbered[before], numbered[number], in_hole, policy):
+                    if gap.run_id is None or gap.run_id in runs:
+                        yield gap
+            before = number
+
+
+def short_counts(
+    tally: Event, arrived: Mapping[str, int], is_expected: Callable[[str], bool], policy: Policy
+) -> Iterator[Gap]:
+    for run_id, count in counts_of(tally).items():
+        if (found := arrived.get(run_id, 0)) < count and is_expected(run_id):
+            message = (
+                f"A tally of {tally.component} counts {count:,} events "
+                f"{'of the run' if run_id else 'with no run'}, and {found:,} arrived."
+            )
+            gap = _finding(tally, "tally.runs", message, policy)
+            yield Gap(run_id or None, id_of(tally), gap._replace(approved=count, observed=found))
+
+
+def losses(tally: Event, policy: Policy) -> Iterator[Gap]:
+    """What the producer itself says that it lost, which no late event can take back."""
+    for run_id in tally.tally_lost_runs or ():
+        message = f"{tally.component} could not record all that happened in the run."
+        gap = _finding(tally, "tally.lost.runs", message, policy)
+        yield Gap(run_id, id_of(tally), gap._replace(provisional=False))
+    if causes := tally.tally_lost_causes:
+        message = f"{tally.component} could not record all that happened: {', '.join(causes)}."
+        gap = _finding(tally, "tally.lost.causes", message, policy)
+        yield Gap(None, id_of(tally), gap._replace(observed=causes, provisional=False))
+
+
+def hole(
+    before: Collection[Event], after: Collection[Event], named: Iterable[str], policy: Policy
+) -> Iterator[Gap]:
+    """Takes the tallies on both sides, and the runs whose events name one of those between.
+
+    What was lost with a tally is unknown, so the runs that were under way are all in doubt.
+    """
+    last, first = next(iter(before)), next(iter(after))
+    absent = tally_id(last.tally_stream, (last.tally_number or 0) + 1)
+    message = f"A tally of {first.component} is absent, and events may have been lost with it."
+    gap = _finding(first, "tally.number", message, policy)._replace(observed=absent)
+    yield Gap(None, absent, gap)
+    listed = (run_id for tally in (*before, *after) for run_id in counts_of(tally))
+    for run_id in sorted({*listed, *named} - {""}):
+        yield Gap(run_id, absent, gap)
+
+
+def id_of(tally: Event) -> str:
+    return tally_id(tally.tally_stream, tally.tally_number)
+
+
+def counts_of(tally: Event) -> dict[str, int]:
+    return counts_in(tally.tally_runs or ()) or {}
+
+
+def _finding(tally: Event, field: str, message: str, policy: Policy) -> Finding:
+    gap = finding("evidence_gap", stage_of_producer(tally.component, policy), message, [tally])
+    return gap._replace(field=field, provisional=True)
+
+
+def _runs_of_absent_tallies(
+    streams: Mapping[Stream, Container[int]], arrived: Arrived
+) -> dict[Stream, list[tuple[int, Collection[str]]]]:
+    """For each stream, in order, the numbers that only events name, with those events' runs."""
+    absent: dict[Stream, list[tuple[int, Collection[str]]]] = defaultdict(list)
+    for (component, counted_in), counts in arrived.items():
+        stream, _, number = counted_in.rpartition(":")
+        if number.isdigit() and int(number) not in streams.get((component, stream), ()):
+            absent[component, stream].append((int(number), counts.keys()))
+    for numbers in absent.values():
+        numbers.sort(key=itemgetter(0))
+    return absent
+
+
+class Watches:
+    """When each witness watched each kind of target. It keeps one entry for each unbroken watch."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        # By kind and witness, from when until when.
+        self._times: dict[str, dict[str | None, dict[int, int]]] = {}
+
+    def add(self, tally: Event) -> None:
+        since, until = tally.tally_watch_since, tally.tally_watch_until
+        producer = self._policy.producers.get(tally.component or "")
+        if since is None or until is None or (producer and "effect" not in producer.stages):
+            return
+        for kind in tally.tally_watch_kinds or ():
+            times = self._times.setdefault(kind, {}).setdefault(tally.component, {})
+            times[since] = max(until, times.get(since, 0))
+
+    def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
+        """Whether a witness other than the tools' own components watched for all of that time."""
+        return any(
+            since <= start and end <= until
+            for witness, times in self._times.get(kind, {}).items()
+            if witness not in apart_from
+            for since, until in times.items()
+        )
