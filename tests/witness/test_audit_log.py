@@ -204,6 +204,15 @@ def test_a_date_that_has_one_reading_needs_no_order():
         assert read_time(text, None, berlin) == datetime(2026, 3, 13, tzinfo=UTC)
 
 
+def test_an_abbreviation_must_be_the_zones_own_and_settles_the_hour_that_comes_twice():
+    berlin = tz.gettz("Europe/Berlin")
+    assert read_time("2026-10-25 02:30 CEST", None, berlin).hour == 0
+    assert read_time("2026-10-25 02:30 CET", None, berlin).hour == 1
+    for text in ("2026-03-04 05:06 PST", "2026-03-04 05:06 CEST", "2026-10-25 02:30"):
+        with pytest.raises(UnmappableError):
+            read_time(text, None, berlin)
+
+
 @pytest.mark.parametrize(
     "text", [None, "", "soon", "12", "Mar 4 05:06:07", "3/4/2026", "2026-03-04 05:06 IST", "9" * 99]
 )
@@ -215,17 +224,25 @@ def test_a_time_is_never_guessed(text):
 @pytest.mark.parametrize(
     ("text", "read"),
     [
-        *((text, "1234.5") for text in ("1234.5", "1,234.5", "1.234,5", "1 234,5", "1'234.5")),
-        *((text, "-12") for text in ("-12", "(12)", "12-", "-$12", "\u221212 €", "EUR -12")),
-        ("1,234,567", "1234567"),
+        *((text, "1234.5") for text in ("1234.5", "1,234.5", "1.234,5")),
+        ("-1,234,567", "-1234567"),
         ("0,125", "0.125"),
         ("1.234567E+06", "1234567"),
-        ("\uff11\uff12\uff0e\uff15", "12.5"),
         *((text, text) for text in ("007", "1.2.3", "10.0.0.1", "A-12", "+15551234", "12 apples")),
+        *((text, text) for text in ("€12", "12 JPY", "INV 1001", "555 123 456", "(12)", "12-")),
     ],
 )
 def test_spellings_of_a_number(text, read):
     assert read_number(text, None, "cents") == read
+
+
+@pytest.mark.parametrize(
+    ("cell", "cents"), [("1 200,00 €", 1200), ("€1'200", 1200), ("$1200", None)]
+)
+def test_only_the_currency_that_the_mapping_names_is_left_out(scene, cell, cents):
+    mapping = MAPPING.replace("[log]", '[log]\ndecimal = ","\ncurrency = "€"')
+    watch(scene, CSV.replace("1200", f'"{cell}"'), mapping)
+    assert amounts(scene.effects()) == [cents]
 
 
 @pytest.mark.parametrize("text", ["1,234", "1.234", "1.23457E+11", "#DIV/0!"])

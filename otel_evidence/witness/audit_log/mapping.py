@@ -31,11 +31,14 @@ class LogMapping:
         mapping.allow("component", "log", "events")
         self._component = mapping.require("component", str)
         self._log = log = mapping.section("log")
-        log.allow("token", "time", "id", "date_order", "timezone", "decimal", "encoding")
+        log.allow(
+            "token", "time", "id", "date_order", "timezone", "decimal", "currency", "encoding"
+        )
         self.token, self.time = log.require("token", str), log.require("time", str)
         self._id = log.get("id", str)
         self._date_order = log.choice("date_order", _DATE_ORDERS)
         self._decimal = log.choice("decimal", _DECIMAL_MARKS)
+        self._currency = log.get("currency", str) or ""
         zone = log.get("timezone", str)
         self._zone = tz.gettz(zone) if zone else None
         if zone and not self._zone:
@@ -113,6 +116,7 @@ class LogMapping:
         if record.is_csv and case.rule and case.kind == "write":
             for term in case.rule.change.values():
                 if isinstance(text := _field(record.fields, term.path), str):
+                    text = text.replace(self._currency, "", 1).strip()
                     values[term.path] = _cell(read_number(text, self._decimal, term.path))
         return values
 

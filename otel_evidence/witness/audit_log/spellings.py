@@ -18,22 +18,14 @@ _COMPACT_DATE = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
 _APACHE_COLON = re.compile(r"(?<=/\d{4}):")
 _GMT_OFFSET = re.compile(r"\b(?:GMT|UTC)(?=[+-]\d)")
 _YEAR_FIRST = re.compile(r"\d{4}")
-_CURRENCY = r"(?:[$€£¥₹]|[A-Z]{3}(?=\s)|(?<=\s)[A-Z]{3})"
-_AMOUNT = re.compile(
-    rf"(?P<open>\()?(?P<sign>[-\u2212])?(?:{_CURRENCY}\s?)?(?P<inner_sign>-)?"
-    rf"(?P<digits>\d[\d.,'\u2019\s]{{0,60}}?)\s?{_CURRENCY}?(?P<last_sign>-)?(?(open)\))"
+_NUMBER = (
+    r"(?P<whole>-?(?:0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?P<group>[{}])"
+    r"(?:[0-9]{{2,3}}(?P=group))*[0-9]{{3}}))(?:[{}](?P<fraction>[0-9]+))?"
 )
-_WHOLE = (
-    r"(?P<whole>0|[1-9]\d*|[1-9]\d{{0,2}}(?P<group>[{}'\u2019\s])(?:\d{{2,3}}(?P=group))*\d{{3}})"
-)
-_NUMBERS = {
-    ".": re.compile(_WHOLE.format(",") + r"(?:\.(?P<fraction>\d+))?"),
-    ",": re.compile(_WHOLE.format(".") + r"(?:,(?P<fraction>\d+))?"),
-}
+_GROUP_MARKS = {".": ",", ",": "."}
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,]\d{1,20})?[eE][+-]\d\d?")
 # An error, a column too narrow, or 12 digits and more, of which a spreadsheet shows six.
 _LOST = re.compile(r"#{3,}|#N/A|#[A-Z/0]+[!?]|-?\d(?:[.,]\d{1,5})?E\+(?:1[1-9]|[2-9]\d)")
-_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789.,-"}
 
 
 def read_time(value: object, order: DateOrder | None, zone: tzinfo | None) -> datetime:
@@ -42,7 +34,10 @@ def read_time(value: object, order: DateOrder | None, zone: tzinfo | None) -> da
         if value is None or len(text) > 100:
             raise ValueError
         moment = _parsed(text, order, zone)
-        moment = moment if moment.tzinfo else moment.replace(tzinfo=zone or UTC)
+        if not moment.tzinfo and tz.datetime_ambiguous(
+            moment := moment.replace(tzinfo=zone or UTC)
+        ):
+            raise UnmappableError("its time came twice, as the clocks went back; log an offset")
         if moment >= EPOCH:
             return moment.astimezone(UTC)
     except (ValueError, ArithmeticError):
@@ -56,18 +51,17 @@ def read_number(text: str, mark: DecimalMark | None, field: str) -> str:
         raise UnmappableError(f"a spreadsheet has lost the value of {field}; export it as text")
     if _SCIENTIFIC.fullmatch(text):
         return format(Decimal(text.replace(",", ".")), "f")
-    amount = _AMOUNT.fullmatch(text.translate(_FULL_WIDTH))
-    if not amount:
-        return text
+    # Spaces part the digits of telephone and account numbers too, so they count only if told.
+    spaces = r"'\u2019\s" if mark else ""
     readings = {
-        format(Decimal(f"{re.sub('[^0-9]', '', found['whole'])}.{found['fraction'] or ''}"), "f")
-        for each, pattern in _NUMBERS.items()
-        if mark in (None, each) and (found := pattern.fullmatch(amount["digits"]))
+        Decimal(f"{re.sub('[^-0-9]', '', found['whole'])}.{found['fraction'] or ''}")
+        for each, group in _GROUP_MARKS.items()
+        if mark in (None, each)
+        and (found := re.fullmatch(_NUMBER.format(group + spaces, each), text))
     }
     if len(readings) > 1:
         raise UnmappableError(f'{field} could be read two ways; set log.decimal to "." or ","')
-    is_negative = any(amount[sign] for sign in ("open", "sign", "inner_sign", "last_sign"))
-    return "-" * is_negative + readings.pop() if readings else text
+    return format(readings.pop(), "f") if readings else text
 
 
 def _parsed(text: str, order: DateOrder | None, zone: tzinfo | None) -> datetime:
@@ -80,13 +74,13 @@ def _parsed(text: str, order: DateOrder | None, zone: tzinfo | None) -> datetime
     # dateutil reads GMT+2 as POSIX does, two hours behind.
     text = _GMT_OFFSET.sub("", _APACHE_COLON.sub(" ", text))
     orders = ["ymd"] if _YEAR_FIRST.match(text) else [order] if order else ["dmy", "mdy"]
+    named: list[str | None] = []
 
     def zone_named(name: str | None, offset: int | None) -> tzinfo | None:
         if offset is not None:
             return tz.tzoffset(None, offset)
-        if name and not zone:
-            raise UnmappableError("its time zone is an abbreviation; set log.timezone")
-        return zone
+        named.append(name)
+        return zone if name else None
 
     def reading(order: str, fill: int) -> datetime:
         default = datetime(2000 + fill, fill, fill)  # noqa: DTZ001
@@ -100,6 +94,8 @@ def _parsed(text: str, order: DateOrder | None, zone: tzinfo | None) -> datetime
         raise UnmappableError(
             'its date could be read two ways; set log.date_order to "dmy" or "mdy"'
         )
+    if any(named) and first.tzname() != named[0]:  # dateutil has picked the hour that fits the name
+        raise UnmappableError("its time zone is an abbreviation, and not one of log.timezone")
     return first
 
 
