@@ -115,8 +115,8 @@ def test_declarations_load_from_toml(tmp_path, kept, run, transfer):
     ("text", "cause"),
     [
         ("", "declares no tool"),
-        ("[tool.a]", "unknown key 'tool'"),
-        ("[tools.a]\ntargets = 'x'", "unknown key tools.a.targets"),
+        ("[tool.a]", "tool is an unknown key"),
+        ("[tools.a]\ntargets = 'x'", "tools.a.targets is an unknown key"),
         ("[tools.a]\nwrites = true", "`writes`"),
         ("[tools.a]\ntarget = 3", "`target`"),
         ("[tools", "not valid TOML"),
