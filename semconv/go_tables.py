@@ -16,6 +16,7 @@ _INITIALISMS = {"id": "ID", "ids": "IDs"}
 
 def render(registry: Registry) -> str:
     fields = registry.fields
+    numbers = [f for f in fields if f.annotations["form"] in ("integer", "time")]
     others = [a for a in registry.attributes.values() if a not in fields]
     content = registry.attributes["evidence.digested"].annotations
     rules = registry.attributes["evidence.verdict.rule"].members
@@ -25,6 +26,7 @@ def render(registry: Registry) -> str:
         f"var stageNames = [stageCount]string{{{_quoted(registry.stages)}}}\n",
         _enumeration("Field", [_camel(field.name) for field in fields], "FieldCount"),
         _table("var specs = [FieldCount]spec", [_spec(registry, field) for field in fields]),
+        f"const numberCount = {len(numbers)}\n",
         _lookup(fields),
         "".join(f'const Key{_camel(a.name)} = "{a.key}"\n' for a in others),
         _enumeration("Rule", map(_camel, registry.rule_levels), "BuiltinRuleCount"),

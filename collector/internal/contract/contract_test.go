@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,4 +41,22 @@ func TestAnEventUnpacksAsItWasAndACutOneIsRefused(t *testing.T) {
 		_, err := unpacked.Unpack(packed[:length], &base)
 		assert.ErrorIs(t, err, ErrDamaged)
 	}
+}
+
+func TestAnEventOfAnotherLayoutIsReadByName(t *testing.T) {
+	var tool, decision, unpacked, carried Event
+	require.True(t, tool.ReadReceipt(`{"event.id":"t","principal":"ann","operation":"pay","stage":"tool"}`))
+	require.True(t, decision.ReadReceipt(receipt))
+	tool.Carry(&decision)
+	own, other := LayoutOf(BuiltinRules[:]), LayoutOf(BuiltinRules[:])
+	other.Fields[Principal], other.Fields[Operation] = other.Fields[Operation], other.Fields[Principal]
+
+	_, err := NewTranslation(other, own).Unpack(&unpacked, tool.Pack(nil, nil), nil)
+	require.NoError(t, err)
+	require.True(t, unpacked.CarriedDecision(&carried))
+	assert.Equal(t, []string{"pay", "ann", "ann"}, []string{unpacked.Text(Principal), unpacked.Text(Operation), carried.Text(Operation)})
+
+	other.Fields = slices.Repeat([]string{"unknown"}, len(own.Fields))
+	_, err = NewTranslation(other, own).Unpack(&unpacked, tool.Pack(nil, nil), nil)
+	assert.ErrorIs(t, err, ErrDamaged)
 }

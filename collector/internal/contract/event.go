@@ -19,7 +19,7 @@ type Custom struct {
 // Event is an event or a seal. A field of the wrong form counts as absent.
 type Event struct {
 	texts   [FieldCount]string
-	numbers [maxNumbers]int64
+	numbers [numberCount]int64
 	present FieldSet
 
 	Stage Stage

@@ -113,6 +113,9 @@ func FieldWithKey(key string) (Field, bool) {
 // FieldSet is a set of fields.
 type FieldSet uint64
 
+// This stops the build once there are more fields than a set can hold.
+const _ FieldSet = 1 << (FieldCount - 1)
+
 // Has reports whether the field is in the set.
 func (s FieldSet) Has(f Field) bool { return s&(1<<f) != 0 }
 
@@ -127,9 +130,6 @@ func (s FieldSet) All() iter.Seq[Field] {
 		}
 	}
 }
-
-// maxNumbers bounds how many fields are numbers.
-const maxNumbers = 10
 
 var (
 	numbers         FieldSet

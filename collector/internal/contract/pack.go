@@ -7,8 +7,8 @@ import (
 )
 
 // The packed form is how a validator holds events: free of pointers, so that the garbage collector
-// skips it, and with one byte for a field that repeats that of a base event. Stores keep it, so
-// it changes only with their format version.
+// skips it, and with one byte for a field that repeats that of a base event. Stores keep it
+// with its Layout, and any other change to it needs a new format version.
 //
 //	stage, marks, rejection, place, arrival time, carried decision, malformed, present, repeated, values, custom fields
 const (
@@ -65,20 +65,39 @@ func packText(out []byte, text string) []byte {
 // Unpack fills the event from the start of packed, and returns the rest. The event's strings
 // point into packed, so those bytes must never be written again.
 func (e *Event) Unpack(packed []byte, base *Event) ([]byte, error) {
+	return e.unpack(packed, base, untranslated)
+}
+
+// Unpack is Event.Unpack for bytes of another layout.
+func (t *Translation) Unpack(e *Event, packed []byte, base *Event) ([]byte, error) {
+	rest, err := e.unpack(packed, base, t)
+	if err == nil && e.carries != "" {
+		var decision Event
+		_, err = decision.unpack([]byte(e.carries), e, t)
+		e.Carry(&decision)
+	}
+	return rest, err
+}
+
+func (e *Event) unpack(packed []byte, base *Event, t *Translation) ([]byte, error) {
 	in := unpacker{packed: packed}
 	*e = Event{}
-	e.Stage, e.Marks, e.Rejection = Stage(in.byte()), Marks(in.byte()), Rule(in.byte())
+	e.Stage, e.Marks, e.Rejection = t.Stage(Stage(in.byte())), Marks(in.byte()), Rule(in.byte())
+	if e.Is(Rejected) {
+		e.Rejection = t.Rule(e.Rejection)
+	}
 	e.Place, e.Arrived = in.place(), int64(in.number())
 	e.carries = in.text()
-	e.Malformed, e.present = FieldSet(in.number()), FieldSet(in.number())
-	repeated := FieldSet(in.number())
-	if e.Stage >= stageCount || e.Rejection >= BuiltinRuleCount ||
-		(e.present|e.Malformed)>>FieldCount != 0 || repeated != 0 && base == nil {
+	malformed, present, repeated := FieldSet(in.number()), FieldSet(in.number()), FieldSet(in.number())
+	_, isKnown := t.fieldSet(malformed | present)
+	if !isKnown || e.Stage >= stageCount || e.Rejection >= BuiltinRuleCount || repeated != 0 && base == nil {
 		return nil, ErrDamaged
 	}
-	for field := range e.present.All() {
-		switch {
-		case repeated.Has(field):
+	e.Malformed, _ = t.fieldSet(malformed)
+	e.present, _ = t.fieldSet(present)
+	for stored := range present.All() {
+		switch field := t.fields[stored]; {
+		case repeated.Has(stored):
 			e.texts[field] = base.texts[field]
 		case field.IsNumber():
 			e.numbers[numberSlots[field]] = int64(in.number())

@@ -123,6 +123,8 @@ var specs = [FieldCount]spec{
 	{"evidence.tally.watch.until", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
 }
 
+const numberCount = 9
+
 // FieldNamed looks a field up by its name, which has no prefix.
 func FieldNamed(name string) (Field, bool) {
 	switch name {

@@ -23,7 +23,7 @@ import (
 //	header            the format and the Kafka offsets, as JSON
 //	verdicts/SERIAL   a letter's notices, as JSON
 const (
-	formatVersion = 1
+	formatVersion = 2
 	headerKey     = "header"
 	letterPrefix  = "verdicts/"
 	// A verdict stays stored this long after its delivery, and so goes out again after a crash: it may
@@ -93,8 +93,8 @@ func (s *store) load(ctx context.Context) (saved contents, err error) {
 	if err != nil {
 		return saved, fmt.Errorf("the state cannot be read: %w", err)
 	}
-	if !isNew && saved.Format != formatVersion {
-		return saved, fmt.Errorf("the state has format %d, and this version reads format %d", saved.Format, formatVersion)
+	if !isNew && (saved.Format < 1 || saved.Format > formatVersion) {
+		return saved, fmt.Errorf("the state has format %d, and this version reads formats 1 to %d", saved.Format, formatVersion)
 	}
 	slices.SortFunc(saved.letters, func(a, b letter) int { return cmp.Compare(a.serial, b.serial) })
 	return saved, nil

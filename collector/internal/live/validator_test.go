@@ -149,10 +149,10 @@ func TestADamagedRecordIsStateLost(t *testing.T) {
 }
 
 func TestAStoreOfAnotherFormatIsRefusedAndLeftAlone(t *testing.T) {
-	records := map[string][]byte{headerKey: []byte(`{"format":2}`)}
+	records := map[string][]byte{headerKey: []byte(`{"format":3}`)}
 	store := et.NewStorage(records)
 	r := unstarted(t, soon, store)
-	require.ErrorContains(t, r.Start(t.Context(), store), "has format 2")
+	require.ErrorContains(t, r.Start(t.Context(), store), "has format 3")
 	require.NoError(t, r.Shutdown(t.Context()))
 	assert.Equal(t, records, store.Records())
 }
@@ -163,7 +163,7 @@ func TestAnUnknownStorageIsRefused(t *testing.T) {
 }
 
 // The sample holds a prompt and a decision of action a, and a conviction of b. It is never written
-// again: if this fails, a field or a rule has moved in semconv/, or the packed form has changed.
+// again: if this fails, the packed form has changed.
 func TestAStoreOfFormat1StillOpens(t *testing.T) {
 	sample, err := os.ReadFile("testdata/store-format-1.json")
 	require.NoError(t, err)

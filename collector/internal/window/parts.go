@@ -192,8 +192,10 @@ func keysOfSpan(span *contract.ToolSpan) []key {
 	return keys
 }
 
+type unpackFunc func(event *contract.Event, packed []byte, base *contract.Event) ([]byte, error)
+
 // unpackEvents reads packed events into the memory of a slice.
-func unpackEvents(into []contract.Event, packed []byte) (_ []contract.Event, err error) {
+func unpackEvents(into []contract.Event, packed []byte, unpack unpackFunc) (_ []contract.Event, err error) {
 	events := into[:0]
 	for len(packed) > 0 && err == nil {
 		if len(events) == cap(events) {
@@ -204,7 +206,7 @@ func unpackEvents(into []contract.Event, packed []byte) (_ []contract.Event, err
 		if len(events) > 1 {
 			base = &events[0]
 		}
-		packed, err = events[len(events)-1].Unpack(packed, base)
+		packed, err = unpack(&events[len(events)-1], packed, base)
 	}
 	return events, err
 }
@@ -220,7 +222,7 @@ func unpackSpans(packed []byte) (spans []contract.ToolSpan, err error) {
 
 // events and spans cannot fail: the window packed these bytes, or checked them on restoring.
 func (d *dossier) events(into []contract.Event) []contract.Event {
-	events, _ := unpackEvents(into, d.packed)
+	events, _ := unpackEvents(into, d.packed, (*contract.Event).Unpack)
 	return events
 }
 

@@ -12,10 +12,12 @@ import (
 // A window's state is a set of records, which a store keeps for it:
 //
 //	window               what it has forgotten, as JSON
+//	layout               what the numbers in the other records stand for, as JSON
 //	dossier/SERIAL       a line of JSON, then the packed events or spans
 //	tombstones/GEN/N     pairs of a key and a value
 const (
 	windowRecord     = "window"
+	layoutRecord     = "layout"
 	dossierPrefix    = "dossier/"
 	tombstonesPrefix = "tombstones/"
 	tombstoneLength  = 16
@@ -64,6 +66,8 @@ type tombstone struct {
 
 // journal is what has changed since the state was last saved. It is nil where there is no store.
 type journal struct {
+	// layout is set until the store has it.
+	layout  []byte
 	unsaved []*dossier
 	deleted []string
 	// buried is by generation, and records counts those of each generation in the store.
@@ -101,8 +105,11 @@ func tombstonesKey(generation uint64, number int) string {
 // window that was restored.
 func (w *Window) Changes() (records []Record) {
 	j, f := w.journal, &w.forgotten
-	if len(j.unsaved)+len(j.deleted)+len(j.buried) == 0 {
+	if len(j.layout)+len(j.unsaved)+len(j.deleted)+len(j.buried) == 0 {
 		return nil
+	}
+	if j.layout != nil {
+		records, j.layout = append(records, Record{layoutRecord, j.layout}), nil
 	}
 	for _, name := range j.deleted {
 		records = append(records, Record{Key: name})

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"otel-evidence.example/collector/internal/contract"
 	"otel-evidence.example/collector/internal/judge"
 )
 
@@ -33,13 +34,20 @@ func (w *Window) Restore(records []Record, now int64) (damage error) {
 	check := func(key string, err error) {
 		if err != nil {
 			damage = fmt.Errorf("the record %s: %w", key, err)
-			w.journal.deleted = append(w.journal.deleted, key)
+			if key != layoutRecord {
+				w.journal.deleted = append(w.journal.deleted, key)
+			}
 		}
 	}
+	layout, err := w.restoreLayout(records)
+	check(layoutRecord, err)
 	// Backwards, the window's own record comes before the tombstones, which need it.
 	slices.SortFunc(records, func(a, b Record) int { return strings.Compare(b.Key, a.Key) })
 	var dossiers []storedDossier
 	for _, record := range records {
+		if record.Key == layoutRecord {
+			continue
+		}
 		if !strings.HasPrefix(record.Key, dossierPrefix) {
 			check(record.Key, w.restoreForgotten(record))
 		} else if stored, err := decodeDossier(record); err != nil {
@@ -59,7 +67,7 @@ func (w *Window) Restore(records []Record, now int64) (damage error) {
 		if stored.Kind == ofToolSpans {
 			w.recallTouched()
 		}
-		check(dossierKey(stored.serial), w.restoreDossier(stored))
+		check(dossierKey(stored.serial), w.restoreDossier(stored, layout))
 	}
 	w.recallTouched()
 	if w.forgotten.horizon = horizon; damage != nil {
@@ -81,6 +89,21 @@ func (w *Window) Restore(records []Record, now int64) (damage error) {
 		w.Pause(now)
 	}
 	return damage
+}
+
+// restoreLayout returns the translation from the store's layout. If that is not the window's own,
+// the next changes replace it, together with every record that uses it.
+func (w *Window) restoreLayout(records []Record) (_ *contract.Translation, err error) {
+	stored, own := layoutOfFormat1, contract.LayoutOf(w.policy.Rules)
+	// Nothing in it can fail to encode.
+	w.journal.layout, _ = json.Marshal(own)
+	if position := slices.IndexFunc(records, func(record Record) bool { return record.Key == layoutRecord }); position >= 0 {
+		stored = contract.Layout{}
+		if err = json.Unmarshal(records[position].Value, &stored); bytes.Equal(records[position].Value, w.journal.layout) {
+			w.journal.layout = nil
+		}
+	}
+	return contract.NewTranslation(stored, own), err
 }
 
 // recallTouched works out again what the dossiers await and cover, and sends nothing.
@@ -131,9 +154,9 @@ func decodeDossier(record Record) (stored storedDossier, err error) {
 	return stored, json.Unmarshal(head, &stored.savedDossier)
 }
 
-func (w *Window) restoreDossier(stored storedDossier) error {
+func (w *Window) restoreDossier(stored storedDossier, layout *contract.Translation) error {
 	lastSerial := w.serial
-	d, count, err := w.refile(stored)
+	d, count, err := w.refile(stored, layout)
 	if err != nil {
 		return err
 	}
@@ -141,14 +164,14 @@ func (w *Window) restoreDossier(stored storedDossier) error {
 	d.run.firstSeen, d.run.horizon = min(d.run.firstSeen, stored.FirstSeen), max(d.run.horizon, stored.Horizon)
 	d.run.noteLoss(stored.IsPartial, stored.IsSpoiled)
 	for _, entry := range stored.Sent {
-		d.remember(entry.restore())
+		d.remember(entry.restore(layout))
 		w.charge(d, sentBytes)
 	}
 	if stored.IsUnsettled {
 		w.reopen(d, w.now)
 	}
 	if isAsStored := d.serial > lastSerial && int(d.count) == count; isAsStored {
-		d.serial, d.isUnsaved = stored.serial, false
+		d.serial, d.isUnsaved = stored.serial, w.journal.layout != nil
 	} else {
 		w.journal.deleted = append(w.journal.deleted, dossierKey(stored.serial))
 	}
@@ -156,7 +179,7 @@ func (w *Window) restoreDossier(stored storedDossier) error {
 }
 
 // refile files a record's items as if they had just come, and returns the dossier of the last.
-func (w *Window) refile(stored storedDossier) (d *dossier, count int, err error) {
+func (w *Window) refile(stored storedDossier, layout *contract.Translation) (d *dossier, count int, err error) {
 	note := func(filed *dossier, arrived int64) {
 		d, filed.run.active = filed, max(filed.run.active, arrived)
 		count++
@@ -169,16 +192,17 @@ func (w *Window) refile(stored storedDossier) (d *dossier, count int, err error)
 		}
 		return d, count, err
 	}
-	events, err := unpackEvents(nil, stored.packed)
+	events, err := unpackEvents(nil, stored.packed, layout.Unpack)
 	for position := 0; position < len(events) && err == nil; position++ {
 		note(w.fileEvent(&events[position]), events[position].Arrived)
 	}
 	return d, count, err
 }
 
-func (v savedVerdict) restore() sent {
-	last := sent{v.ActionID, Outcome{v.Level, v.Rule, v.Stage}, v.Revision, nil}
-	if last.outcome != pass {
+func (v savedVerdict) restore(layout *contract.Translation) sent {
+	last := sent{v.ActionID, pass, v.Revision, nil}
+	if v.Level != contract.Note {
+		last.outcome = Outcome{v.Level, layout.Rule(v.Rule), layout.Stage(v.Stage)}
 		last.verdict = &Verdict{ActionID: v.ActionID, RunID: v.RunID, Operation: v.Operation}
 		anchor := &last.verdict.Anchor
 		copy(anchor.SpanID[:], v.Anchor[copy(anchor.TraceID[:], v.Anchor):])

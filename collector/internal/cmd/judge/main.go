@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,6 +27,9 @@ type script struct {
 	Wait    int64  `json:"wait"`
 	Retain  int64  `json:"retain"`
 	Horizon int64  `json:"horizon"`
+	// A limit of 0 is ample.
+	MaxBytes    int `json:"max_bytes"`
+	MaxRunBytes int `json:"max_run_bytes"`
 	// With Stored, the window keeps records, and "resume" makes a new one from them.
 	Stored bool `json:"stored"`
 	// With Partitions, that many windows share the spans as a first tier keys them.
@@ -141,7 +145,10 @@ type validator struct {
 
 func (v *validator) open(now int64) error {
 	const ample = 64 << 20
-	v.window = window.New(v.rules, window.Limits{Wait: v.script.Wait, Retain: v.script.Retain, MaxBytes: ample, MaxRunBytes: ample})
+	v.window = window.New(v.rules, window.Limits{
+		Wait: v.script.Wait, Retain: v.script.Retain,
+		MaxBytes: cmp.Or(v.script.MaxBytes, ample), MaxRunBytes: cmp.Or(v.script.MaxRunBytes, v.script.MaxBytes, ample),
+	})
 	if !v.script.Stored {
 		return nil
 	}
@@ -171,7 +178,7 @@ func (v *validator) take(traces ptrace.Traces, next step) error {
 	case "close":
 		v.note(v.window.Close(next.Now, v.noteFindings))
 	case "restart":
-		v.horizon = next.Now
+		v.horizon, v.store = next.Now, map[string][]byte{}
 		return v.open(next.Now)
 	case "resume":
 		return v.open(next.Now)
