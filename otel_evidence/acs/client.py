@@ -22,6 +22,7 @@ from otel_evidence.acs.transport import Transport
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record import deciding, values
+from otel_evidence.record.core import core
 from otel_evidence.record.deciding import Answer, Decision, DecisionPoint, ToolRequest, Undecided
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import (
@@ -143,7 +144,7 @@ class GuardianClient(DecisionPoint):
         self, run: Run, tool: ToolReference, arguments: Arguments, *, call_id: str | None = None
     ) -> Authorization:
         """Asks about a call, and records the verdict. To ask again, pass the same `call_id`."""
-        declared = run._recorder.declaration(tool)
+        declared = core(run).recorder.declaration(tool)
         request = ToolRequest(run, declared, arguments, call_id or ids.new_id())
         ruling = deciding.record(request, self.decide(request))
         return Authorization(request, ruling.receipt, ruling.arguments, ruling.proceeds)

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, get_args
 from otel_evidence.acs import protocol
 from otel_evidence.acs.protocol import Json
 from otel_evidence.contract import canonical, ids, names
+from otel_evidence.record.core import core
 from otel_evidence.record.deciding import ToolRequest
 from otel_evidence.record.leaves import KEYS, leaves
-from otel_evidence.record.run import Origin, Prompt, Run
+from otel_evidence.record.run import Origin, Prompt, Run, history_of
 from otel_evidence.record.tools import LINKS, Arguments, Tool
 
 MAX_TRACED_VALUES = 64
@@ -37,7 +38,7 @@ TOOL_RESULT = Hook(protocol.TOOL_RESULT, ("outputs", "0", "value"))
 
 
 def hook_for(run: Run, prompt: Prompt, origin: str) -> Hook:
-    if names.MEMORY_OWNER in (run._history.prompt(prompt.id) or {}):
+    if names.MEMORY_OWNER in (history_of(run).prompts.get(prompt.id) or {}):
         return MEMORY_READ
     if origin == "user_input":
         return USER_MESSAGE
@@ -68,8 +69,8 @@ def memory_write(run: Run, content: object, store: str | None) -> Json:
 
 def tool_request(request: ToolRequest) -> Json:
     run, tool = request.run, request.tool
-    sent = tool._as_sent(request.arguments)
-    chosen, controlling = run._sources(tool, request.arguments), controlling_names(tool, sent)
+    sent = core(tool).as_sent(request.arguments)
+    chosen, controlling = core(run).sources(tool, request.arguments), controlling_names(tool, sent)
     arguments = {}
     for name, value in sent.items():
         holders, is_explained = _holders(run, value)
@@ -101,8 +102,7 @@ def tool_result(
 
 def controlling_names(tool: Tool, arguments: Arguments) -> set[str]:
     """The arguments that the declaration says untrusted text must not choose."""
-    paths = [*tool._paths(tool._target, tool._scope), *tool._controls]
-    heads = {path.removesuffix(LINKS).partition(".")[0] for path in paths}
+    heads = {path.removesuffix(LINKS).partition(".")[0] for path in core(tool).controlling_paths()}
     return heads.intersection(arguments)
 
 
@@ -126,7 +126,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
         case float():
             return float(value) if math.isfinite(value) else str(value)
         case Mapping():
-            members = {inner(canonical._member_name(name)): inner(v) for name, v in value.items()}
+            members = {inner(canonical.member_name(name)): inner(v) for name, v in value.items()}
             if len(members) < len(value) and not lenient:
                 raise ValueError("two names read alike, so one value would be hidden")
             return members
@@ -137,7 +137,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
     if hasattr(value, "get_secret_value"):
         return inner(str(value))  # its mask
     try:
-        return inner(canonical._json_form(value))
+        return inner(canonical.json_form(value))
     except canonical.UnencodableError:
         if lenient:
             return inner(str(value))
@@ -145,7 +145,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
 
 
 def _label_of(run: Run, prompt: Prompt) -> Json:
-    event = run._history.prompt(prompt.id) or {}
+    event = history_of(run).prompts.get(prompt.id) or {}
     origin = stated if (stated := event.get(names.SOURCE_ORIGIN)) in _ORIGINS else "external"
     label: Json = {"provenance_id": prompt.id, "origin": origin}
     if source := event.get(names.SOURCE_ID):
@@ -161,7 +161,7 @@ def _generated(run: Run, content: object) -> Json:
 
 
 def _made_of(run: Run, lineage: list[str]) -> Json:
-    parents = dict.fromkeys(filter(None, [run._instruction[1], *lineage]))
+    parents = dict.fromkeys(filter(None, [core(run).instruction[1], *lineage]))
     return {"provenance_id": ids.new_id(), "origin": "agent_generated", "derived_from": [*parents]}
 
 
@@ -169,12 +169,12 @@ def _holders(run: Run, value: object) -> tuple[list[str], bool]:
     """The suspect prompts that hold parts of the value, and whether prompts hold all of it."""
     texts = (text for path, text in leaves(value, ".") if not path.endswith(KEYS))
     traced = list(islice(texts, MAX_TRACED_VALUES + 1))
-    with run._history.lock:
-        found = [run._history.provenance.holders(text) for text in traced]
+    with history_of(run).lock:
+        found = [history_of(run).provenance.holders(text) for text in traced]
     holders = [entry.prompt_id for entries in found for entry in entries or ()]
     return holders, None not in found and len(traced) <= MAX_TRACED_VALUES
 
 
 def _suspects(run: Run) -> list[str]:
-    with run._history.lock:
-        return [entry.prompt_id for entry in run._history.provenance.suspects()]
+    with history_of(run).lock:
+        return [entry.prompt_id for entry in history_of(run).provenance.suspects()]

@@ -10,6 +10,7 @@ from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.events import PERMITTING
 from otel_evidence.contract.token import Token
 from otel_evidence.record import values
+from otel_evidence.record.core import core
 from otel_evidence.record.receipt import without_prefix
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.run import DEFAULT_LIFETIME_SECONDS
@@ -38,7 +39,7 @@ def attach_receipt(
     verdict = protocol.parse_verdict(result)
     if verdict is None or (arguments := approved_arguments(payload, verdict)) is None:
         raise InputError("the result is no final verdict, or its modifications do not apply")
-    producer, tool = evidence._producer, evidence.declaration(name)
+    producer, tool = core(evidence).producer, core(evidence).declaration(name)
     key, now = producer.keys.current, ids.now()
     event = decision_event(verdict, session_id, request_id, producer.component, now)
     event[names.KEY_ID], event[names.WRITES_MAX] = key.id, tool.writes

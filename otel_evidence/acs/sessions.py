@@ -24,7 +24,7 @@ from otel_evidence.acs.protocol import HELLO, Json, StepRefusedError, Verdict
 from otel_evidence.acs.transport import NoDecisionError, Transport
 from otel_evidence.record import values
 from otel_evidence.record.history import History
-from otel_evidence.record.run import Run
+from otel_evidence.record.run import Run, history_of
 
 
 class Settings(NamedTuple):
@@ -116,14 +116,14 @@ class Sessions:
                 session = self._load(run, session.previous)
 
     def note(self, run: Run, name: str, value: str) -> None:
-        run._history.note(f"acs:{self._settings.name}:{name}", value)
+        history_of(run).note(f"acs:{self._settings.name}:{name}", value)
 
     def noted(self, run: Run, name: str) -> str:
-        return run._history.noted(f"acs:{self._settings.name}:{name}") or ""
+        return history_of(run).noted(f"acs:{self._settings.name}:{name}") or ""
 
     def _turn(self, run: Run) -> _Turn:
         with self._lock:
-            return self._turns.setdefault(run._history, _Turn())
+            return self._turns.setdefault(history_of(run), _Turn())
 
     def _own(self, run: Run) -> Session:
         """Each `run.delegate()` is a sub-agent of its own, which the Guardian may refuse."""

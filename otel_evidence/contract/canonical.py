@@ -82,7 +82,7 @@ def _encode(value: object) -> bytes:
             return b"[%b]" % b",".join(sorted(map(_encode, value)))
         case bytes() | bytearray() | memoryview():
             return b'b"%b"' % base64.b64encode(value)
-    return _encode(_json_form(value))
+    return _encode(json_form(value))
 
 
 def _encode_text(text: str) -> bytes:
@@ -98,18 +98,18 @@ def _encode_text(text: str) -> bytes:
 def _encode_object(mapping: Mapping[Any, Any]) -> bytes:
     members = []
     for key, value in mapping.items():
-        name = key if type(key) is str else _member_name(key)
+        name = key if type(key) is str else member_name(key)
         order = name.encode("utf-16-be", "surrogatepass")
         members.append((order, b"%b:%b" % (_encode_text(name), _encode(value))))
     return b"{%b}" % b",".join(member for _, member in sorted(members))
 
 
-def _member_name(key: object) -> str:
+def member_name(key: object) -> str:
     encoded = _encode(key).decode()
     return str(json.loads(encoded)) if encoded.startswith('"') else encoded
 
 
-def _json_form(value: Any) -> object:
+def json_form(value: Any) -> object:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, datetime.timedelta):

@@ -7,8 +7,9 @@ from contextvars import ContextVar
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.events import PERMITTING
 from otel_evidence.record import values
+from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
-from otel_evidence.record.run import DEFAULT_LIFETIME_SECONDS, Outcome, Run
+from otel_evidence.record.run import DEFAULT_LIFETIME_SECONDS, Outcome, Run, history_of
 from otel_evidence.record.values import Fields
 
 _NOT_REPEATED = (names.SIGNATURE, names.DECISION_EXPIRES)
@@ -47,10 +48,12 @@ def repeat(
 
     An earlier approver stands only if both decisions permit.
     """
-    event = {name: value for name, value in earlier._event.items() if name not in _NOT_REPEATED}
+    event = {
+        name: value for name, value in core(earlier).event.items() if name not in _NOT_REPEATED
+    }
     event[names.EVENT_ID] = ids.new_id()
-    event[names.COMPONENT] = run._producer.component
-    event[names.TIME] = now = run._history.decision_time()
+    event[names.COMPONENT] = core(run).producer.component
+    event[names.TIME] = now = history_of(run).decision_time()
     event[names.DECISION_OUTCOME] = outcome or earlier.outcome
     permits = event[names.DECISION_OUTCOME] in PERMITTING
     if not (permits and earlier.permits):
@@ -58,8 +61,10 @@ def repeat(
     if reason:
         event[names.DECISION_REASON] = reason
     if approver:
-        event[names.DECISION_APPROVER] = run._producer.binder.person(run._history.key, approver)
+        event[names.DECISION_APPROVER] = core(run).producer.binder.person(
+            history_of(run).key, approver
+        )
     if permits:
         event[names.DECISION_EXPIRES] = now + DEFAULT_LIFETIME_SECONDS * 1_000_000
     values.add_custom_fields(event, fields or {})
-    return run._issue(event)
+    return core(run).issue(event)

@@ -2,6 +2,7 @@
 # ruff: noqa: E402
 
 from otel_evidence.integrations._libraries import require
+from otel_evidence.record.core import core
 
 _VERSION = require("fastmcp-slim", extra="fastmcp", at_least="3.4", below="5")
 
@@ -21,7 +22,7 @@ from otel_evidence.integrations._mcp.catalog import Catalog, Confirmations
 from otel_evidence.integrations._mcp.client import ClientHook
 from otel_evidence.integrations._mcp.server import PrincipalOf, ServerHook
 from otel_evidence.integrations._options import Decide
-from otel_evidence.record.call import Call, Status
+from otel_evidence.record.call import CallCore, Status
 from otel_evidence.sdk.recorder import Recorder
 
 __all__ = ["instrument_client", "instrument_server"]
@@ -100,7 +101,7 @@ class _Recording(Middleware):
 
     def _from_client(
         self, stack: ExitStack, message: Any, request: Any, inner_names: Sequence[str]
-    ) -> Call:
+    ) -> CallCore:
         params = {
             "name": message.name,
             "arguments": message.arguments,
@@ -114,14 +115,16 @@ class _Recording(Middleware):
         stack.enter_context(_ready_to_forward(request.meta, call))
         return call
 
-    def _from_application(self, stack: ExitStack, message: Any, inner_names: Sequence[str]) -> Call:
+    def _from_application(
+        self, stack: ExitStack, message: Any, inner_names: Sequence[str]
+    ) -> CallCore:
         """One tool calls another, or there is no client: the request's context is not for it."""
         catalog = self._hook.catalog
         tool = catalog.tool(message.name, inner_names)
         stack.enter_context(spans.tool_span(message.name, tool.name))
-        call = catalog.evidence.call(tool, message.arguments or {})
-        call._other_names = (message.name, *inner_names)
-        spans.name_action(call._event)
+        call = core(catalog.evidence.call(tool, message.arguments or {}))
+        call.other_names = (message.name, *inner_names)
+        spans.name_action(call.event)
         return stack.enter_context(call)
 
 
@@ -149,7 +152,7 @@ def _serving(request: _Request) -> Iterator[None]:
 
 
 @contextmanager
-def _ready_to_forward(meta: Any, call: Call) -> Iterator[None]:
+def _ready_to_forward(meta: Any, call: CallCore) -> Iterator[None]:
     """A proxy forwards `_meta`. The server behind it is our next hop, and may be a stranger."""
     entries = getattr(meta, "model_extra", meta)
     if not isinstance(entries, dict):

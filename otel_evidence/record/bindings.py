@@ -7,6 +7,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.canonical import UnencodableError
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.record import values
+from otel_evidence.record.core import core
 from otel_evidence.record.targets import Aliases, normalize_change, target_resolver
 from otel_evidence.record.tools import Arguments, Tool, fill
 from otel_evidence.record.values import Attributes
@@ -44,16 +45,17 @@ class Binder:
         event[names.OPERATION] = values.text(tool.name)
         if tool.capabilities or event[names.STAGE] == "decision":
             event[names.CAPABILITIES] = ",".join(tool.capabilities)
+        declared = core(tool)
         try:
-            sent = tool._as_sent(arguments)
+            sent = declared.as_sent(arguments)
             digest = key.digest("arguments", sent)
-            filled = tool._with_defaults(arguments)
-            self.bind_targets(event, key, fill(tool._target, filled), tool._has_kinds)
+            filled = declared.with_defaults(arguments)
+            self.bind_targets(event, key, fill(declared.target, filled), declared.has_kinds)
             # On a decision a scope approves; on a tool it would claim that the target is inside.
-            if tool._scope and event[names.STAGE] == "decision":
-                self.bind_scopes(event, key, fill(tool._scope, filled))
-            self.bind_changes(event, key, tool._changes(filled))
-            if tool._idempotency_key and (found := fill(tool._idempotency_key, filled)):
+            if declared.scope and event[names.STAGE] == "decision":
+                self.bind_scopes(event, key, fill(declared.scope, filled))
+            self.bind_changes(event, key, declared.changes(filled))
+            if declared.idempotency_key and (found := fill(declared.idempotency_key, filled)):
                 event[names.IDEMPOTENCY_KEY] = values.text(found[0])
             # Equal digests mean equal arguments, so there is no difference to name.
             if approved is None or approved.get(names.ARGUMENTS_DIGEST) != digest:

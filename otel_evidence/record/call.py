@@ -8,6 +8,7 @@ from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import CallRefusedError
 from otel_evidence.contract.token import Token
 from otel_evidence.record import context, values
+from otel_evidence.record.core import core
 from otel_evidence.record.enforcement import Enforcer
 from otel_evidence.record.producer import Place, Producer, application_span, own_trace, span_id_of
 from otel_evidence.record.receipt import Receipt
@@ -26,21 +27,39 @@ class Call:
     The call ends `ok`, or `error` if an exception leaves the block. Set `status` to say otherwise.
     """
 
-    __slots__ = (
-        *(
-            "_enforcer",
-            "_event",
-            "_has_body",
-            "_is_body",
-            "_is_hop",
-            "_other_names",
-            "_place",
-            "_producer",
-            "_run",
-        ),
-        *("receipt", "status"),
-    )
+    def __init__(self, call: CallCore) -> None:
+        self._core = call
 
+    @property
+    def action_id(self) -> str:
+        return self._core.action_id
+
+    @property
+    def token(self) -> str:
+        """The context token, for the next hop or for a witness."""
+        return self._core.token
+
+    @property
+    def receipt(self) -> Receipt | None:
+        return self._core.receipt
+
+    @property
+    def status(self) -> Status | None:
+        return self._core.status
+
+    @status.setter
+    def status(self, status: Status | None) -> None:
+        self._core.status = status
+
+    def __enter__(self) -> Self:
+        self._core.__enter__()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        self._core.__exit__(kind)
+
+
+class CallCore:
     def __init__(
         self,
         producer: Producer,
@@ -49,100 +68,105 @@ class Call:
         run: Run | None,
     ) -> None:
         self._producer = producer
-        self._enforcer = enforcer
-        self._run = run
-        self._event = producer.new_event("tool")
-        self._is_hop = False
-        self._is_body = False
+        self.enforcer = enforcer
+        self.run = run
+        self.event = producer.new_event("tool")
+        self.is_hop = False
+        self.is_body = False
         # Whether a decorated function is running as this call, or has, or can no longer.
-        self._has_body = False
+        self.has_body = False
         # What the tool's function is called, where a server lists it under a prefix.
-        self._other_names: tuple[str, ...] = ()
+        self.other_names: tuple[str, ...] = ()
         self.receipt = receipt
         self.status: Status | None = None
 
     @property
     def action_id(self) -> str:
-        return str(self._event[names.ACTION_ID])
+        return str(self.event[names.ACTION_ID])
 
     @property
     def token(self) -> str:
-        """The context token, for the next hop or for a witness."""
         held = (names.RUN_ID, names.ACTION_ID, names.EVENT_ID, names.KEY_ID)
-        parts = [str(self._event[name]) for name in held]
-        parts += [f"{self._place.trace_id:032x}", f"{span_id_of(self._event[names.EVENT_ID]):016x}"]
+        parts = [str(self.event[name]) for name in held]
+        parts += [f"{self.place.trace_id:032x}", f"{span_id_of(self.event[names.EVENT_ID]):016x}"]
         return str(Token(*parts))
 
     def __enter__(self) -> Self:
-        self._admit()
-        self._activate()
+        self.admit()
+        self.activate()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         context.leave(self)
-        self._finish(self.status or ("ok" if kind in (None, GeneratorExit) else "error"))
+        self.finish(self.status or ("ok" if kind in (None, GeneratorExit) else "error"))
 
     @property
-    def _has_ended(self) -> bool:
-        return names.TOOL_STATUS in self._event
+    def has_ended(self) -> bool:
+        return names.TOOL_STATUS in self.event
 
-    def _is_for(self, tool: Tool) -> bool:
-        return self._event.get(names.OPERATION) == tool.name or tool.name in self._other_names
+    def is_for(self, tool: Tool) -> bool:
+        return self.event.get(names.OPERATION) == tool.name or tool.name in self.other_names
 
-    def _follow(self, parent: Attributes, trace_id: int) -> None:
+    def follow(self, parent: Attributes, trace_id: int) -> None:
         """Joins the action of a decision or of an earlier hop in this process."""
-        event = self._event
+        event = self.event
         for name in (names.RUN_ID, names.ACTION_ID, names.KEY_ID):
             event[name] = parent[name]
         parent_id = event[names.PARENT_ID] = parent[names.EVENT_ID]
-        self._place = application_span() or (
+        self.place = application_span() or (
             Place(trace_id, span_id_of(parent_id)) if trace_id else own_trace(event[names.RUN_ID])
         )
 
-    def _follow_token(self, token: Token) -> None:
-        join_token(self._event, token)
-        self._place = application_span() or place_of(token)
+    def follow_token(self, token: Token) -> None:
+        join_token(self.event, token)
+        self.place = application_span() or place_of(token)
 
-    def _stand_alone(self, run_id: str | None) -> None:
-        self._event[names.RUN_ID] = run_id = run_id or ids.new_id()
-        self._event[names.ACTION_ID] = ids.new_id()
-        self._place = application_span() or own_trace(run_id)
+    def stand_alone(self, run_id: str | None) -> None:
+        self.event[names.RUN_ID] = run_id = run_id or ids.new_id()
+        self.event[names.ACTION_ID] = ids.new_id()
+        self.place = application_span() or own_trace(run_id)
 
-    def _bind(self, tool: Tool, arguments: Arguments, principal: object) -> None:
-        event, binder = self._event, self._producer.binder
+    def bind(self, tool: Tool, arguments: Arguments, principal: object) -> None:
+        event, binder = self.event, self._producer.binder
         named_key = event.get(names.KEY_ID)
         key = self._producer.keys.get(str(named_key or ""))
         event[names.KEY_ID] = key.id
         if principal is not None:
             binder.bind_principal(event, key, principal, named_key)
-        binder.bind_call(event, key, tool, arguments, self.receipt._event if self.receipt else None)
-        if self.receipt:
-            carried = self.receipt.to_json()
-            if len(carried.encode()) <= values.MAX_VALUE_BYTES:
-                event[names.RECEIPT] = carried
+        binder.bind_call(
+            event, key, tool, arguments, core(self.receipt).event if self.receipt else None
+        )
+        self.carry_receipt()
 
-    def _admit(self) -> None:
-        if self.receipt:
-            self.receipt._last_hooked = ids.now()
-        if self._enforcer and (
-            rule := self._enforcer.refusal(self.receipt, self._event, is_hop=self._is_hop)
+    def carry_receipt(self) -> None:
+        if (
+            self.receipt
+            and len((text := self.receipt.to_json()).encode()) <= values.MAX_VALUE_BYTES
         ):
-            self._finish("skipped")
-            raise CallRefusedError(str(self._event.get(names.OPERATION)), rule)
+            self.event[names.RECEIPT] = text
 
-    def _activate(self) -> None:
+    def admit(self) -> None:
+        if self.receipt:
+            core(self.receipt).last_hooked = ids.now()
+        if self.enforcer and (
+            rule := self.enforcer.refusal(self.receipt, self.event, is_hop=self.is_hop)
+        ):
+            self.finish("skipped")
+            raise CallRefusedError(str(self.event.get(names.OPERATION)), rule)
+
+    def activate(self) -> None:
         # The receipt stays outside, so that a tool called from this one does not inherit it.
-        context.enter(self, self._run, None, self, self._is_body)
+        context.enter(self, self.run, None, self, self.is_body)
 
-    def _finish(self, status: Status, end_time: int = 0) -> None:
-        self._has_body = True
+    def finish(self, status: Status, end_time: int = 0) -> None:
+        self.has_body = True
         try:
-            self._event[names.TOOL_STATUS] = values.text(status)
+            self.event[names.TOOL_STATUS] = values.text(status)
             if self.receipt and status == "ok":
-                self.receipt._spent = True
-            elif self.receipt and self._enforcer:
-                self._enforcer.release(self.receipt, self._event, is_hop=self._is_hop)
-            self._producer.emit(self._event, self._place, end_time or ids.now())
+                core(self.receipt).is_spent = True
+            elif self.receipt and self.enforcer:
+                self.enforcer.release(self.receipt, self.event, is_hop=self.is_hop)
+            self._producer.emit(self.event, self.place, end_time or ids.now())
         except Exception as error:
             values.log_failure("a tool event", error)
 

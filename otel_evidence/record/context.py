@@ -6,9 +6,10 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from otel_evidence.contract.names import CALL_ID
+from otel_evidence.record.core import core
 
 if TYPE_CHECKING:
-    from otel_evidence.record.call import Call
+    from otel_evidence.record.call import CallCore
     from otel_evidence.record.receipt import Receipt
     from otel_evidence.record.run import Run
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 class Frame(NamedTuple):
     run: Run | None = None
     receipt: Receipt | None = None
-    call: Call | None = None
+    call: CallCore | None = None
     # Whether a decorated function's body is running, as opposed to a hook around it.
     in_body: bool = False
     owner: object = None
@@ -28,7 +29,7 @@ class Frame(NamedTuple):
             return self.receipt
         if self.run and (found := self.run.receipt(call_id)):
             return found
-        is_anothers = self.receipt and self.receipt._event.get(CALL_ID, call_id) != call_id
+        is_anothers = self.receipt and core(self.receipt).event.get(CALL_ID, call_id) != call_id
         return None if is_anothers else self.receipt
 
 
@@ -38,7 +39,7 @@ current_frame = _frame.get
 
 
 def enter(
-    owner: object, run: Run | None, receipt: Receipt | None, call: Call | None, in_body: bool
+    owner: object, run: Run | None, receipt: Receipt | None, call: CallCore | None, in_body: bool
 ) -> None:
     # Frames link to each other, because many tasks may be inside one run or receipt at once.
     _frame.set(Frame(run, receipt, call, in_body, owner, _frame.get()))

@@ -9,7 +9,8 @@ from typing import Any
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record import context
-from otel_evidence.record.call import Call
+from otel_evidence.record.call import CallCore
+from otel_evidence.record.core import core
 from otel_evidence.record.run import Run
 from otel_evidence.record.tools import Arguments, Tool
 
@@ -23,21 +24,21 @@ def declare_function(function: Callable[..., Any], name: str | None, **options: 
     defaults = {p.name: _default(p) for p in parameters.values() if p.default is not p.empty}
     tool = Tool(name or getattr(function, "__name__", ""), defaults=defaults, **options)
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-        for path in tool._named_paths():
+        for path in core(tool).named_paths():
             if path.partition(".")[0] not in parameters:
                 raise ConfigError(f"tool {tool.name!r} has no parameter {path!r}")
     return tool
 
 
 def wrap(
-    function: Callable[..., Any], tool: Tool, new_call: Callable[[Tool, Arguments], Call]
+    function: Callable[..., Any], tool: Tool, new_call: Callable[[Tool, Arguments], CallCore]
 ) -> Callable[..., Any]:
     by_name = _argument_namer(function)
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call | _UnderHook":
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "CallCore | _UnderHook":
         frame = context.current_frame()
         hook = None if frame.in_body or frame.receipt else frame.call
-        if hook and not hook._has_body and hook._is_for(tool):
+        if hook and not hook.has_body and hook.is_for(tool):
             return _UnderHook(frame.run, hook)
         return new_call(tool, by_name(args, kwargs))
 
@@ -106,39 +107,39 @@ class _UnderHook:
     It stands for one execution, and for the failed tries before it.
     """
 
-    def __init__(self, run: Run | None, hook: Call) -> None:
+    def __init__(self, run: Run | None, hook: CallCore) -> None:
         self._run = run
         self._hook = hook
-        hook._has_body = True
+        hook.has_body = True
 
-    def _activate(self) -> None:
+    def activate(self) -> None:
         context.enter(self, self._run, None, self._hook, True)
 
     def __enter__(self) -> "_UnderHook":
-        self._activate()
+        self.activate()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         context.leave(self)
-        if kind and not self._hook._has_ended:
-            self._hook._has_body = False
+        if kind and not self._hook.has_ended:
+            self._hook.has_body = False
 
 
-async def _awaiting(call: Call | _UnderHook, work: Awaitable[Any]) -> Any:
-    call._activate()
+async def _awaiting(call: CallCore | _UnderHook, work: Awaitable[Any]) -> Any:
+    call.activate()
     with ExitStack() as stack:
         stack.push(call.__exit__)
         return await work
 
 
 @contextmanager
-def _suspended(call: Call | _UnderHook) -> Iterator[None]:
+def _suspended(call: CallCore | _UnderHook) -> Iterator[None]:
     """A generator shares its consumer's context, whose own work is no part of the call."""
     context.leave(call)
     try:
         yield
     finally:
-        call._activate()
+        call.activate()
 
 
 def _argument_namer(

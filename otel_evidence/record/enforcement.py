@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 from otel_evidence.contract import names
 from otel_evidence.contract.events import PRIVILEGED
+from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.values import Attributes
 
@@ -39,7 +40,7 @@ class Enforcer:
         """The rule that the call would break. If there is none, the receipt is now in use."""
         if receipt is None:
             return "missing_decision"
-        approved = receipt._event
+        approved = core(receipt).event
         if not receipt.permits or self._is_superseded(receipt):
             return "denied_action"
         if tool[names.RUN_ID] != approved[names.RUN_ID]:
@@ -47,8 +48,8 @@ class Enforcer:
         comparable = names.ARGUMENTS_DIGEST in tool and names.ARGUMENTS_DIGEST in approved
         if not comparable or tool.get(names.KEY_ID) != approved[names.KEY_ID]:
             return "unverifiable_binding"
-        if mismatches := _mismatches(approved, tool):
-            return min(mismatches, key=_IN_RULE_ORDER)
+        if broken := mismatches(approved, tool):
+            return min(broken, key=_IN_RULE_ORDER)
         if _number(tool, names.TIME) > _number(approved, names.DECISION_EXPIRES):
             return "receipt_expired"
         repeatable = names.IDEMPOTENCY_KEY in approved and names.IDEMPOTENCY_KEY in tool
@@ -70,16 +71,16 @@ class Enforcer:
     def _is_superseded(self, receipt: Receipt) -> bool:
         later = self._superseding.get(receipt.action_id)
         return later is not None and (
-            _number(later._event, names.TIME) > _number(receipt._event, names.TIME)
+            _number(core(later).event, names.TIME) > _number(core(receipt).event, names.TIME)
         )
 
 
 def _used_up(receipt: Receipt, tool: Attributes, is_hop: bool) -> object:
     """A receipt serves one call, and that call one next hop."""
-    return tool[names.PARENT_ID] if is_hop else receipt._event[names.EVENT_ID]
+    return tool[names.PARENT_ID] if is_hop else core(receipt).event[names.EVENT_ID]
 
 
-def _mismatches(approved: Attributes, tool: Attributes) -> list[str]:
+def mismatches(approved: Attributes, tool: Attributes) -> list[str]:
     both = approved.keys() & tool.keys()
     found = [rule for name, rule in _EQUAL.items() if name in both and approved[name] != tool[name]]
     for name, rule in _SUBSET.items():

@@ -9,8 +9,9 @@ from typing import Any
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.errors import InputError
+from otel_evidence.record.core import core
 from otel_evidence.record.provenance import Provenance
-from otel_evidence.record.receipt import Receipt, with_prefix, without_prefix
+from otel_evidence.record.receipt import Receipt, saved_decision, with_prefix, without_prefix
 from otel_evidence.record.values import Attributes
 
 FORMAT = 1
@@ -31,7 +32,7 @@ class History:
         self.provenance = Provenance(key)
         self.lock = threading.RLock()
         _histories.add(self)
-        self._prompts: dict[str, Attributes] = {}
+        self.prompts: dict[str, Attributes] = {}
         self._receipts: dict[str, Receipt] = {}
         self._notes: dict[str, str] = {}
         # Events from before a pause, which a live validator may have forgotten.
@@ -40,15 +41,12 @@ class History:
         self._last_active = ids.now()
 
     def add_prompt(self, event: Attributes, keeping: str | None = None) -> None:
-        if keeping and keeping == next(iter(self._prompts), None):
-            self._prompts[keeping] = self._prompts.pop(keeping)
-        _remember(self._prompts, str(event[names.EVENT_ID]), event, MAX_PROMPTS)
-
-    def prompt(self, prompt_id: str) -> Attributes | None:
-        return self._prompts.get(prompt_id)
+        if keeping and keeping == next(iter(self.prompts), None):
+            self.prompts[keeping] = self.prompts.pop(keeping)
+        _remember(self.prompts, str(event[names.EVENT_ID]), event, MAX_PROMPTS)
 
     def add_receipt(self, receipt: Receipt) -> None:
-        if call_id := receipt._event.get(names.CALL_ID):
+        if call_id := core(receipt).event.get(names.CALL_ID):
             with self.lock:
                 _remember(self._receipts, str(call_id), receipt, MAX_RECEIPTS)
 
@@ -80,16 +78,16 @@ class History:
             waiting = _references(event)
             while waiting:
                 prompt_id = waiting.pop()
-                if self._take(prompt_id) and (prompt := self._prompts.get(prompt_id)):
+                if self._take(prompt_id) and (prompt := self.prompts.get(prompt_id)):
                     found.append(prompt)
                     waiting += _references(prompt)
             return found
 
     def _mark_all_unsent(self) -> None:
         with self.lock:
-            self._unsent = set(self._prompts)
-            unused = (receipt for receipt in self._receipts.values() if not receipt._spent)
-            self._unsent.update(receipt._event[names.EVENT_ID] for receipt in unused)
+            self._unsent = set(self.prompts)
+            unused = (receipt for receipt in self._receipts.values() if not core(receipt).is_spent)
+            self._unsent.update(core(receipt).event[names.EVENT_ID] for receipt in unused)
 
     def _take(self, event_id: object) -> bool:
         was_unsent = event_id in self._unsent
@@ -98,12 +96,12 @@ class History:
 
     def dump(self, **run_state: object) -> str:
         with self.lock:
-            receipts = [r._event for r in self._receipts.values() if not r._spent]
+            receipts = [r.event for r in map(core, self._receipts.values()) if not r.is_spent]
             state = {
                 "format": FORMAT,
                 "run_id": self.run_id,
                 "key_id": self.key.id,
-                "prompts": list(map(without_prefix, self._prompts.values())),
+                "prompts": list(map(without_prefix, self.prompts.values())),
                 "receipts": list(map(without_prefix, receipts)),
                 "notes": self._notes,
                 "provenance": self.provenance.dump(),
@@ -114,8 +112,7 @@ class History:
         for saved in state["prompts"]:
             self.add_prompt(with_prefix(saved, "prompt"))
         for saved in state["receipts"]:
-            receipt = Receipt._checked(with_prefix(saved, "decision"))
-            self.add_receipt(receipt)
+            self.add_receipt(Receipt(saved_decision(saved)))
             self._last_decision_time = max(self._last_decision_time, saved["time"])
         self._mark_all_unsent()
         self._notes = dict(state["notes"])

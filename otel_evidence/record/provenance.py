@@ -16,6 +16,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.patterns import matches
 from otel_evidence.record import prompt_index
+from otel_evidence.record.core import core
 from otel_evidence.record.leaves import leaves
 from otel_evidence.record.prompt_index import Entry, Pile, PromptIndex
 from otel_evidence.record.templates import values_at
@@ -188,17 +189,18 @@ class _Search:
 
 
 def _controlling_values(tool: Tool, arguments: Arguments) -> Iterator[str]:
-    if not (tool._target or tool._scope or tool._controls):
-        for _, text in leaves(tool._as_sent(arguments), "."):
+    declared = core(tool)
+    if not (declared.target or declared.scope or declared.controls):
+        for _, text in leaves(declared.as_sent(arguments), "."):
             if _looks_like_an_account(text):
                 yield text
             elif len(text.split()) <= 8:  # in running text an address is a mention, not a target
                 yield from (word for word in addresses_in(text) if "@" in word or "/" in word)
-    for filler in (tool._target, tool._scope):
+    for filler in (declared.target, declared.scope):
         if callable(filler):
-            targets = fill(filler, tool._with_defaults(arguments))
+            targets = fill(filler, declared.with_defaults(arguments))
             yield from (target.partition(":")[2] or target for target in targets)
-    for control in (*tool._paths(tool._target, tool._scope), *tool._controls):
+    for control in declared.controlling_paths():
         path = control.removesuffix(LINKS)
         for _, text in leaves(values_at(arguments, path), path):
             yield from [text] if path == control else links_in(text)

@@ -1,5 +1,6 @@
 """A recorded decision, as the application holds it."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import orjson
@@ -15,29 +16,34 @@ _PREFIX_LENGTH = len(names.PREFIX)
 _IDS = (names.EVENT_ID, names.RUN_ID, names.ACTION_ID, names.KEY_ID)
 
 
+@dataclass(slots=True)
+class ReceiptCore:
+    event: Attributes
+    # The depth of the agent that got it, for a thread that enters it without the run.
+    depth: int | None = None
+    trace_id: int = 0
+    is_spent: bool = False
+    is_followed: bool = False
+    # When a hook or a decorator last began to record a call under it.
+    last_hooked: int = 0
+
+
 class Receipt:
     """What was decided about one call. A tool called inside `with receipt:` runs under it."""
 
-    __slots__ = ("_depth", "_event", "_is_followed", "_json", "_last_hooked", "_spent", "_trace_id")
+    __slots__ = ("_core", "_json")
 
     def __init__(self, event: Attributes, depth: int | None = None) -> None:
-        self._event = event
-        # The depth of the agent that got it, for a thread that enters it without the run.
-        self._depth = depth
-        self._trace_id = 0
+        self._core = ReceiptCore(event, depth)
         self._json = ""
-        self._spent = False
-        self._is_followed = False
-        # When a hook or a decorator last began to record a call under it.
-        self._last_hooked = 0
 
     @property
     def action_id(self) -> str:
-        return str(self._event[names.ACTION_ID])
+        return str(self._core.event[names.ACTION_ID])
 
     @property
     def outcome(self) -> str:
-        return str(self._event.get(names.DECISION_OUTCOME, ""))
+        return str(self._core.event.get(names.DECISION_OUTCOME, ""))
 
     @property
     def permits(self) -> bool:
@@ -46,23 +52,15 @@ class Receipt:
     def to_json(self) -> str:
         """The receipt as the contract carries it. It names the principal, and holds no content."""
         if not self._json:
-            self._json = flat_json(without_prefix(self._event)).decode()
+            self._json = flat_json(without_prefix(self._core.event)).decode()
         return self._json
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         try:
-            event = with_prefix(orjson.loads(text), "decision")
+            return cls(saved_decision(orjson.loads(text)))
         except orjson.JSONDecodeError:
             raise InputError("not a receipt: it is not JSON") from None
-        return cls._checked(event)
-
-    @classmethod
-    def _checked(cls, event: Attributes) -> Self:
-        for name in _IDS:
-            if not is_id(event.get(name)):
-                raise InputError(f"not a receipt: it has no usable {name}")
-        return cls(event)
 
     def __enter__(self) -> Self:
         frame = context.current_frame()
@@ -77,6 +75,14 @@ class Receipt:
 
     def __repr__(self) -> str:
         return f"Receipt(action_id={self.action_id!r}, outcome={self.outcome!r})"
+
+
+def saved_decision(saved: object) -> Attributes:
+    event = with_prefix(saved, "decision")
+    for name in _IDS:
+        if not is_id(event.get(name)):
+            raise InputError(f"not a receipt: it has no usable {name}")
+    return event
 
 
 def without_prefix(event: Attributes) -> Attributes:

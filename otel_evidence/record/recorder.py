@@ -9,13 +9,14 @@ from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.patterns import matches
 from otel_evidence.contract.token import Token
 from otel_evidence.record import context, decorator, values
-from otel_evidence.record.call import Call, join_token, place_of
+from otel_evidence.record.call import Call, CallCore, join_token, place_of
+from otel_evidence.record.core import core
 from otel_evidence.record.enforcement import Enforcer
 from otel_evidence.record.history import History
 from otel_evidence.record.producer import Producer, own_trace
 from otel_evidence.record.receipt import Receipt
-from otel_evidence.record.run import Run, ToolReference
-from otel_evidence.record.tools import Arguments, Change, Targets, Tool
+from otel_evidence.record.run import Run, RunCore, ToolReference, resume
+from otel_evidence.record.tools import Arguments, Change, Targets, Tool, with_defaults_of
 from otel_evidence.record.values import Fields
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,9 +32,7 @@ class BaseRecorder:
         enforce: bool = False,
     ) -> None:
         self._producer = producer
-        self._tools = {tool.name: tool for tool in tools}
-        self._trusted = dict(trusted_fields or {})
-        self._enforcer = Enforcer() if enforce else None
+        self._core = RecorderCore(producer, tools, trusted_fields, enforce)
 
     def run(
         self,
@@ -46,12 +45,13 @@ class BaseRecorder:
         """Starts a run. Its decisions approve no sub-agent deeper than `max_depth`."""
         self._before_work()
         run_id = ids.new_id() if run_id is None else values.as_id(run_id)
-        return Run(self, History(run_id, self._producer.keys.current), principal, depth, max_depth)
+        history = History(run_id, self._producer.keys.current)
+        return Run(RunCore(self._core, history, depth, max_depth), principal)
 
     def resume(self, saved: str | bytes) -> Run:
         """Continues a run from `Run.to_json`, in this process or another."""
         self._before_work()
-        return Run._resume(self, saved)
+        return resume(self._core, saved)
 
     @overload
     def tool(self, function: Function, /) -> Function: ...
@@ -74,23 +74,14 @@ class BaseRecorder:
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             tool = decorator.declare_function(function, name, **options)
-            if not options and (declared := self._tools.get(tool.name)):
-                tool = declared._with_defaults_of(tool)
-            self._tools[tool.name] = tool
+            if not options and (declared := self._core.tools.get(tool.name)):
+                tool = with_defaults_of(declared, tool)
+            self._core.tools[tool.name] = tool
             return decorator.wrap(function, tool, self._call_of_function)
 
         if bare and not callable(bare[0]):
             raise ConfigError("a tool's options are keywords, as in @evidence.tool(name=...)")
         return decorate(*bare) if bare else decorate
-
-    def declaration(self, tool: ToolReference) -> Tool:
-        """The declaration of a tool, a name or a function. An undeclared tool counts as writing."""
-        if isinstance(tool, Tool):
-            return tool
-        if isinstance(declared := getattr(tool, decorator.DECLARATION, None), Tool):
-            return declared
-        name = (tool if isinstance(tool, str) else getattr(tool, "__name__", "")) or "unnamed"
-        return self._tools.get(name) or Tool(name)
 
     def call(
         self,
@@ -108,7 +99,8 @@ class BaseRecorder:
         """
         frame = context.current_frame()
         receipt = receipt if isinstance(receipt, Receipt) else frame.receipt_for(call_id)
-        return self._call(frame, self.declaration(tool), arguments, receipt, call_id, fields)
+        declared = self._core.declaration(tool)
+        return Call(self._core.call(frame, declared, arguments, receipt, call_id, fields))
 
     def receive(
         self,
@@ -123,15 +115,15 @@ class BaseRecorder:
         """Records a server's side of a call, in a `with`. `token` and `receipt` came with it."""
         self._before_work()
         parsed = Token.parse(token)
-        call = Call(self._producer, self._enforcer, _carried(receipt, parsed), None)
+        call = CallCore(self._producer, self._core.enforcer, _carried(receipt, parsed), None)
         if parsed:
-            call._follow_token(parsed)
+            call.follow_token(parsed)
         else:
-            call._stand_alone(None)
+            call.stand_alone(None)
         with values.never_raising("all of a tool event"):
-            call._bind(self.declaration(tool), arguments, principal)
-            values.add_custom_fields(call._event, fields or {})
-        return call
+            call.bind(self._core.declaration(tool), arguments, principal)
+            values.add_custom_fields(call.event, fields or {})
+        return Call(call)
 
     def effect(
         self,
@@ -181,11 +173,34 @@ class BaseRecorder:
     def _before_work(self) -> None:
         """Runs before each run and each served call, by when the application has set itself up."""
 
-    def _call_of_function(self, tool: Tool, arguments: Arguments) -> Call:
+    def _call_of_function(self, tool: Tool, arguments: Arguments) -> CallCore:
         frame = context.current_frame()
-        return self._call(frame, tool, arguments, frame.receipt, is_body=True)
+        return self._core.call(frame, tool, arguments, frame.receipt, is_body=True)
 
-    def _call(
+
+class RecorderCore:
+    def __init__(
+        self,
+        producer: Producer,
+        tools: Iterable[Tool],
+        trusted: TrustedFields | None,
+        enforce: bool,
+    ) -> None:
+        self.producer = producer
+        self.tools = {tool.name: tool for tool in tools}
+        self.enforcer = Enforcer() if enforce else None
+        self._trusted = dict(trusted or {})
+
+    def declaration(self, tool: ToolReference) -> Tool:
+        """The declaration of a tool, a name or a function. An undeclared tool counts as writing."""
+        if isinstance(tool, Tool):
+            return tool
+        if isinstance(declared := getattr(tool, decorator.DECLARATION, None), Tool):
+            return declared
+        name = (tool if isinstance(tool, str) else getattr(tool, "__name__", "")) or "unnamed"
+        return self.tools.get(name) or Tool(name)
+
+    def call(
         self,
         frame: context.Frame,
         tool: Tool,
@@ -194,33 +209,33 @@ class BaseRecorder:
         call_id: str | None = None,
         fields: Fields | None = None,
         is_body: bool = False,
-    ) -> Call:
+    ) -> CallCore:
         run, outer = frame.run, frame.call
-        call = Call(self._producer, self._enforcer, receipt, run)
-        call._is_body = is_body
-        if not is_body and outer and outer._is_for(tool) and receipt in (None, outer.receipt):
-            call.receipt, call._is_hop = outer.receipt, True
-            call._follow(outer._event, outer._place.trace_id)
+        call = CallCore(self.producer, self.enforcer, receipt, run)
+        call.is_body = is_body
+        if not is_body and outer and outer.is_for(tool) and receipt in (None, outer.receipt):
+            call.receipt, call.is_hop = outer.receipt, True
+            call.follow(outer.event, outer.place.trace_id)
         elif receipt:
-            call._follow(receipt._event, receipt._trace_id)
+            call.follow(core(receipt).event, core(receipt).trace_id)
         else:
-            outer_run_id = str(outer._event[names.RUN_ID]) if outer else None
-            call._stand_alone(run.id if run else outer_run_id)
+            outer_run_id = str(outer.event[names.RUN_ID]) if outer else None
+            call.stand_alone(run.id if run else outer_run_id)
         try:
-            call._bind(tool, arguments, run.principal if run else None)
+            call.bind(tool, arguments, run.principal if run else None)
             if call_id:
-                call._event[names.CALL_ID] = values.text(call_id)
+                call.event[names.CALL_ID] = values.text(call_id)
             if fields:
-                values.add_custom_fields(call._event, fields)
+                values.add_custom_fields(call.event, fields)
             if run:
                 _add_run_fields(call, run, tool, arguments)
-            elif call.receipt and call.receipt._depth is not None:
-                call._event[names.DELEGATION_DEPTH] = call.receipt._depth
+            elif call.receipt and (depth := core(call.receipt).depth) is not None:
+                call.event[names.DELEGATION_DEPTH] = depth
         except Exception as error:
             values.log_failure("all of a tool event", error)
         return call
 
-    def _trusted_fields(self, source: str | None) -> list[str]:
+    def trusted_fields(self, source: str | None) -> list[str]:
         return [
             field
             for pattern, fields in self._trusted.items()
@@ -229,16 +244,16 @@ class BaseRecorder:
         ]
 
 
-def _add_run_fields(call: Call, run: Run, tool: Tool, arguments: Arguments) -> None:
-    call._event[names.DELEGATION_DEPTH] = run.depth
+def _add_run_fields(call: CallCore, run: Run, tool: Tool, arguments: Arguments) -> None:
+    call.event[names.DELEGATION_DEPTH] = run.depth
     if call.receipt:
         # A receipt governs nothing in another run. Another principal's stays joined, and convicts.
-        if call._event.get(names.PRINCIPAL) == call.receipt._event.get(names.PRINCIPAL):
-            call._event[names.RUN_ID] = run.id
-        run._send_again(call.receipt._event, call._place)
-    elif sources := run._sources(tool, arguments):
-        call._event[names.SOURCES] = run._listed(sources)
-        run._send_again(call._event, call._place)
+        if call.event.get(names.PRINCIPAL) == core(call.receipt).event.get(names.PRINCIPAL):
+            call.event[names.RUN_ID] = run.id
+        core(run).send_again(core(call.receipt).event, call.place)
+    elif sources := core(run).sources(tool, arguments):
+        call.event[names.SOURCES] = core(run).listed(sources)
+        core(run).send_again(call.event, call.place)
 
 
 def _carried(text: str | None, token: Token | None) -> Receipt | None:

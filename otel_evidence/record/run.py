@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast, get_args
@@ -10,6 +11,7 @@ from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.events import PERMITTING
 from otel_evidence.record import context, memory, values
+from otel_evidence.record.core import core
 from otel_evidence.record.history import History, instruction_rank, parse_saved_run
 from otel_evidence.record.producer import Place, application_span, own_trace
 from otel_evidence.record.receipt import Receipt
@@ -17,7 +19,7 @@ from otel_evidence.record.tools import Arguments, Tool
 from otel_evidence.record.values import Attributes, Fields
 
 if TYPE_CHECKING:
-    from otel_evidence.record.recorder import BaseRecorder
+    from otel_evidence.record.recorder import RecorderCore
 
 Origin = Literal[
     "user_input", "system", "tool_output", "retrieved", "agent_generated", "a2a_inbound", "external"
@@ -39,23 +41,12 @@ class Prompt(NamedTuple):
 class Run:
     """Made by `Recorder.run`. Tools called inside `with run:` act for its principal."""
 
-    def __init__(
-        self,
-        recorder: BaseRecorder,
-        history: History,
-        principal: str,
-        depth: int,
-        max_depth: int | None,
-    ) -> None:
-        self._recorder = recorder
-        self._producer = recorder._producer
-        self._history = history
-        self._own_trace = own_trace(history.run_id)
-        self._max_depth = max_depth
-        self._instruction: tuple[int, str | None] = (0, None)
-        self.id = history.run_id
+    def __init__(self, run: RunCore, principal: str) -> None:
+        self._core = run
+        self._producer, self._history = run.producer, run.history
+        self.id = run.history.run_id
         self.principal = principal
-        self.depth = depth
+        self.depth = run.depth
 
     def prompt(
         self,
@@ -67,22 +58,22 @@ class Run:
         memory_owner: str | None = None,
     ) -> Prompt:
         """Records something that entered the run. Only a digest of `content` leaves the process."""
-        event = self._new_event("prompt")
+        event = self._core.new_event("prompt")
         prompt_id, key = str(event[names.EVENT_ID]), self._history.key
         with values.never_raising("a prompt's digest"):
             event[names.CONTENT_DIGEST] = key.digest("content", content)
         with values.never_raising("a prompt's lineage"):
             lineage = [derived_from] if isinstance(derived_from, Prompt) else list(derived_from)
             if lineage:
-                event[names.SOURCE_DERIVED_FROM] = self._listed([each.id for each in lineage])
+                event[names.SOURCE_DERIVED_FROM] = self._core.listed([each.id for each in lineage])
         with values.never_raising("a prompt"):
             event[names.SOURCE_ORIGIN] = values.one_of(_ORIGINS, origin, "a prompt's origin")
             if source:
                 event[names.SOURCE_ID] = values.text(source)
             if memory_owner is not None:
                 event[names.MEMORY_OWNER] = self._producer.binder.person(key, memory_owner)
-            self._emit(event)
-            self._take_in(event, content, source)
+            self._core.emit(event)
+            self._core.take_in(event, content, source)
         return Prompt(prompt_id)
 
     def decide(
@@ -105,19 +96,19 @@ class Run:
         A later decision about the same call names the earlier one in `follows`, or has its
         `call_id`. Without `sources`, the run works out which prompts chose the arguments.
         """
-        event = self._new_event("decision")
+        event = self._core.new_event("decision")
         event[names.TIME] = now = self._history.decision_time()
         event[names.ACTION_ID] = ids.new_id()
         binder, key = self._producer.binder, self._history.key
         try:
-            declared = self._recorder.declaration(tool)
+            declared = self._core.recorder.declaration(tool)
             decided = values.one_of(_OUTCOMES, outcome, "a decision's outcome")
             event[names.DECISION_OUTCOME] = decided
             event[names.DECISION_REASON] = values.text(reason)
             event[names.POLICY_VERSION] = values.text(policy_version)
             event[names.WRITES_MAX] = declared.writes
             event[names.PRINCIPAL] = binder.person(key, self.principal)
-            limit = self._max_depth
+            limit = self._core.max_depth
             event[names.DELEGATION_DEPTH] = self.depth if limit is None else min(self.depth, limit)
             binder.bind_call(event, key, declared, arguments)
             if call_id:
@@ -125,7 +116,7 @@ class Run:
                 follows = follows or self._earlier_decision(call_id, event)
             if follows:
                 event[names.ACTION_ID] = follows.action_id
-                follows._is_followed = True
+                core(follows).is_followed = True
             if approver:
                 event[names.DECISION_APPROVER] = binder.person(key, approver)
             if decided in PERMITTING:
@@ -134,13 +125,13 @@ class Run:
                 event[names.DECISION_EXPIRES] = now + int(expires_in * 1e6)
             if fields:
                 values.add_custom_fields(event, fields)
-            if parent := self._instruction[1]:
-                chosen = self._sources(declared, arguments, sources)
-                event[names.SOURCES] = self._listed(chosen, keeping=parent)
+            if parent := self._core.instruction[1]:
+                chosen = self._core.sources(declared, arguments, sources)
+                event[names.SOURCES] = self._core.listed(chosen, keeping=parent)
                 event[names.PARENT_ID] = parent
         except Exception as error:
             values.log_failure("all of a decision", error)
-        return self._issue(event)
+        return self._core.issue(event)
 
     def receipt(self, call_id: str) -> Receipt | None:
         """The latest decision about the call that has this id in its framework."""
@@ -148,9 +139,9 @@ class Run:
 
     def delegate(self) -> Run:
         """The run as a sub-agent has it: one level deeper. Use it in a `with`."""
-        deeper = Run(self._recorder, self._history, self.principal, self.depth + 1, self._max_depth)
-        deeper._instruction = self._instruction
-        return deeper
+        deeper = copy.copy(self._core)
+        deeper.depth += 1
+        return Run(deeper, self.principal)
 
     def remember(self, content: object) -> str:
         """A label to store beside a memory, which keeps its owner and origin for `recall`."""
@@ -171,27 +162,10 @@ class Run:
         return self._history.dump(
             principal=str(self.principal),
             depth=self.depth,
-            max_depth=self._max_depth,
-            instruction=self._instruction,
+            max_depth=self._core.max_depth,
+            instruction=self._core.instruction,
             seal=seal,
         )
-
-    @classmethod
-    def _resume(cls, recorder: BaseRecorder, text: str | bytes) -> Self:
-        state, producer = parse_saved_run(text), recorder._producer
-        try:
-            history = History(state["run_id"], producer.keys.get(state["key_id"]))
-            history.restore(state)
-            run = cls(recorder, history, state["principal"], state["depth"], state["max_depth"])
-            rank, prompt_id = state["instruction"]
-            run._instruction = (rank, prompt_id)
-            seal = state["seal"]
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"the saved run is damaged ({type(error).__name__})") from None
-        if producer.seals_events and ids.is_id(seal):
-            with producer.sealing() as seals:
-                seals.adopt(run.id, seal, ids.now())
-        return run
 
     def __enter__(self) -> Self:
         if self._producer.seals_events:
@@ -207,61 +181,81 @@ class Run:
             with self._producer.sealing() as seals:
                 seals.release(self.id, ids.now())
 
-    def _new_event(self, stage: str) -> Attributes:
-        event = self._producer.new_event(stage)
-        event[names.RUN_ID] = self.id
-        event[names.KEY_ID] = self._history.key.id
-        return event
-
-    def _emit(self, event: Attributes) -> Place:
-        place = application_span() or self._own_trace
-        self._send_again(event, place)
-        self._producer.emit(event, place)
-        return place
-
-    def _send_again(self, event: Attributes, place: Place) -> None:
-        for restored in self._history.take_unsent(event):
-            self._producer.sink.put(restored, place, 0)
-
-    def _issue(self, event: Attributes) -> Receipt:
-        receipt = Receipt(event, depth=self.depth)
-        try:
-            receipt._trace_id = self._emit(event).trace_id
-            self._history.add_receipt(receipt)
-            if self._recorder._enforcer:
-                self._recorder._enforcer.note(receipt)
-        except Exception as error:
-            values.log_failure("a decision", error)
-        return receipt
-
-    def _take_in(self, event: Attributes, content: object, source: str | None) -> None:
-        rank = instruction_rank(event)
-        if rank >= self._instruction[0]:
-            self._instruction = (rank, str(event[names.EVENT_ID]))
-        with self._history.lock:
-            self._history.add_prompt(event, keeping=self._instruction[1])
-            self._history.provenance.add(event, content, self._recorder._trusted_fields(source))
-
     def _earlier_decision(self, call_id: str, event: Attributes) -> Receipt | None:
         """Some models number their calls anew each turn, so an id may come again for a new call."""
         earlier = self.receipt(call_id)
-        if not earlier or earlier._spent:
+        if not earlier or core(earlier).is_spent:
             return None
-        same = {name for name, value in earlier._event.items() if event.get(name) == value}
+        same = {name for name, value in core(earlier).event.items() if event.get(name) == value}
         allows_another = earlier.outcome == "allow" and names.DECISION_OUTCOME in same
         if names.OPERATION not in same or (allows_another and names.ARGUMENTS_DIGEST not in same):
             return None
         return earlier
 
-    def _sources(
+
+class RunCore:
+    """A run at one depth. `instruction` is the rank and the id of its decisions' parent."""
+
+    def __init__(
+        self,
+        recorder: RecorderCore,
+        history: History,
+        depth: int,
+        max_depth: int | None,
+        instruction: tuple[int, str | None] = (0, None),
+    ) -> None:
+        self.recorder = recorder
+        self.producer = recorder.producer
+        self.history = history
+        self.depth = depth
+        self.max_depth = max_depth
+        self.instruction = instruction
+        self._own_trace = own_trace(history.run_id)
+
+    def new_event(self, stage: str) -> Attributes:
+        event = self.producer.new_event(stage)
+        event[names.RUN_ID] = self.history.run_id
+        event[names.KEY_ID] = self.history.key.id
+        return event
+
+    def emit(self, event: Attributes) -> Place:
+        place = application_span() or self._own_trace
+        self.send_again(event, place)
+        self.producer.emit(event, place)
+        return place
+
+    def send_again(self, event: Attributes, place: Place) -> None:
+        for restored in self.history.take_unsent(event):
+            self.producer.sink.put(restored, place, 0)
+
+    def issue(self, event: Attributes) -> Receipt:
+        receipt = Receipt(event, depth=self.depth)
+        try:
+            core(receipt).trace_id = self.emit(event).trace_id
+            self.history.add_receipt(receipt)
+            if self.recorder.enforcer:
+                self.recorder.enforcer.note(receipt)
+        except Exception as error:
+            values.log_failure("a decision", error)
+        return receipt
+
+    def take_in(self, event: Attributes, content: object, source: str | None) -> None:
+        rank = instruction_rank(event)
+        if rank >= self.instruction[0]:
+            self.instruction = (rank, str(event[names.EVENT_ID]))
+        with self.history.lock:
+            self.history.add_prompt(event, keeping=self.instruction[1])
+            self.history.provenance.add(event, content, self.recorder.trusted_fields(source))
+
+    def sources(
         self, tool: Tool, arguments: Arguments, stated: Iterable[Prompt] | None = None
     ) -> Sequence[str]:
         if stated is not None:
             return [prompt.id for prompt in stated]
-        with self._history.lock:
-            return self._history.provenance.sources(tool, arguments)
+        with self.history.lock:
+            return self.history.provenance.sources(tool, arguments)
 
-    def _listed(self, prompt_ids: Sequence[str], keeping: str | None = None) -> str:
+    def listed(self, prompt_ids: Sequence[str], keeping: str | None = None) -> str:
         """A long list is folded into prompts that only have a lineage, so no backend cuts it."""
         listed = sorted(set(prompt_ids) - {keeping})
         while len(listed) > MAX_LISTED_PROMPTS:
@@ -270,10 +264,30 @@ class Run:
         return ",".join(sorted([*listed, keeping] if keeping else listed))
 
     def _fold(self, prompt_ids: list[str]) -> str:
-        event = self._new_event("prompt")
+        event = self.new_event("prompt")
         event[names.SOURCE_ORIGIN] = "agent_generated"
         event[names.SOURCE_DERIVED_FROM] = ",".join(sorted(prompt_ids))
-        self._emit(event)
-        with self._history.lock:
-            self._history.add_prompt(event)
+        self.emit(event)
+        with self.history.lock:
+            self.history.add_prompt(event)
         return str(event[names.EVENT_ID])
+
+
+def history_of(run: Run) -> History:
+    return core(run).history
+
+
+def resume(recorder: RecorderCore, text: str | bytes) -> Run:
+    state, producer = parse_saved_run(text), recorder.producer
+    try:
+        history = History(state["run_id"], producer.keys.get(state["key_id"]))
+        history.restore(state)
+        rank, prompt_id = state["instruction"]
+        resumed = RunCore(recorder, history, state["depth"], state["max_depth"], (rank, prompt_id))
+        run, seal = Run(resumed, state["principal"]), state["seal"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"the saved run is damaged ({type(error).__name__})") from None
+    if producer.seals_events and ids.is_id(seal):
+        with producer.sealing() as seals:
+            seals.adopt(run.id, seal, ids.now())
+    return run

@@ -2,20 +2,21 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record.core import core
 from otel_evidence.record.templates import Template, value_at
 
 LINKS = "#links"  # after a field's name: only the links inside it
 
 Arguments = Mapping[str, Any]
 Targets = str | Sequence[str] | Callable[[Arguments], str | Iterable[str] | None]
-Change = (
-    Sequence[str]
-    | Mapping[str, str]
-    | Callable[[Arguments], Arguments | Sequence[Arguments] | None]
-)
+ChangeFunction = Callable[[Arguments], Arguments | Sequence[Arguments] | None]
+Change = Sequence[str] | Mapping[str, str] | ChangeFunction
+Filler = tuple[Template, ...] | Callable[[Arguments], str | Iterable[str] | None]
 
 
 class Tool:
@@ -49,73 +50,70 @@ class Tool:
         if type(writes) is not int or writes < 0:
             raise ConfigError(f"tool {name!r}: `writes` is a whole number, 0 or more")
         self.writes = writes
-        self.capabilities = tuple(sorted(set(self._texts("capabilities", capabilities))))
+        self.capabilities = tuple(sorted(set(_texts(name, "capabilities", capabilities))))
         if any("," in capability for capability in self.capabilities):
             raise ConfigError(f"tool {name!r}: a capability cannot hold a comma")
         if not isinstance(defaults, Mapping | None):
             raise ConfigError(f"tool {name!r}: `defaults` maps arguments to values")
-        self._defaults = dict(defaults or {})
-        self._ignore = frozenset(self._texts("ignore", ignore))
-        self._controls = self._texts("controls", controls)
-        self._target = self._templates("target", target)
-        # A kind that an argument supplies would be content.
-        self._has_kinds = callable(self._target) or all(t.has_kind for t in self._target)
-        self._scope = self._templates("scope", scope)
-        self._idempotency_key = self._templates("idempotency_key", idempotency_key or ())
-        self._change = change if callable(change) else self._terms(change)
+        self._core = ToolCore(
+            defaults=dict(defaults or {}),
+            ignore=frozenset(_texts(name, "ignore", ignore)),
+            controls=_texts(name, "controls", controls),
+            target=_templates(name, "target", target),
+            scope=_templates(name, "scope", scope),
+            idempotency_key=_templates(name, "idempotency_key", idempotency_key or ()),
+            change=change if callable(change) else _terms(name, change),
+        )
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
 
-    def _as_sent(self, arguments: Arguments) -> Arguments:
-        if self._ignore:
-            return {name: value for name, value in arguments.items() if name not in self._ignore}
+
+@dataclass
+class ToolCore:
+    defaults: dict[str, Any]
+    ignore: frozenset[str]
+    controls: tuple[str, ...]
+    target: Filler
+    scope: Filler
+    idempotency_key: Filler
+    change: dict[str, str] | ChangeFunction
+
+    @cached_property
+    def has_kinds(self) -> bool:
+        """A kind that an argument supplies would be content."""
+        return callable(self.target) or all(template.has_kind for template in self.target)
+
+    def as_sent(self, arguments: Arguments) -> Arguments:
+        if self.ignore:
+            return {name: value for name, value in arguments.items() if name not in self.ignore}
         return arguments
 
-    def _with_defaults(self, arguments: Arguments) -> Arguments:
-        return {**self._defaults, **arguments} if self._defaults else arguments
+    def with_defaults(self, arguments: Arguments) -> Arguments:
+        return {**self.defaults, **arguments} if self.defaults else arguments
 
-    def _with_defaults_of(self, other: "Tool") -> "Tool":
-        merged = copy.copy(self)
-        merged._defaults = other._defaults | self._defaults
-        return merged
-
-    def _changes(self, values: Arguments) -> Sequence[Arguments]:
-        if callable(self._change):
-            changes = self._change(values) or ()
+    def changes(self, values: Arguments) -> Sequence[Arguments]:
+        if callable(self.change):
+            changes = self.change(values) or ()
             return [changes] if isinstance(changes, Mapping) else changes
-        if not self._change:
+        if not self.change:
             return ()
-        return [{term: value_at(values, path) for term, path in self._change.items()}]
+        return [{term: value_at(values, path) for term, path in self.change.items()}]
 
-    def _paths(self, *parts: object) -> list[str]:
-        templates = [t for part in parts if isinstance(part, tuple) for t in part]
-        return [path for template in templates for path in template.paths]
+    def controlling_paths(self) -> list[str]:
+        """The arguments that untrusted text must not choose."""
+        return [*_paths(self.target), *_paths(self.scope), *self.controls]
 
-    def _named_paths(self) -> list[str]:
-        terms = () if callable(self._change) else self._change.values()
-        templated = self._paths(self._target, self._scope, self._idempotency_key)
-        controls = [control.removesuffix(LINKS) for control in self._controls]
-        return [*templated, *terms, *controls, *self._ignore]
-
-    def _texts(self, option: str, value: object) -> tuple[str, ...]:
-        texts = (value,) if isinstance(value, str) else value
-        if isinstance(texts, list | tuple | set | frozenset) and all(
-            isinstance(text, str) and text for text in texts
-        ):
-            return tuple(texts)
-        raise ConfigError(f"tool {self.name!r}: `{option}` is a string or a list of strings")
-
-    def _templates(self, option: str, value: Targets) -> "Filler":
-        return value if callable(value) else tuple(map(Template, self._texts(option, value)))
-
-    def _terms(self, change: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
-        if isinstance(change, Mapping):
-            return dict(zip(change, self._texts("change", list(change.values())), strict=True))
-        return {name: name for name in self._texts("change", change)}
+    def named_paths(self) -> list[str]:
+        terms = () if callable(self.change) else self.change.values()
+        controlling = [path.removesuffix(LINKS) for path in self.controlling_paths()]
+        return [*controlling, *_paths(self.idempotency_key), *terms, *self.ignore]
 
 
-Filler = tuple[Template, ...] | Callable[[Arguments], str | Iterable[str] | None]
+def with_defaults_of(tool: Tool, other: Tool) -> Tool:
+    merged, defaults = copy.copy(tool), core(other).defaults | core(tool).defaults
+    merged._core = replace(core(tool), defaults=defaults)
+    return merged
 
 
 def fill(filler: Filler, values: Arguments) -> list[str]:
@@ -123,3 +121,26 @@ def fill(filler: Filler, values: Arguments) -> list[str]:
         texts = filler(values) or ()
         return [texts] if isinstance(texts, str) else list(texts)
     return [text for template in filler for text in template.fill(values)]
+
+
+def _paths(filler: Filler) -> list[str]:
+    return [] if callable(filler) else [path for template in filler for path in template.paths]
+
+
+def _texts(tool: str, option: str, value: object) -> tuple[str, ...]:
+    texts = (value,) if isinstance(value, str) else value
+    if isinstance(texts, list | tuple | set | frozenset) and all(
+        isinstance(text, str) and text for text in texts
+    ):
+        return tuple(texts)
+    raise ConfigError(f"tool {tool!r}: `{option}` is a string or a list of strings")
+
+
+def _templates(tool: str, option: str, value: Targets) -> Filler:
+    return value if callable(value) else tuple(map(Template, _texts(tool, option, value)))
+
+
+def _terms(tool: str, change: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
+    if isinstance(change, Mapping):
+        return dict(zip(change, _texts(tool, "change", list(change.values())), strict=True))
+    return {name: name for name in _texts(tool, "change", change)}

@@ -7,6 +7,7 @@ from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 
 from otel_evidence.contract import names
 from otel_evidence.record import context
+from otel_evidence.record.core import core
 
 # Not the principal: ordinary spans are kept and shared more freely than evidence.
 _BINDING_FIELDS = (
@@ -23,8 +24,8 @@ class ActionProcessor(SpanProcessor):
         frame = context.current_frame()
         # A span under a decision that withholds must stay uncovered, if it is a tool's.
         permitting = frame.receipt if frame.receipt and frame.receipt.permits else None
-        if action := permitting or frame.call:
-            event = action._event
+        if action := core(permitting) if permitting else frame.call:
+            event = action.event
             span.set_attributes({name: event[name] for name in _BINDING_FIELDS if name in event})
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:

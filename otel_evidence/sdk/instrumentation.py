@@ -7,8 +7,10 @@ from typing import Any
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record.core import core
 from otel_evidence.sdk.actions import mark_spans_of
 from otel_evidence.sdk.content import digest_content_of
+from otel_evidence.sdk.pipeline import pipeline_of
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.sdk.tool_events import record_tool_spans_of
 from otel_evidence.sdk.validating import HOST_STAGES, ValidatingExporter
@@ -33,7 +35,7 @@ def instrument(
     events. `policy`, `stages` and `on_verdict` are those of `ValidatingExporter`.
     """
     recorder = Recorder(component, exporter=exporter, **recorder_options)
-    pipeline = recorder._pipeline
+    pipeline = pipeline_of(recorder)
     provider = pipeline.spans.application_provider()
     if provider is None and (digest_content or tool_events):
         raise ConfigError(
@@ -47,7 +49,7 @@ def instrument(
         mark_spans_of(provider)
         provider.add_span_processor(validating.span_processor())
         if digest_content:
-            digest_content_of(provider, recorder._producer.keys.current)
+            digest_content_of(provider, core(recorder).producer.keys.current)
         if tool_events:
             record_tool_spans_of(provider, recorder)
     return recorder

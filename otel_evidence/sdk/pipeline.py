@@ -12,12 +12,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import cast
 
 from opentelemetry import metrics
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
+from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place, call_after_fork
+from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.values import Attributes, log_failure, logger
 from otel_evidence.sdk.event_spans import EventSpans, event_span
 from otel_evidence.sdk.exporters import exporter_from_environment, stop_tracing_this_thread
@@ -239,3 +242,7 @@ class Pipeline:
             logger.error(
                 "dropped %d evidence events so far%s", total, f": {cause}" if count else ""
             )
+
+
+def pipeline_of(recorder: BaseRecorder) -> Pipeline:
+    return cast(Pipeline, core(recorder).producer.sink)

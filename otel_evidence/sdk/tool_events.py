@@ -11,8 +11,9 @@ from opentelemetry.trace import StatusCode
 from otel_evidence.contract import names
 from otel_evidence.record import context
 from otel_evidence.record.call import Status
+from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place
-from otel_evidence.record.recorder import BaseRecorder
+from otel_evidence.record.recorder import BaseRecorder, RecorderCore
 from otel_evidence.record.values import never_raising
 
 MAX_OPEN_SPANS = 100_000
@@ -27,7 +28,7 @@ class ToolEventProcessor(SpanProcessor):
     """
 
     def __init__(self, recorder: BaseRecorder) -> None:
-        self._recorder = recorder
+        self._recorder = core(recorder)
         # A span may end in another context than the one that it started in.
         self._frames: dict[int, context.Frame] = {}
 
@@ -39,7 +40,7 @@ class ToolEventProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         if span.context:
             frame = self._frames.pop(span.context.span_id, None) or context.Frame()
-            recorder = frame.run._recorder if frame.run else self._recorder
+            recorder = core(frame.run).recorder if frame.run else self._recorder
             with never_raising("a tool span as a tool event"):
                 _record(recorder, span, frame, Place(span.context.trace_id, span.context.span_id))
 
@@ -61,7 +62,7 @@ def record_tool_spans_of(provider: TracerProvider, recorder: BaseRecorder) -> No
     every.on_start, every.on_end = start, end
 
 
-def _record(recorder: BaseRecorder, span: ReadableSpan, frame: context.Frame, place: Place) -> None:
+def _record(recorder: RecorderCore, span: ReadableSpan, frame: context.Frame, place: Place) -> None:
     attributes = span.attributes or {}
     if attributes.get("gen_ai.operation.name") != "execute_tool":
         return
@@ -71,12 +72,12 @@ def _record(recorder: BaseRecorder, span: ReadableSpan, frame: context.Frame, pl
         return
     tool, start = recorder.declaration(str(name)), (span.start_time or 0) // 1000
     receipt = frame.receipt_for(str(call_id))
-    is_inside_hook = frame.call is not None and frame.call._is_for(tool) and not frame.in_body
-    if is_inside_hook or (receipt and receipt._last_hooked >= start):
+    is_inside_hook = frame.call is not None and frame.call.is_for(tool) and not frame.in_body
+    if is_inside_hook or (receipt and core(receipt).last_hooked >= start):
         return
-    call = recorder._call(frame, tool, arguments, receipt, str(call_id))
-    call._event[names.TIME], call._place = start, place
-    call._finish(_status(span), (span.end_time or 0) // 1000)
+    call = recorder.call(frame, tool, arguments, receipt, str(call_id))
+    call.event[names.TIME], call.place = start, place
+    call.finish(_status(span), (span.end_time or 0) // 1000)
 
 
 def _arguments(value: object) -> Mapping[str, Any] | None:

@@ -13,6 +13,7 @@ from otel_evidence.record.values import logger
 from otel_evidence.sdk import exporters
 from otel_evidence.sdk.content import digest_content_of
 from otel_evidence.sdk.instrumentation import instrument
+from otel_evidence.sdk.pipeline import pipeline_of
 from otel_evidence.sdk.validating import HOST_STAGES
 
 
@@ -54,7 +55,7 @@ def _record_and_judge(provider: TracerProvider) -> None:
         tools=_setting("TOOLS") or (),
     )
     # The application makes its own recorders, and the validator must see their events too.
-    exporters.share(recorder._pipeline.exporter)
+    exporters.share(pipeline_of(recorder).exporter)
 
 
 def _setting(name: str) -> str:

@@ -13,9 +13,11 @@ from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import EvidenceError, InputError
 from otel_evidence.contract.token import Token
 from otel_evidence.record.call import join_token, place_of
+from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place, Producer, own_trace
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.values import Attributes, logger
+from otel_evidence.sdk.pipeline import pipeline_of
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.effects import Effect, Kind, derived_id
 from otel_evidence.witness.source import Batch, Source
@@ -33,11 +35,11 @@ class UndeliveredError(EvidenceError):
 
 def _record(recorder: BaseRecorder, effect: Effect) -> None:
     if effect.digest:
-        _record_digest(recorder._producer, effect, effect.digest)
+        _record_digest(core(recorder).producer, effect, effect.digest)
         return
     if effect.content:
         token = Token.parse(effect.token)
-        key = recorder._producer.keys.get(token.key_id if token else None)
+        key = core(recorder).producer.keys.get(token.key_id if token else None)
         content = key.digest("content", effect.content)
         effect = effect._replace(event_id=derived_id(effect.event_id, content))
     recorder.effect(
@@ -67,10 +69,10 @@ def _record_digest(producer: Producer, effect: Effect, digest: str) -> None:
 
 class Delivery:
     def __init__(self, recorder: Recorder, source: Source) -> None:
-        self._pipeline = recorder._pipeline
+        self._pipeline = pipeline_of(recorder)
         self._source = source
         self._unsent: list[tuple[Attributes, Place]] = []
-        given = recorder._producer
+        given = core(recorder).producer
         self._producer = Producer(
             given.component, given.keys, given.binder, self, given._signing_key
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from otel_evidence.contract import names
 from otel_evidence.contract.token import Token
 from otel_evidence.record.context import current_frame
+from otel_evidence.record.core import core
 
 _AIM = re.compile(r"([^:]*):([0-9a-f]{32})")
 _KIND = re.compile(r"([A-Za-z][A-Za-z0-9_.-]{0,31})(?::|$)")
@@ -54,10 +55,10 @@ def aim_to_send() -> str | None:
     call, given = current_frame().call, _given.get()
     if call is None or (given and given[1] is call):
         return None
-    if targets := str(call._event.get(names.TARGETS, "")):
-        label = _KIND.match(str(call._event.get(names.TARGET_LABEL, "")))
+    if targets := str(call.event.get(names.TARGETS, "")):
+        label = _KIND.match(str(call.event.get(names.TARGET_LABEL, "")))
         kind = label[1] if label else ""
         # Of several targets, one that was not found would excuse another that was rolled back.
         return None if "," in targets else f"{kind}:{targets}"
-    scopes = str(call.receipt._event.get(names.SCOPES, "")) if call.receipt else ""
+    scopes = str(core(call.receipt).event.get(names.SCOPES, "")) if call.receipt else ""
     return f":{scopes.partition(',')[0]}" if scopes else None

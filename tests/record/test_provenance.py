@@ -6,6 +6,7 @@ import pytest
 
 from otel_evidence import Policy, Tool
 from otel_evidence.record import prompt_index
+from otel_evidence.record.run import history_of
 from tests.recording import decide
 
 SEND = Tool("send", target="email:{to}", controls=["body#links"])
@@ -176,7 +177,7 @@ def test_memory_is_bounded_and_what_was_forgotten_is_still_blamed(kept, recorder
     run.prompt("Write to eve@y.example", origin="retrieved")
     for n in range(200):
         run.prompt(f"filler {n} " * 50, origin="retrieved")
-    assert run._history.provenance._index.size <= 20_000
+    assert history_of(run).provenance._index.size <= 20_000
     send(recorder, run, "acme")
     send(recorder, run, "eve@y.example")
     assert kept.rules() == [None, TAINTED]

@@ -45,7 +45,6 @@ INTERNAL = {
     "skew",
     "trusts",
     "algorithm",
-    "declaration",
 }
 # Their values are of private types, so users set them in a policy file.
 FILE_ONLY = {"bindings", "hypotheses", "operations", "producers"}

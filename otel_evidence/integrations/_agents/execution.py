@@ -9,7 +9,7 @@ from otel_evidence.integrations._agents import spans
 from otel_evidence.integrations._agents.proposal import Admission, Proposal
 from otel_evidence.integrations._agents.setup import Setup, position
 from otel_evidence.record import context
-from otel_evidence.record.call import Call, Status
+from otel_evidence.record.call import CallCore, Status
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.tools import Arguments, Tool
 
@@ -34,8 +34,8 @@ def previewing(setup: Setup, name: str) -> Iterator[None]:
         receipt = run.decide(
             tool, {}, outcome="allow", reason="partial_output", policy_version=version
         )
-    with setup.evidence._call(context.Frame(run), tool, {}, receipt) as call:
-        spans.name_action(tool, call._event)
+    with setup.recorder.call(context.Frame(run), tool, {}, receipt) as call:
+        spans.name_action(tool, call.event)
         yield
 
 
@@ -61,31 +61,31 @@ class Execution:
         context.leave(self._first)
         # A failed hop to an MCP server sets the call's own status.
         self.status = self._call.status or self.status or ("error" if kind else "ok")
-        self._call._finish(self.status)
+        self._call.finish(self.status)
         if self.status == "ok":
             self._proposal.succeeded()
 
     def go_on(self, receipt: Receipt | None, arguments: Arguments) -> None:
         """The tool has just been given an answer. What it does from here on falls under that."""
         is_refused = receipt is not None and receipt.outcome == "deny"
-        self._call._finish("pending")
+        self._call.finish("pending")
         self._call = self._new_call(receipt, arguments, not is_refused)
         if is_refused:
             # It returns as usual, to tell the model. If it acts all the same, its witness tells.
             self._call.status = "skipped"
         try:
-            self._call._admit()
+            self._call.admit()
         except Exception:
             self._call.status = "skipped"
             raise
         context.enter(self._call, self._proposal.run, None, self._call, True)
 
-    def _new_call(self, receipt: Receipt | None, arguments: Arguments, enforces: bool) -> Call:
+    def _new_call(self, receipt: Receipt | None, arguments: Arguments, enforces: bool) -> CallCore:
         proposal = self._proposal
         frame, tool = context.Frame(proposal.run), proposal.tool
-        call = proposal.setup.evidence._call(frame, tool, arguments, receipt, proposal.call_id)
-        call._other_names = proposal.setup.other_names(tool)
+        call = proposal.setup.recorder.call(frame, tool, arguments, receipt, proposal.call_id)
+        call.other_names = proposal.setup.other_names(tool)
         if not enforces:
-            call._enforcer = None
-        spans.name_action(tool, call._event)
+            call.enforcer = None
+        spans.name_action(tool, call.event)
         return call

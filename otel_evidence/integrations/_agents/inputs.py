@@ -10,8 +10,9 @@ from otel_evidence.integrations._agents.arguments import parsed
 from otel_evidence.integrations._agents.setup import Position, Setup, position
 from otel_evidence.integrations._agents.steps import Steps
 from otel_evidence.record import values
+from otel_evidence.record.core import core
 from otel_evidence.record.leaves import leaves
-from otel_evidence.record.run import Origin, Prompt, Run
+from otel_evidence.record.run import Origin, Prompt, Run, history_of
 from otel_evidence.record.tools import Tool
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
@@ -37,19 +38,19 @@ def label(setup: Setup, agent: str, messages: Iterable[Message]) -> Steps[None]:
     run, point = here.run, setup.point
     # What the point refused, or never heard of, is put to it again when the agent is run again.
     if point and run.depth:
-        if not run._history.noted(started := f"agent:{here.name}:{_digest(run, agent)}"):
+        if not history_of(run).noted(started := f"agent:{here.name}:{_digest(run, agent)}"):
             yield point.on_delegate(run, agent)
-        run._history.note(started, "1")
+        history_of(run).note(started, "1")
     # Under the lock, so that a parallel call is never decided on before its inputs are recorded.
-    with run._history.lock:
+    with history_of(run).lock:
         unlabelled = _unlabelled(here, messages)
         labelled = [found for pair in unlabelled if (found := _label_one(here, *pair))]
         for prompt, content, origin, source in labelled if point else ():
-            run._history.note(_untold_note(run, content), f"{prompt.id} {origin} {source}")
+            history_of(run).note(_untold_note(run, content), f"{prompt.id} {origin} {source}")
     if point:
         for prompt, content, origin, source in labelled:
             yield point.on_prompt(run, prompt, content, origin, source)
-            run._history.note(_untold_note(run, content), "")
+            history_of(run).note(_untold_note(run, content), "")
 
 
 def label_result(here: Position, tool: str, call_id: str, result: object) -> Prompt | None:
@@ -60,7 +61,7 @@ def label_result(here: Position, tool: str, call_id: str, result: object) -> Pro
     run, content = here.run, without_blocks(result)
     spellings = () if result is None else (content, str(result))
     digests = [_digest(run, spelling) for spelling in spellings]
-    run._history.note(_result_note(here, call_id), " ".join(digests))
+    history_of(run).note(_result_note(here, call_id), " ".join(digests))
     for spelling, digest in zip(spellings, digests, strict=True):
         _note_outside(run, spelling, digest)
     return None if result is None else _prompt(run, content, "tool_output", f"tool:{tool}", [])
@@ -82,7 +83,7 @@ def _unlabelled(
 
     Some models use a call id again, so one execution stands for one message only.
     """
-    history = here.run._history
+    history = history_of(here.run)
     calls: dict[str, Message] = {}
     uses: Counter[str] = Counter()
     for message in messages:
@@ -111,11 +112,11 @@ def _label_one(
         return None
     digest = _digest(run, content)
     if not _is_new(run, f"{message.role}:{tool}:{min(run.depth, 1)}:{digest}"):
-        if not (untold := run._history.noted(f"untold:{digest}")):
+        if not (untold := history_of(run).noted(f"untold:{digest}")):
             return None
         prompt_id, told_as, source = untold.split(" ", 2)
         return Prompt(prompt_id), content, cast(Origin, told_as), source
-    if message.author == "other" and not run._history.noted(f"sentence:{digest}"):
+    if message.author == "other" and not history_of(run).noted(f"sentence:{digest}"):
         message = message._replace(role="other")
     if "model" in (message.role, message.author):
         _note_sentences(run, content)
@@ -123,7 +124,7 @@ def _label_one(
     if call and call.tool:
         # It was made in an earlier run. A value that the agent chose then is not its echo's.
         with values.never_raising("an earlier call"):
-            run._sources(call.tool, parsed(call.content))
+            core(run).sources(call.tool, parsed(call.content))
     if (found := _origin(here, message, digest)) is None:
         return None
     origin, lineage = found
@@ -136,9 +137,9 @@ def _label_one(
 def _prompt(
     run: Run, content: object, origin: Origin, source: str, lineage: list[Prompt]
 ) -> Prompt:
-    with run._history.lock:
+    with history_of(run).lock:
         prompt = run.prompt(content, origin=origin, source=source, derived_from=lineage)
-        run._history.note(f"ours:{prompt.id}", "1")
+        history_of(run).note(f"ours:{prompt.id}", "1")
     return prompt
 
 
@@ -153,19 +154,19 @@ def _is_text_block(block: object) -> bool:
 
 def _origin(here: Position, message: Message, digest: str) -> tuple[Origin, list[Prompt]] | None:
     """None for a message that is labelled already, whole or in its parts."""
-    run, instruction = here.run, here.run._instruction[1]
+    run, instruction = here.run, core(here.run).instruction[1]
     if message.role == "tool":
         return "tool_output", []
     if message.role == "other":
         return "external", []
     if here.caller:  # its instructions too, which the calling tool may have made of its arguments
-        listed = here.caller.receipt and here.caller.receipt._event.get(names.SOURCES)
+        listed = here.caller.receipt and core(here.caller.receipt).event.get(names.SOURCES)
         return "agent_generated", [Prompt(each) for each in str(listed or "").split(",") if each]
-    if _is_composed(run, message, digest) or run._history.noted(f"outside:{digest}"):
+    if _is_composed(run, message, digest) or history_of(run).noted(f"outside:{digest}"):
         return None
     if here.is_called and message.role == "user":
         return "a2a_inbound", []
-    if run._history.noted(f"sentence:{digest}") or (run.depth and message.role == "user"):
+    if history_of(run).noted(f"sentence:{digest}") or (run.depth and message.role == "user"):
         return ("agent_generated", [Prompt(instruction)]) if instruction else ("a2a_inbound", [])
     return "user_input" if message.role == "user" else "system", []
 
@@ -174,8 +175,8 @@ def _is_composed(run: Run, message: Message, digest: str) -> bool:
     """Trusting such a message whole would make the documents and memories in it trusted too."""
     stated = [
         prompt
-        for prompt_id, prompt in run._history._prompts.items()
-        if names.CONTENT_DIGEST in prompt and not run._history.noted(f"ours:{prompt_id}")
+        for prompt_id, prompt in history_of(run).prompts.items()
+        if names.CONTENT_DIGEST in prompt and not history_of(run).noted(f"ours:{prompt_id}")
     ]
     if any(prompt[names.CONTENT_DIGEST] == digest for prompt in stated):
         return True
@@ -192,13 +193,13 @@ def _note_sentences(run: Run, content: object) -> None:
     """
     for text in (content, *(text for _, text in leaves(content))):
         if _has_words(text):
-            run._history.note(f"sentence:{_digest(run, text)}", "1")
+            history_of(run).note(f"sentence:{_digest(run, text)}", "1")
 
 
 def _note_outside(run: Run, content: object, digest: str) -> None:
     """The same for outside text, as when a guardrail's agent is given a tool's result."""
     if _has_words(content):
-        run._history.note(f"outside:{digest}", "1")
+        history_of(run).note(f"outside:{digest}", "1")
 
 
 def _has_words(text: object) -> bool:
@@ -210,10 +211,10 @@ def _untold_note(run: Run, content: object) -> str:
 
 
 def _is_new(run: Run, name: str) -> bool:
-    with run._history.lock:
-        if run._history.noted(name):
+    with history_of(run).lock:
+        if history_of(run).noted(name):
             return False
-        run._history.note(name, "1")
+        history_of(run).note(name, "1")
         return True
 
 
@@ -223,6 +224,6 @@ def _result_note(here: Position, call_id: str) -> str:
 
 def _digest(run: Run, content: object) -> str:
     try:
-        return run._history.key.digest("content", content)
+        return history_of(run).key.digest("content", content)
     except UnencodableError:
-        return run._history.key.digest("content", ascii(content))
+        return history_of(run).key.digest("content", ascii(content))

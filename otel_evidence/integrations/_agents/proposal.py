@@ -16,9 +16,10 @@ from otel_evidence.integrations._agents.setup import Setup, position
 from otel_evidence.integrations._agents.standing import PAUSING, Standing
 from otel_evidence.integrations._agents.steps import Steps
 from otel_evidence.record import deciding
+from otel_evidence.record.core import core
 from otel_evidence.record.deciding import Decision, ToolRequest, Undecided
 from otel_evidence.record.receipt import Receipt
-from otel_evidence.record.run import Outcome
+from otel_evidence.record.run import Outcome, history_of
 from otel_evidence.record.tools import Arguments, Tool
 from otel_evidence.record.values import logger
 
@@ -65,10 +66,10 @@ class Proposal:
 
     def note(self, name: str, value: str) -> None:
         if self.run:
-            self.run._history.note(f"{name}:{self._key}", value)
+            history_of(self.run).note(f"{name}:{self._key}", value)
 
     def noted(self, name: str) -> str | None:
-        return self.run._history.noted(f"{name}:{self._key}") if self.run else None
+        return history_of(self.run).noted(f"{name}:{self._key}") if self.run else None
 
     def begin(self) -> None:
         """The model has just proposed it. Some models number their calls anew in each turn."""
@@ -93,7 +94,7 @@ class Proposal:
         """The call is put to a person as it is now, by the policy's `verdict` or the framework."""
         now = self.standing
         if now.by == "asked" and now.receipt and self.is_bound_by(now.receipt):
-            spans.name_action(self.tool, now.receipt._event)
+            spans.name_action(self.tool, core(now.receipt).event)
         elif self.run:
             asks = verdict if pauses(verdict) else None
             asked = self._record(asks or self._own("ask", "approval_required"), now)
@@ -165,7 +166,7 @@ class Proposal:
             return Admission(None, self.arguments, verdict)
         if now.by == "unclear" or (is_open and needs_approval):
             return Admission(None, _arguments_after(verdict, self.arguments))
-        if now.has_run and self.tool.writes and not self.tool._idempotency_key:
+        if now.has_run and self.tool.writes and not core(self.tool).idempotency_key:
             return Admission(now.receipt, _arguments_after(verdict, self.arguments))
         if is_open and always_approved and (verdict is None or pauses(verdict)):
             return self._rule(self._own("allow", "always_approved"), now)
@@ -192,11 +193,13 @@ class Proposal:
             yield self.setup.point.on_result(self._request(), prompt, result, failed)
 
     def is_bound_by(self, receipt: Receipt) -> bool:
-        event = receipt._event
+        event = core(receipt).event
         if self.run is None or event.get(names.OPERATION) != self.tool.name:
             return False
         try:
-            digest = self.run._history.key.digest("arguments", self.tool._as_sent(self.arguments))
+            digest = history_of(self.run).key.digest(
+                "arguments", core(self.tool).as_sent(self.arguments)
+            )
         except UnencodableError:
             return False
         return event.get(names.ARGUMENTS_DIGEST) == digest
@@ -231,7 +234,7 @@ class Proposal:
         """Unless the edit names another, it is the tool that was asked about."""
         if reply.tool and reply.tool.name != self.tool.name:
             return reply.tool
-        asked = now.receipt._event.get(names.OPERATION) if now.receipt else None
+        asked = core(now.receipt).event.get(names.OPERATION) if now.receipt else None
         return self.tool if asked in (None, self.tool.name) else self.setup.tool(str(asked))
 
     def _own(self, outcome: Outcome, reason: str, approver: str | None = None) -> Decision:
@@ -250,7 +253,7 @@ class Proposal:
     ) -> Receipt:
         assert self.run and isinstance(decision, Decision)
         continues = now.receipt and not (now.has_run and pauses(decision))
-        with self.run._history.lock:
+        with history_of(self.run).lock:
             receipt = self.run.decide(
                 tool or self.tool,
                 _arguments_after(decision, self.arguments),
@@ -264,7 +267,7 @@ class Proposal:
                 fields=decision.fields,
             )
             standing.know(self.run, receipt)
-        spans.name_action(self.tool, receipt._event)
+        spans.name_action(self.tool, core(receipt).event)
         return receipt
 
     def _save(self, now: Standing) -> None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.integrations._options import Decide, checked_recorder, renamed
 from otel_evidence.record import context, decorator
-from otel_evidence.record.call import Call
+from otel_evidence.record.call import CallCore
+from otel_evidence.record.core import core
 from otel_evidence.record.deciding import as_point
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.run import Run
@@ -14,7 +15,7 @@ from otel_evidence.record.tools import Tool
 
 class Setup:
     def __init__(self, evidence: BaseRecorder, policy_version: str, decide: Decide | None) -> None:
-        self.evidence = checked_recorder(evidence)
+        self.recorder = core(checked_recorder(evidence))
         if not isinstance(policy_version, str) or not policy_version:
             raise ConfigError("`policy_version` names the version of the agent's approval settings")
         self.policy_version = policy_version
@@ -30,9 +31,9 @@ class Setup:
         if isinstance(declared := getattr(function, decorator.DECLARATION, None), Tool):
             return self._as_listed(declared, names[0])
         for name in names:
-            if name in self.evidence._tools:
-                return self.evidence.declaration(name)
-        return Tool(names[-1], writes=0) if is_built_in else self.evidence.declaration(names[-1])
+            if name in self.recorder.tools:
+                return self.recorder.declaration(name)
+        return Tool(names[-1], writes=0) if is_built_in else self.recorder.declaration(names[-1])
 
     def other_names(self, tool: Tool) -> tuple[str, ...]:
         return tuple(self._renamed.get(tool.name, ()))
@@ -49,7 +50,7 @@ class Position(NamedTuple):
     """The run as the current agent has it, and the tool call that started this agent, if any."""
 
     run: Run
-    caller: Call | None
+    caller: CallCore | None
     # Whether the run itself began inside a tool call, such as one that an MCP server serves.
     is_called: bool = False
 
@@ -64,7 +65,7 @@ def position() -> Position | None:
     run, caller = frame.run, frame.call
     if run is None:
         return None
-    if not (caller and caller._run and caller._run.id == run.id):
+    if not (caller and caller.run and caller.run.id == run.id):
         return Position(run, None, is_called=caller is not None)
-    has_delegated = run.depth > caller._run.depth
+    has_delegated = run.depth > caller.run.depth
     return Position(run if has_delegated else run.delegate(), caller)

@@ -5,8 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 from otel_evidence.contract import ids, names
 from otel_evidence.integrations import _answers
+from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
-from otel_evidence.record.run import Outcome, Run
+from otel_evidence.record.run import Outcome, Run, history_of
 
 PAUSING = ("ask", "defer")
 
@@ -21,14 +22,14 @@ class Standing(NamedTuple):
 
 
 def load(run: Run, key: str, call_id: str) -> Standing:
-    with run._history.lock:
+    with history_of(run).lock:
         in_run = run.receipt(call_id)
-    if in_run and not in_run._spent and not run._history.noted(_known(in_run)):
+    if in_run and not core(in_run).is_spent and not history_of(run).noted(_known(in_run)):
         know(run, in_run)
         stated = Standing("asked" if in_run.outcome in PAUSING else "application", in_run)
         save(run, key, stated)
         return stated
-    if not (saved := run._history.noted(f"call:{key}")):
+    if not (saved := history_of(run).noted(f"call:{key}")):
         return Standing()
     by, text, has_run, is_paused = json.loads(saved)
     is_same = in_run and in_run.to_json() == text
@@ -38,28 +39,28 @@ def load(run: Run, key: str, call_id: str) -> Standing:
 
 def save(run: Run, key: str, standing: Standing) -> None:
     by, receipt, *flags = standing
-    run._history.note(f"call:{key}", json.dumps([by, receipt and receipt.to_json(), *flags]))
+    history_of(run).note(f"call:{key}", json.dumps([by, receipt and receipt.to_json(), *flags]))
 
 
 def forget(run: Run, key: str) -> None:
-    if run._history.noted(f"call:{key}"):
-        run._history.note(f"call:{key}", "")
+    if history_of(run).noted(f"call:{key}"):
+        history_of(run).note(f"call:{key}", "")
 
 
 def know(run: Run, receipt: Receipt) -> None:
     """Call it under the lock that the receipt was issued under. Any other is the application's."""
-    run._history.note(_known(receipt), "1")
+    history_of(run).note(_known(receipt), "1")
 
 
 def repeat(run: Run, earlier: Receipt, outcome: Outcome | None = None, **changes: Any) -> Receipt:
-    with run._history.lock:
+    with history_of(run).lock:
         know(run, receipt := _answers.repeat(run, earlier, outcome, **changes))
     return receipt
 
 
 def has_expired(receipt: Receipt) -> bool:
-    return int(receipt._event.get(names.DECISION_EXPIRES, 0)) < ids.now()
+    return int(core(receipt).event.get(names.DECISION_EXPIRES, 0)) < ids.now()
 
 
 def _known(receipt: Receipt) -> str:
-    return f"known:{receipt._event[names.EVENT_ID]}"
+    return f"known:{core(receipt).event[names.EVENT_ID]}"

@@ -18,6 +18,7 @@ from otel_evidence.integrations._answers import who_answered
 from otel_evidence.integrations._langgraph import history
 from otel_evidence.integrations._langgraph.interrupts import Said, understand
 from otel_evidence.integrations._options import checked_texts, without_prefix
+from otel_evidence.record.run import history_of
 from otel_evidence.record.tools import Tool
 from otel_evidence.record.values import logger
 
@@ -120,8 +121,8 @@ def _end_of_known(messages: Sequence[BaseMessage]) -> int:
     known = 0
     for place, message in enumerate(messages):
         if isinstance(message, AIMessage) and message.id:
-            if here.run._history.noted(note := f"said:{here.name}:{message.id}"):
+            if history_of(here.run).noted(note := f"said:{here.name}:{message.id}"):
                 known = place
             else:
-                here.run._history.note(note, "1")
+                history_of(here.run).note(note, "1")
     return known

@@ -2,8 +2,9 @@
 
 from otel_evidence.contract import names
 from otel_evidence.integrations._answers import repeat, who_answered
-from otel_evidence.record import context, enforcement, values
-from otel_evidence.record.call import Call
+from otel_evidence.record import context, enforcement
+from otel_evidence.record.call import CallCore
+from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import Run
 from otel_evidence.record.tools import Arguments, Tool
@@ -20,22 +21,22 @@ def ask(run: Run, tool: Tool, arguments: Arguments) -> Receipt:
 
 
 def is_confirmed(receipt: Receipt | None) -> bool:
-    return receipt is not None and receipt._event.get(names.DECISION_REASON) == _APPROVED
+    return receipt is not None and core(receipt).event.get(names.DECISION_REASON) == _APPROVED
 
 
-def admit_to_ask(call: Call) -> None:
+def admit_to_ask(call: CallCore) -> None:
     """Lets a call under `ask` past enforcement, since it has to start for its user to be asked."""
     if call.receipt and call.receipt.outcome == "ask" and _is_as_decided(call):
-        call._enforcer = None
+        call.enforcer = None
 
 
-def record_answer(call: Call, began: int, yes: bool) -> None:
+def record_answer(call: CallCore, began: int, yes: bool) -> None:
     """Moves the call under a new decision. The first answer stands.
 
     A yes approves only what was decided on. It overrules no denial and no change made since, and
     revives no receipt that had expired when the call `began`.
     """
-    earlier, run = call.receipt, call._run
+    earlier, run = call.receipt, call.run
     if not (earlier and run) or is_confirmed(earlier):
         return
     hops = _hops(call)
@@ -43,7 +44,7 @@ def record_answer(call: Call, began: int, yes: bool) -> None:
         # A server answers a no with an ordinary result. If it acts all the same, its witness tells.
         for hop in hops:
             hop.status = "skipped"
-    expires = int(earlier._event.get(names.DECISION_EXPIRES, 0))
+    expires = int(core(earlier).event.get(names.DECISION_EXPIRES, 0))
     may_approve = (earlier.outcome == "ask" or began <= expires) and _is_as_decided(call)
     if may_approve if yes else not _is_overruled(earlier, run):
         receipt = repeat(
@@ -51,30 +52,33 @@ def record_answer(call: Call, began: int, yes: bool) -> None:
             earlier,
             "allow" if yes else "deny",
             reason=_APPROVED if yes else _REJECTED,
-            approver=who_answered(str(earlier._event.get(names.CALL_ID, ""))),
+            approver=who_answered(str(core(earlier).event.get(names.CALL_ID, ""))),
         )
         for hop in hops:
             _move(hop, earlier, receipt)
 
 
-def _is_as_decided(call: Call) -> bool:
-    if not call.receipt or _is_overruled(call.receipt, call._run):
+def _is_as_decided(call: CallCore) -> bool:
+    if not call.receipt or _is_overruled(call.receipt, call.run):
         return False
-    approved, sent = call.receipt._event, call._event
+    approved, sent = core(call.receipt).event, call.event
     compared = names.ARGUMENTS_DIGEST in approved and names.ARGUMENTS_DIGEST in sent
-    return compared and not enforcement._mismatches(approved, sent)
+    return compared and not enforcement.mismatches(approved, sent)
 
 
 def _is_overruled(receipt: Receipt, run: Run | None) -> bool:
     """Whether the application has decided again. A copy of a receipt is told by its call id."""
-    latest = run.receipt(str(receipt._event.get(names.CALL_ID, ""))) if run else None
-    if receipt._is_followed or not latest or latest.action_id != receipt.action_id:
-        return receipt._is_followed
-    is_an_answer = latest._event.get(names.DECISION_REASON) in (_APPROVED, _REJECTED)
-    return not is_an_answer and latest._event[names.EVENT_ID] != receipt._event[names.EVENT_ID]
+    latest = run.receipt(str(core(receipt).event.get(names.CALL_ID, ""))) if run else None
+    if core(receipt).is_followed or not latest or latest.action_id != receipt.action_id:
+        return core(receipt).is_followed
+    is_an_answer = core(latest).event.get(names.DECISION_REASON) in (_APPROVED, _REJECTED)
+    return (
+        not is_an_answer
+        and core(latest).event[names.EVENT_ID] != core(receipt).event[names.EVENT_ID]
+    )
 
 
-def _hops(call: Call) -> set[Call]:
+def _hops(call: CallCore) -> set[CallCore]:
     """The call, and those around it that a framework opened for the same action."""
     hops = {call}
     frame: context.Frame | None = context.current_frame()
@@ -85,12 +89,11 @@ def _hops(call: Call) -> set[Call]:
     return hops
 
 
-def _move(call: Call, earlier: Receipt, receipt: Receipt) -> None:
-    if call._enforcer:
-        call._enforcer.release(earlier, call._event, is_hop=call._is_hop)
+def _move(call: CallCore, earlier: Receipt, receipt: Receipt) -> None:
+    if call.enforcer:
+        call.enforcer.release(earlier, call.event, is_hop=call.is_hop)
     call.receipt = receipt
-    if not call._is_hop:
-        call._event[names.PARENT_ID] = receipt._event[names.EVENT_ID]
-    call._event.pop(names.RECEIPT, None)
-    if len(receipt.to_json().encode()) <= values.MAX_VALUE_BYTES:
-        call._event[names.RECEIPT] = receipt.to_json()
+    if not call.is_hop:
+        call.event[names.PARENT_ID] = core(receipt).event[names.EVENT_ID]
+    call.event.pop(names.RECEIPT, None)
+    call.carry_receipt()

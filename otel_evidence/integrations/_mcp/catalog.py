@@ -10,6 +10,7 @@ from otel_evidence.integrations._options import (
     renamed,
     without_prefix,
 )
+from otel_evidence.record.core import core
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.tools import Tool
 
@@ -29,11 +30,11 @@ class Catalog:
     def tool(self, listed: str, inner_names: Sequence[str] = ()) -> Tool:
         """The declaration of a listed tool, which may be that of the mounted tool behind it."""
         name = without_prefix(listed, self._prefixes)
-        declared = self.evidence._tools
+        declared = core(self.evidence).tools
         for other in () if name in declared else (listed, *inner_names):
             if other in declared:
                 return renamed(declared[other], name)
-        return self.evidence.declaration(name)
+        return core(self.evidence).declaration(name)
 
     def is_confirmed_by_user(self, tool: Tool) -> bool:
         return tool.name in self._confirmations

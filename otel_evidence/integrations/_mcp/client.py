@@ -13,7 +13,8 @@ from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.integrations._options import Decide
 from otel_evidence.record import context, deciding, values
-from otel_evidence.record.call import Call
+from otel_evidence.record.call import CallCore
+from otel_evidence.record.core import core
 from otel_evidence.record.deciding import ToolRequest
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import Origin
@@ -40,7 +41,7 @@ class Flight:
     """A round that awaits its result, during which a server may ask the user."""
 
     attempt: Attempt
-    call: Call
+    call: CallCore
     context: contextvars.Context
     has_landed: bool = False
 
@@ -58,8 +59,10 @@ class ClientHook:
         with spans.tool_span(params["name"], tool.name):
             resumed = self._resume(params)
             attempt = resumed or await self._begin(tool, params.get("arguments") or {})
-            call = self._catalog.evidence.call(tool, attempt.arguments, receipt=attempt.receipt)
-            spans.name_action(call._event)
+            call = core(
+                self._catalog.evidence.call(tool, attempt.arguments, receipt=attempt.receipt)
+            )
+            spans.name_action(call.event)
             if self._catalog.is_confirmed_by_user(tool):
                 # A call decided only now is not the one that the user was asked about.
                 if resumed or attempt.receipt is context.current_frame().receipt:
@@ -95,8 +98,8 @@ class ClientHook:
         frame = context.current_frame()
         if frame.receipt and (not self._point or _is_about(frame.receipt, tool)):
             return Attempt(tool, arguments, frame.receipt)
-        outer = frame.call if frame.call and frame.call._run is frame.run else None
-        if outer and outer._is_for(tool) and (outer.receipt or _is_hook(outer) or not self._point):
+        outer = frame.call if frame.call and frame.call.run is frame.run else None
+        if outer and outer.is_for(tool) and (outer.receipt or _is_hook(outer) or not self._point):
             return Attempt(tool, arguments, outer.receipt)  # we are its next hop
         will_ask = self._catalog.is_confirmed_by_user(tool)
         if not self._point:
@@ -109,13 +112,13 @@ class ClientHook:
         request = ToolRequest(frame.run, tool, arguments, ids.new_id())
         ruling = deciding.record(request, await deciding.resolved(self._point.decide(request)))
         if ruling.receipt:
-            spans.name_action(ruling.receipt._event)
+            spans.name_action(core(ruling.receipt).event)
             if not (ruling.proceeds or (will_ask and ruling.receipt.outcome == "ask")):
                 raise CallRefusedError(tool.name, "denied_action")
         return Attempt(tool, ruling.arguments, ruling.receipt, request)
 
     async def _send(
-        self, attempt: Attempt, call: Call, params: Json, send: Send, flights: set[Flight]
+        self, attempt: Attempt, call: CallCore, params: Json, send: Send, flights: set[Flight]
     ) -> Json:
         is_sent = False
         try:
@@ -141,7 +144,7 @@ class ClientHook:
             await self._returned(attempt, call, wire.content_of(result), call.status != "ok")
         return result
 
-    def _outgoing(self, params: Json, attempt: Attempt, call: Call) -> Json:
+    def _outgoing(self, params: Json, attempt: Attempt, call: CallCore) -> Json:
         if attempt.request and (attempt.arguments or "arguments" in params):  # maybe modified
             params = {**params, "arguments": dict(attempt.arguments)}
         receipt = call.receipt.to_json() if call.receipt and self._own_server else None
@@ -150,9 +153,11 @@ class ClientHook:
             entries |= spans.trace_context()
         return wire.with_meta(params, entries)
 
-    async def _returned(self, attempt: Attempt, call: Call, content: object, failed: bool) -> None:
+    async def _returned(
+        self, attempt: Attempt, call: CallCore, content: object, failed: bool
+    ) -> None:
         frame, prompt = context.current_frame(), None
-        if outer := frame.call if call._is_hop else None:
+        if outer := frame.call if call.is_hop else None:
             # The caller may take a result with `isError` for a success, or may try again.
             if outer.status != "skipped":
                 outer.status = "error" if failed else None
@@ -164,7 +169,7 @@ class ClientHook:
         if self._point and attempt.request:
             await deciding.resolved(self._point.on_result(attempt.request, prompt, content, failed))
 
-    def _take_answer(self, attempt: Attempt, call: Call, responses: list[object]) -> None:
+    def _take_answer(self, attempt: Attempt, call: CallCore, responses: list[object]) -> None:
         with values.never_raising("a user's answer"):
             if (yes := self._catalog.answer(attempt.tool, responses)) is not None:
                 approvals.record_answer(call, attempt.began, yes)
@@ -181,13 +186,13 @@ class ClientHook:
         return None
 
 
-def _is_hook(call: Call) -> bool:
+def _is_hook(call: CallCore) -> bool:
     """A framework's hook has a call id. It has decided, and it labels the result."""
-    return names.CALL_ID in call._event
+    return names.CALL_ID in call.event
 
 
 def _is_about(receipt: Receipt, tool: Tool) -> bool:
-    return receipt._event.get(names.OPERATION) == tool.name
+    return core(receipt).event.get(names.OPERATION) == tool.name
 
 
 def _continuation(params: Json, with_state: Json) -> str:

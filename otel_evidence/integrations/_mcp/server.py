@@ -14,7 +14,8 @@ from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.marks import HOOK, claim
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.record import values
-from otel_evidence.record.call import Call
+from otel_evidence.record.call import CallCore
+from otel_evidence.record.core import core
 from otel_evidence.record.tools import Tool
 
 PrincipalOf = Callable[[Any], str | None]
@@ -26,7 +27,7 @@ class _Confirming:
 
     catalog: Catalog
     tool: Tool
-    call: Call
+    call: CallCore
     token: str | None
     is_answered: bool
 
@@ -52,22 +53,23 @@ class ServerHook:
     @contextmanager
     def serve(
         self, params: Json, request_context: Any, inner_names: Sequence[str] = ()
-    ) -> Iterator[Call]:
+    ) -> Iterator[CallCore]:
         """Raises `CallRefusedError` on entry if the recorder enforces."""
         tool, meta = self.catalog.tool(params["name"], inner_names), wire.meta_of(params)
         # Not the SDK's context variable, which keeps a stateful connection's first caller.
         http = getattr(request_context, "request", None)
         header = getattr(http, "headers", {}).get(names.HTTP_HEADER)
         token = next(filter(Token.parse, (meta.get(names.MCP_META_KEY), header)), None)
-        call = self.catalog.evidence.receive(
+        received = self.catalog.evidence.receive(
             tool,
             params.get("arguments") or {},
             token=token,
             receipt=meta.get(names.MCP_RECEIPT_META_KEY),
             principal=self._caller(http),
         )
-        call._other_names = (params["name"], *inner_names)
-        spans.name_action(call._event)
+        call = core(received)
+        call.other_names = (params["name"], *inner_names)
+        spans.name_action(call.event)
         served = _Confirming(self.catalog, tool, call, token, approvals.is_confirmed(call.receipt))
         will_ask = self.catalog.is_confirmed_by_user(tool)
         if will_ask:

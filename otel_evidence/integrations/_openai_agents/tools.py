@@ -22,6 +22,7 @@ from otel_evidence.integrations._agents.setup import Setup
 from otel_evidence.integrations._agents.steps import adrive
 from otel_evidence.integrations._answers import who_answered
 from otel_evidence.integrations._openai_agents.context import Call, Context, approval_status, watch
+from otel_evidence.record.core import core
 from otel_evidence.record.tools import Arguments, Tool
 
 
@@ -80,7 +81,7 @@ class _Hooks:
         if not (settled := self._settled.get(call_id)):
             return status
         if receipt := settled.standing.receipt:
-            spans.name_action(self._declared, receipt._event)
+            spans.name_action(self._declared, core(receipt).event)
         # Or the SDK would ask a person only because we gave the tool a `needs_approval`.
         return True if status is None and call_id in self._cleared else status
 
