@@ -461,6 +461,10 @@ attributes:
           value: none
           brief: Deduplicated, or nothing to change.
           stability: stable
+        - id: unknown
+          value: unknown
+          brief: The target got a request to write, and its answer does not show whether it did.
+          stability: stable
     brief: What the target saw. What was rolled back is no effect.
     stability: stable
     annotations:

@@ -119,7 +119,7 @@ FIELDS: Final[dict[str, Field]] = {
     IDEMPOTENCY_KEY: Field('text', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('idempotency_mismatch', 'receipt_reused', 'duplicate_effect')),
     TOOL_STATUS: Field('enum', {'tool': 'required'}, ('ok', 'error', 'pending', 'skipped'), False, ('*',)),
     RECEIPT: Field('string', {'tool': 'optional'}, (), True, ('*',)),
-    EFFECT_KIND: Field('enum', {'effect': 'required'}, ('write', 'read', 'none'), False, ('*',)),
+    EFFECT_KIND: Field('enum', {'effect': 'required'}, ('write', 'read', 'none', 'unknown'), False, ('*',)),
     EFFECT_REF: Field('string', {'effect': 'optional'}, (), True, ()),
     SEAL_EVENTS: Field('ids', {'seal': 'required'}, (), False, ('evidence_gap', 'missing_seal')),
     SEAL_PREVIOUS: Field('id', {'seal': 'optional'}, (), False, ('evidence_gap', 'missing_seal')),

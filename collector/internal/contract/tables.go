@@ -106,7 +106,7 @@ var specs = [FieldCount]spec{
 	{"evidence.idempotency.key", formText, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"idempotency_mismatch", "receipt_reused", "duplicate_effect"}},
 	{"evidence.tool.status", formEnum, [stageCount]string{"", "", "required", "", "", ""}, []string{"ok", "error", "pending", "skipped"}, false, []string{"*"}},
 	{"evidence.receipt", formString, [stageCount]string{"", "", "optional", "", "", ""}, nil, true, []string{"*"}},
-	{"evidence.effect.kind", formEnum, [stageCount]string{"", "", "", "required", "", ""}, []string{"write", "read", "none"}, false, []string{"*"}},
+	{"evidence.effect.kind", formEnum, [stageCount]string{"", "", "", "required", "", ""}, []string{"write", "read", "none", "unknown"}, false, []string{"*"}},
 	{"evidence.effect.ref", formString, [stageCount]string{"", "", "", "optional", "", ""}, nil, true, nil},
 	{"evidence.seal.events", formIDs, [stageCount]string{"", "", "", "", "required", ""}, nil, false, []string{"evidence_gap", "missing_seal"}},
 	{"evidence.seal.previous", formID, [stageCount]string{"", "", "", "", "optional", ""}, nil, false, []string{"evidence_gap", "missing_seal"}},
