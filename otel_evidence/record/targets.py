@@ -7,9 +7,12 @@ import decimal
 import posixpath
 import re
 import string
+import unicodedata
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from urllib.parse import quote, urlsplit
+
+from otel_evidence.record.templates import decoded
 
 Aliases = Mapping[str, str] | Callable[[str], str | None]
 
@@ -49,11 +52,16 @@ def target_resolver(aliases: Aliases | None) -> Callable[[str], str]:
 
 
 def normalize_change(change: Mapping[str, object]) -> dict[str, object]:
-    """Models, databases and CSV files each spell a number or a time their own way."""
-    return {
-        term: value if type(value) is int else _as_time(_as_number(value))
-        for term, value in change.items()
-    }
+    """Models, databases and CSV files each spell a value their own way."""
+    return {term: value if type(value) is int else _term(value) for term, value in change.items()}
+
+
+def _term(value: object) -> object:
+    if isinstance(value, bytes | bytearray | memoryview):
+        value = value.hex()
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        return value if (inner := decoded(value)) is None else inner
+    return _as_time(_as_number(value))
 
 
 def _as_time(value: object) -> object:
@@ -135,7 +143,8 @@ def _host(text: str) -> str:
 
 def _domain(name: str) -> str:
     # Not the `idna` codec, whose old rules make straße.de and strasse.de one host.
-    labels = name.strip().lower().removesuffix(".").split(".")
+    composed = unicodedata.normalize("NFKC", name.strip()).lower().replace("\u3002", ".")
+    labels = composed.removesuffix(".").split(".")
     return ".".join(
         label if label.isascii() else "xn--" + label.encode("punycode").decode() for label in labels
     )

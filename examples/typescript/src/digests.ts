@@ -49,3 +49,14 @@ function keyBytes(hex: string): Buffer {
   }
   return Buffer.from(hex, "hex");
 }
+
+// JSON.parse would round a long integer, and refuse NaN.
+export function parseExactly(json: string): Json {
+  const marked = json.replace(/"(?:[^"\\]|\\.)*"|-?[\d.]+(?:e[+-]?\d+)?|NaN|-?Infinity/gi, (token) =>
+    /^(-?\d{16,}|NaN|-?Infinity)$/.test(token) ? `{"exactly": "${token}"}` : token,
+  );
+  return JSON.parse(marked, (_, value) => {
+    if (value?.exactly === undefined) return value;
+    return /\d/.test(value.exactly) ? BigInt(value.exactly) : Number(value.exactly);
+  });
+}

@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { domainToASCII } from "node:url";
 
-import type { Json } from "./digests.js";
+import { canonical, type Json, parseExactly } from "./digests.js";
 
 const NORMALIZERS = new Map(
   Object.entries({ path, file: path, folder: path, url, host, email }),
@@ -19,8 +19,20 @@ export function normalizeTarget(target: string): string {
 }
 
 export function normalizeChange(change: Record<string, Json>): Record<string, Json> {
-  const terms = Object.entries(change).map(([term, value]) => [term, time(amount(value))]);
+  const terms = Object.entries(change).map(([term, value]) => [term, structure(value) ?? time(amount(value))]);
   return Object.fromEntries(terms);
+}
+
+function structure(value: Json): Json | undefined {
+  if (typeof value !== "string" || !/^[{[]/.test(value)) return undefined;
+  const names = (json: string) => json.match(/"(?:[^"\\]|\\.)*"\s*:?/g)?.filter((t) => t.endsWith(":"));
+  try {
+    const parsed = parseExactly(value);
+    // A repeated name can be read two ways, so such a text stays text.
+    return names(value)?.length === names(canonical(parsed))?.length ? parsed : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 function time(value: Json): Json {
@@ -84,7 +96,8 @@ function host(text: string): string {
 }
 
 function domain(name: string): string {
-  const labels = name.trim().toLowerCase().replace(/\.$/, "").split(".");
+  const composed = name.trim().normalize("NFKC").toLowerCase().replaceAll("\u3002", ".");
+  const labels = composed.replace(/\.$/, "").split(".");
   return labels.map((label) => (/[^\0-\x7f]/.test(label) && domainToASCII(label)) || label).join(".");
 }
 

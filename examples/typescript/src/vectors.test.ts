@@ -2,23 +2,12 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { canonical, DigestKey, type Json, signature } from "./digests.js";
+import { canonical, DigestKey, parseExactly, signature } from "./digests.js";
 import { normalizeChange, normalizeTarget } from "./targets.js";
 
 function load(name: string) {
   const file = new URL(`../../../semconv/vectors/${name}.json`, import.meta.url);
   return JSON.parse(readFileSync(file, "utf8"));
-}
-
-// JSON.parse would round a long integer, and refuse NaN.
-function parseExactly(json: string): Json {
-  const marked = json.replace(/"(?:[^"\\]|\\.)*"|-?[\d.]+(?:e[+-]?\d+)?|NaN|-?Infinity/gi, (token) =>
-    /^(-?\d{16,}|NaN|-?Infinity)$/.test(token) ? `{"exactly": "${token}"}` : token,
-  );
-  return JSON.parse(marked, (_, value) => {
-    if (value?.exactly === undefined) return value;
-    return /\d/.test(value.exactly) ? BigInt(value.exactly) : Number(value.exactly);
-  });
 }
 
 const digests = load("digests");
