@@ -56,7 +56,7 @@ class AsyncGuardianClient(DecisionPoint):
 
     @asynccontextmanager
     async def session(self, run: Run) -> AsyncIterator[None]:
-        await self._in_thread(lambda: self._client._sessions.start(run))
+        await self._in_thread(lambda: self._client._sessions.start(run))  # noqa: SLF001
         try:
             yield
         except BaseException as error:

@@ -1,5 +1,6 @@
-"""Checks, before an integration imports a library, that a supported version of it is there."""
+"""Checks that a library is there, in a version and a shape that an integration can use."""
 
+import pkgutil
 import re
 from importlib import metadata
 
@@ -19,6 +20,21 @@ def require(distribution: str, *, extra: str, at_least: str, below: str) -> tupl
             f"this release needs {distribution}>={at_least},<{below}; {advice}"
         )
     return _release(installed)
+
+
+def require_members(owner: str, *members: str) -> None:
+    """For private members of the class `module:Name`, which any release may rename."""
+    try:
+        kind = pkgutil.resolve_name(owner)
+        set_in_constructor = kind.__init__.__code__.co_names if "__init__" in vars(kind) else ()
+        missing = [m for m in members if not hasattr(kind, m) and m not in set_in_constructor]
+    except (ImportError, AttributeError):
+        missing = list(members)
+    if missing:
+        raise MissingDependencyError(
+            f"the installed {owner} has no `{missing[0]}`, which recording needs; "
+            "upgrade otel-evidence, or install an earlier release of that library"
+        )
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -1,8 +1,7 @@
 """Evidence for FastMCP's clients and servers, 3.x and 4.x. See docs/mcp.md."""
 # ruff: noqa: E402
 
-from otel_evidence.integrations._libraries import require
-from otel_evidence.record.core import core
+from otel_evidence.integrations._libraries import require, require_members
 
 _VERSION = require("fastmcp-slim", extra="fastmcp", at_least="3.4", below="5")
 
@@ -23,6 +22,7 @@ from otel_evidence.integrations._mcp.client import ClientHook
 from otel_evidence.integrations._mcp.server import PrincipalOf, ServerHook
 from otel_evidence.integrations._options import Decide
 from otel_evidence.record.call import CallCore, Status
+from otel_evidence.record.core import core
 from otel_evidence.sdk.recorder import Recorder
 
 __all__ = ["instrument_client", "instrument_server"]
@@ -57,6 +57,8 @@ def instrument_server(
 ) -> _Server:
     """Records the calls that a server executes, mounted ones too, and returns it."""
     _expect(server, fastmcp.FastMCP)
+    mounted = "fastmcp.server.providers.fastmcp_provider:FastMCPProviderTool"
+    require_members(mounted, "_original_name", "_server")
     hook = ServerHook(server, Catalog(evidence, prefixes, confirmations), principal)
     server.add_middleware(_Recording(hook))
     return server
@@ -136,7 +138,7 @@ async def _inner_names(server: Any, name: str) -> list[str]:
         while tool is not None:
             if original := getattr(tool, "_original_name", None):
                 found.append(original)
-                tool = await tool._server.get_tool(original)
+                tool = await tool._server.get_tool(original)  # noqa: SLF001
             elif tool := getattr(tool, "parent_tool", None):
                 found.append(tool.name)
     return found

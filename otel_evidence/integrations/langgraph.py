@@ -1,7 +1,7 @@
 """Evidence for LangGraph graphs and LangChain agents. See docs/integrations.md."""
 # ruff: noqa: E402
 
-from otel_evidence.integrations._libraries import require
+from otel_evidence.integrations._libraries import require, require_members
 
 require("langgraph", extra="langgraph", at_least="1.3.2", below="2")
 require("langchain", extra="langgraph", at_least="1.7", below="2")
@@ -28,7 +28,7 @@ from otel_evidence.integrations._langgraph.middleware import (
     record_reviews,
 )
 from otel_evidence.integrations._langgraph.reviews import reviewing
-from otel_evidence.integrations._langgraph.tool_node import record_tool_node
+from otel_evidence.integrations._langgraph.tool_node import TOOL_NODE_MEMBERS, record_tool_node
 from otel_evidence.integrations._options import Decide
 from otel_evidence.sdk.recorder import Recorder
 
@@ -56,6 +56,8 @@ class GraphEvidence:
         read_answer: ReadAnswer | None = None,
         prefixes: Sequence[str] = (),
     ) -> None:
+        require_members("langchain.agents.middleware:HumanInTheLoopMiddleware", "_should_interrupt")
+        require_members("langgraph.prebuilt:ToolNode", *TOOL_NODE_MEMBERS)
         setup = Setup(evidence, policy_version, decide)
         self._graph = Graph(setup, needs_approval, prefixes, read_answer)
 

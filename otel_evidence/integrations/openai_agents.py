@@ -1,7 +1,7 @@
 """Evidence for agents of the OpenAI Agents SDK. See docs/integrations.md."""
 # ruff: noqa: E402
 
-from otel_evidence.integrations._libraries import require
+from otel_evidence.integrations._libraries import require, require_members
 
 require("openai-agents", extra="openai-agents", at_least="0.28", below="1")
 
@@ -34,6 +34,10 @@ def instrument_agent(
         raise ConfigError(f"expected an Agent, not a {type(agent).__name__}")
     if _is_instrumented(agent):
         raise ConfigError(f"agent {agent.name!r} is instrumented already")
+    require_members("agents:FunctionTool", "_agent_instance", "_is_agent_tool", "_mcp_tool_binding")
+    require_members("agents:Handoff", "_agent_ref")
+    require_members("agents.tool:_FailureHandlingFunctionToolInvoker", "_on_handled_error")
+    require_members("agents.mcp:MCPServerStreamableHttp", "_call_tool_with_session")
     _instrument(Setup(evidence, policy_version, decide), agent)
     return agent
 

@@ -1,11 +1,12 @@
 """Evidence for pydantic-ai agents. See docs/integrations.md."""
 # ruff: noqa: E402
 
-from otel_evidence.integrations._libraries import require
+from otel_evidence.integrations._libraries import require, require_members
 
 require("pydantic-ai-slim", extra="pydantic-ai", at_least="2.82", below="3")
 
 import copy
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -51,9 +52,11 @@ class EvidenceCapability(AbstractCapability[Any]):
     def __init__(
         self, evidence: Recorder, *, policy_version: str, decide: Decide | None = None
     ) -> None:
+        require_members("pydantic_ai:RunContext", "_answered_by")
+        require_members("pydantic_ai.capabilities:AbstractCapability", "_effective_authority")
+        require_members("pydantic_ai.tool_manager:_ValidationDeferral", "deferral")
         self._setup = Setup(evidence, policy_version, decide)
-        self._reader = history.Reader(self._setup)
-        self._begin_turn()
+        self._begin_run()
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -64,13 +67,12 @@ class EvidenceCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         fresh = copy.copy(self)
-        fresh._reader = history.Reader(self._setup)
-        fresh._begin_turn()
+        fresh._begin_run()  # noqa: SLF001
         return fresh
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         # Other capabilities' hooks can still change a call inside `wrap_tool_execute`.
-        return _RecordedToolset(toolset, self)
+        return _RecordedToolset(toolset, self._call_tool)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
         if sum(isinstance(each, EvidenceCapability) for each in ctx.capabilities.values()) > 1:
@@ -236,6 +238,10 @@ class EvidenceCapability(AbstractCapability[Any]):
         agent = (ctx.agent and ctx.agent.name) or "agent"
         await adrive(inputs.label(self._setup, agent, [*first, *self._reader.read(ctx, messages)]))
 
+    def _begin_run(self) -> None:
+        self._reader = history.Reader(self._setup)
+        self._begin_turn()
+
     def _begin_turn(self) -> None:
         """These go by call id, and last for one response of the model's."""
         self._reached: set[str] = set()
@@ -246,9 +252,9 @@ class EvidenceCapability(AbstractCapability[Any]):
 
 @dataclass
 class _RecordedToolset(WrapperToolset[Any]):
-    capability: EvidenceCapability
+    record_call: Callable[..., Awaitable[Any]]
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        return await self.capability._call_tool(self.wrapped, name, tool_args, ctx, tool)
+        return await self.record_call(self.wrapped, name, tool_args, ctx, tool)

@@ -15,4 +15,4 @@ class _HasCore(Protocol[_Core_co]):
 
 
 def core(public: _HasCore[_Core_co]) -> _Core_co:
-    return public._core
+    return public._core  # noqa: SLF001

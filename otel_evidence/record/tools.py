@@ -112,7 +112,7 @@ class ToolCore:
 
 def with_defaults_of(tool: Tool, other: Tool) -> Tool:
     merged, defaults = copy.copy(tool), core(other).defaults | core(tool).defaults
-    merged._core = replace(core(tool), defaults=defaults)
+    merged._core = replace(core(tool), defaults=defaults)  # noqa: SLF001
     return merged
 
 

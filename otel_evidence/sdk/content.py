@@ -21,7 +21,7 @@ def digest_content_of(provider: TracerProvider, key: DigestKey) -> None:
     No SDK release has a public way to take an attribute off a span, or to get ahead of the
     processor that exports. All of them call their processors through this one.
     """
-    every: Any = provider._active_span_processor
+    every: Any = provider._active_span_processor  # noqa: SLF001
     on_end = every.on_end
 
     def pass_on(span: ReadableSpan) -> None:

@@ -43,7 +43,7 @@ def exporter_from_environment() -> SpanExporter:
 
 def stop_tracing_this_thread() -> None:
     """For a thread that exports, whose own requests would otherwise make more spans."""
-    context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+    context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))  # noqa: SLF001
 
 
 def is_web_page(content_type: str, body: bytes) -> bool:

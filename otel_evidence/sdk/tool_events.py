@@ -48,7 +48,7 @@ class ToolEventProcessor(SpanProcessor):
 def record_tool_spans_of(provider: TracerProvider, recorder: BaseRecorder) -> None:
     processor = ToolEventProcessor(recorder)
     # Ahead of all processors, as `digest_content_of` is, and so ahead of it if called after it.
-    every: Any = provider._active_span_processor
+    every: Any = provider._active_span_processor  # noqa: SLF001
     on_start, on_end = every.on_start, every.on_end
 
     def start(span: Span, parent_context: Context | None = None) -> None:

@@ -77,7 +77,7 @@ class GatedSession:
 
         if test := self._current:
             gate, spans = test.gate, test.gate.spans
-            green = [fault for fault in STANDARD_FAULTS if not gate._failure(inject(fault, spans))]
+            green = [fault for fault in STANDARD_FAULTS if not gate._failure(inject(fault, spans))]  # noqa: SLF001
             red = [fault for fault in STANDARD_FAULTS if fault not in green]
             report(f"stays green under {_listed(green)}; fails under {_listed(red)}")
             if NO_APPROVALS in green:
@@ -135,7 +135,7 @@ class GatedSession:
             if judged != len(test.inbox):
                 judged = len(test.inbox)
                 self._sorter.note_damage()
-                failure = test.gate._failure(test.gate.spans)
+                failure = test.gate._failure(test.gate.spans)  # noqa: SLF001
             if not failure or failure.is_final:
                 break
             time.sleep(_POLL_SECONDS)

@@ -74,7 +74,11 @@ class Delivery:
         self._unsent: list[tuple[Attributes, Place]] = []
         given = core(recorder).producer
         self._producer = Producer(
-            given.component, given.keys, given.binder, self, given._signing_key
+            given.component,
+            given.keys,
+            given.binder,
+            self,
+            given._signing_key,  # noqa: SLF001
         )
         self._recorder = BaseRecorder(self._producer)
         if self._producer.seals_events and (saved := source.load_state()):

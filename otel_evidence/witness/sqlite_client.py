@@ -50,16 +50,16 @@ class Cursor(sqlite3.Cursor):
     connection: "Connection"
 
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
-        with self.connection._statement(sql):
+        with self.connection._statement(sql):  # noqa: SLF001
             return super().execute(sql, parameters)
 
     def executemany(self, sql: str, parameters: Any, /) -> Self:
-        with self.connection._statement(sql):
+        with self.connection._statement(sql):  # noqa: SLF001
             return super().executemany(sql, parameters)
 
     def executescript(self, script: str, /) -> sqlite3.Cursor:
-        self.connection._attach_if_needed()
-        self.connection._transaction = None
+        self.connection._attach_if_needed()  # noqa: SLF001
+        self.connection._transaction = None  # noqa: SLF001
         return super().executescript(script)
 
 
@@ -70,7 +70,7 @@ class Connection(sqlite3.Connection):
         self._in_statement = self._is_attached = False
         this = weakref.proxy(self)
         self.create_function("evidence_token", 0, token_to_send)
-        self.create_function("evidence_transaction", 1, lambda first: this._transaction_of(first))
+        self.create_function("evidence_transaction", 1, lambda first: this._transaction_of(first))  # noqa: SLF001
         self._attach()
 
     def cursor(self, factory: Any = Cursor) -> Any:

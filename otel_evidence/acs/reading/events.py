@@ -40,17 +40,17 @@ class SessionEvents:
         self._run_id = values.as_id(self._id)
         runs = (step.run_id for step in steps if step.run_id)
         self._own_run = recorded.runs.get(self._id) or next(runs, "")
-        self._principal: str = next((step.principal for step in steps if step.principal), "")
-        self._labels: ChainMap[str, Label] = parent._labels.new_child() if parent else ChainMap()
+        self.principal: str = next((step.principal for step in steps if step.principal), "")
+        self.labels: ChainMap[str, Label] = parent.labels.new_child() if parent else ChainMap()
         self._instructions: list[tuple[int, str]] = []
         if parent:
-            self._principal = self._principal or parent._principal
-            if inherited := parent._instruction_at(steps[0].time):
+            self.principal = self.principal or parent.principal
+            if inherited := parent.instruction_at(steps[0].time):
                 self._instructions.append((0, inherited))
         for step in steps:
-            self._labels.update(step.labels)
+            self.labels.update(step.labels)
             if step.instruction:
-                self._labels[f"step {step.request_id}"] = step.instruction
+                self.labels[f"step {step.request_id}"] = step.instruction
                 self._instructions.append((step.time, f"step {step.request_id}"))
         self._emitted: set[str] = set()
 
@@ -123,7 +123,7 @@ class SessionEvents:
         event[names.OPERATION] = values.text(request.tool or protocol.UNSTATED)
         event[names.WRITES_MAX] = 1
         # A stand-in for the principal would differ from a witness's, and convict.
-        if principal := request.principal or self._principal:
+        if principal := request.principal or self.principal:
             event[names.PRINCIPAL] = values.text(principal)
         elif not self._recorded.names_a_principal(str(event[names.ACTION_ID])):
             event[names.PRINCIPAL] = protocol.UNSTATED
@@ -136,14 +136,14 @@ class SessionEvents:
         return event if names.KEY_ID in event else event | _UNBOUND
 
     def _prompts(self, request: Step, decision: Attributes) -> Iterator[Attributes]:
-        if (instruction := self._instruction_at(request.time)) is None:
+        if (instruction := self.instruction_at(request.time)) is None:
             return
         waiting = [instruction, *request.sources]
         decision[names.PARENT_ID] = self._prompt_id(instruction)
         decision[names.SOURCES] = ",".join(sorted(set(map(self._prompt_id, waiting))))
         while waiting:
             name = waiting.pop()
-            if name in self._emitted or (label := self._labels.get(name)) is None:
+            if name in self._emitted or (label := self.labels.get(name)) is None:
                 continue
             self._emitted.add(name)
             waiting += label.derived_from
@@ -155,7 +155,7 @@ class SessionEvents:
                 event[names.SOURCE_DERIVED_FROM] = ",".join(lineage)
             yield event
 
-    def _instruction_at(self, time: int) -> str | None:
+    def instruction_at(self, time: int) -> str | None:
         position = bisect_right(self._instructions, time, key=lambda each: each[0])
         return self._instructions[position - 1][1] if position else None
 

@@ -43,13 +43,13 @@ class Graph:
         self.needs_approval = checked_texts("needs_approval", needs_approval)
         self._prefixes = checked_texts("prefixes", prefixes)
         self._read_answer = read_answer
-        self._functions: dict[str, object] = {}
-        self._output_tools: set[str] = set()
+        self.functions: dict[str, object] = {}
+        self.output_tools: set[str] = set()
 
     def for_one_agent(self) -> "Graph":
         """Two agents may each have another tool of one name."""
         own = copy.copy(self)
-        own._functions, own._output_tools = {}, set()
+        own.functions, own.output_tools = {}, set()
         return own
 
     def is_named_for_approval(self, listed: str) -> bool:
@@ -60,21 +60,21 @@ class Graph:
         for tool in tools:
             if isinstance(tool, BaseTool):
                 function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-                self._functions[tool.name] = function
+                self.functions[tool.name] = function
 
     def learn_output(self, response_format: object) -> None:
         if isinstance(response_format, AutoStrategy):
             response_format = ToolStrategy(response_format.schema)
         if isinstance(response_format, ToolStrategy):
-            self._output_tools |= {spec.name for spec in response_format.schema_specs}
+            self.output_tools |= {spec.name for spec in response_format.schema_specs}
 
     def tool(self, listed: str) -> Tool:
-        name, function = without_prefix(listed, self._prefixes), self._functions.get(listed)
+        name, function = without_prefix(listed, self._prefixes), self.functions.get(listed)
         only_reads = self._echoes(listed) or getattr(function, "__module__", "") in _SEARCH_MODULES
         return self.setup.tool(listed, name, function=function, is_built_in=only_reads)
 
     def has_listed(self, name: str) -> bool:
-        return name in self._functions
+        return name in self.functions
 
     def proposal(self, call: ToolCall, messages: Sequence[BaseMessage]) -> Proposal:
         call_id = call["id"] or ""
@@ -110,8 +110,8 @@ class Graph:
 
     def _echoes(self, listed: str) -> bool:
         """LangChain's tools for structured output and to-do lists only repeat the model's words."""
-        module = getattr(self._functions.get(listed), "__module__", None)
-        return module == _TODO_MODULE or (listed in self._output_tools and module is None)
+        module = getattr(self.functions.get(listed), "__module__", None)
+        return module == _TODO_MODULE or (listed in self.output_tools and module is None)
 
 
 def _end_of_known(messages: Sequence[BaseMessage]) -> int:

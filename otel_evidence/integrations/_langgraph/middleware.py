@@ -141,7 +141,7 @@ def record_reviews(graph: Graph, reviewer: HumanInTheLoopMiddleware) -> HumanInT
     def review(state: Any, runtime: Any) -> AbstractContextManager[None]:
         def is_reviewed(call: ToolCall) -> bool:
             setting = reviewer.interrupt_on.get(call["name"])
-            return setting is not None and reviewer._should_interrupt(call, setting, state, runtime)
+            return setting is not None and reviewer._should_interrupt(call, setting, state, runtime)  # noqa: SLF001
 
         return reviewing(graph, history.messages_in(state), is_reviewed, is_standard=True)
 

@@ -16,30 +16,36 @@ from otel_evidence.integrations._langgraph.middleware import EvidenceApprovals, 
 
 Calls = dict[str | None, GraphCall]
 
+TOOL_NODE_MEMBERS = (
+    *("_messages_key", "_extract_state", "_parse_input"),
+    *("_func", "_afunc", "_wrap_tool_call", "_awrap_tool_call"),
+)
+
 
 def record_tool_node(graph: Graph, original: ToolNode) -> ToolNode:
     node = copy.copy(original)
     graph.learn(node.tools_by_name.values())
-    _add_wrappers(graph, node)
+    key = node._messages_key  # noqa: SLF001
+    _add_wrappers(graph, node, key)
 
     def prepare(state: Any, config: Any) -> Steps[Calls]:
         """A policy's questions come first, since an interrupt runs the whole node again."""
-        messages = history.messages_in(node._extract_state(state, config), node._messages_key)
+        messages = history.messages_in(node._extract_state(state, config), key)  # noqa: SLF001
         yield from graph.label(messages)
         calls = {}
-        for call in node._parse_input(state)[0]:
-            calls[call["id"]] = GraphCall(graph, call, messages, node._messages_key)
+        for call in node._parse_input(state)[0]:  # noqa: SLF001
+            calls[call["id"]] = GraphCall(graph, call, messages, key)
             if call["name"] in node.tools_by_name:
                 yield from calls[call["id"]].ask_if_policy_does()
         return calls
 
     def func(state: Any, config: Any, runtime: Any) -> Any:
         with _as_one_task(drive(prepare(state, config))):
-            return node._func(state, config, runtime)
+            return node._func(state, config, runtime)  # noqa: SLF001
 
     async def afunc(state: Any, config: Any, runtime: Any) -> Any:
         with _as_one_task(await adrive(prepare(state, config))):
-            return await node._afunc(state, config, runtime)
+            return await node._afunc(state, config, runtime)  # noqa: SLF001
 
     # Another copy, since LangGraph never finishes compiling a node whose function refers to it.
     recorded = copy.copy(node)
@@ -47,11 +53,11 @@ def record_tool_node(graph: Graph, original: ToolNode) -> ToolNode:
     return recorded
 
 
-def _add_wrappers(graph: Graph, node: ToolNode) -> None:
-    outer = EvidenceApprovals(graph, node._messages_key, batched=True)
+def _add_wrappers(graph: Graph, node: ToolNode, messages_key: str) -> None:
+    outer = EvidenceApprovals(graph, messages_key, batched=True)
     inner = EvidenceCalls(graph)
-    own: Any = node._wrap_tool_call or _call_through
-    own_async: Any = node._awrap_tool_call or _call_through
+    own: Any = node._wrap_tool_call or _call_through  # noqa: SLF001
+    own_async: Any = node._awrap_tool_call or _call_through  # noqa: SLF001
 
     def wrap(request: Any, execute: Any) -> Any:
         def recorded(request: Any) -> Any:
@@ -66,9 +72,9 @@ def _add_wrappers(graph: Graph, node: ToolNode) -> None:
         return await outer.awrap_tool_call(request, lambda request: own_async(request, recorded))
 
     # A node that has only a synchronous wrapper uses it for asynchronous runs too.
-    if node._awrap_tool_call or not node._wrap_tool_call:
-        node._awrap_tool_call = awrap
-    node._wrap_tool_call = wrap
+    if own_async is not _call_through or own is _call_through:
+        node._awrap_tool_call = awrap  # noqa: SLF001
+    node._wrap_tool_call = wrap  # noqa: SLF001
 
 
 def _call_through(request: Any, execute: Any) -> Any:

@@ -3,10 +3,13 @@
 Client middleware would not do: only 2.4 has it, and FastMCP's client ignores it.
 """
 
+import functools
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from importlib import metadata
 from typing import Any
 
+from otel_evidence.integrations._libraries import require_members
 from otel_evidence.integrations._mcp import wire
 from otel_evidence.integrations._mcp.client import ClientHook, Flight, Send
 from otel_evidence.integrations._mcp.marks import HOOK, claim
@@ -18,6 +21,7 @@ _labelled_by_client: ContextVar[bool] = ContextVar("otel_evidence_mcp_read", def
 
 
 def attach_to_session(session: Any, hook: ClientHook) -> None:
+    _require_session_members()
     claim(session, hook)
     flights: set[Flight] = set()
 
@@ -38,15 +42,13 @@ def attach_to_session(session: Any, hook: ClientHook) -> None:
             await _label(hook, method, params, result)
         return result
 
-    if hasattr(session, "_dispatcher"):
-        _wrap_dispatcher(session, exchange)
-    else:
-        _wrap_send_request(session, exchange)
+    (_wrap_send_request if _is_sdk_1() else _wrap_dispatcher)(session, exchange)
     _wrap_elicitation(session, flights)
 
 
 def attach_to_client(client: Any, hook: ClientHook, *, caches_reads: bool) -> None:
     """A client makes a session each time it connects, and is copied, so its class has the hook."""
+    _require_session_members()
     claim(client, hook)
     base: Any = type(client)
 
@@ -76,6 +78,16 @@ def attach_to_client(client: Any, hook: ClientHook, *, caches_reads: bool) -> No
 Exchange = Callable[[str, Json, Send], Awaitable[Json]]
 
 
+@functools.cache
+def _is_sdk_1() -> bool:
+    return metadata.version("mcp").startswith("1.")
+
+
+def _require_session_members() -> None:
+    of_sdk_2 = () if _is_sdk_1() else ("_dispatcher", "_resolve_param_headers")
+    require_members("mcp:ClientSession", "_elicitation_callback", *of_sdk_2)
+
+
 async def _label(hook: ClientHook, method: str, params: Json, result: Json) -> None:
     if method.startswith("tasks/"):
         await hook.label_task(params.get("taskId"), result)
@@ -87,7 +99,7 @@ async def _label(hook: ClientHook, method: str, params: Json, result: Json) -> N
 
 def _wrap_dispatcher(session: Any, exchange: Exchange) -> None:
     """SDK 2: below the application's middleware, so that what is recorded is what is sent."""
-    send_raw_request = session._dispatcher.send_raw_request
+    send_raw_request = session._dispatcher.send_raw_request  # noqa: SLF001
 
     async def hooked(method: str, params: Json | None, opts: Any = None, **rest: Any) -> Any:
         if method not in _METHODS or not params:
@@ -101,7 +113,7 @@ def _wrap_dispatcher(session: Any, exchange: Exchange) -> None:
 
         return await exchange(method, params, send)
 
-    session._dispatcher.send_raw_request = hooked
+    session._dispatcher.send_raw_request = hooked  # noqa: SLF001
 
 
 def _with_mirrored_arguments(session: Any, opts: Any, params: Json) -> Any:
@@ -110,7 +122,7 @@ def _with_mirrored_arguments(session: Any, opts: Any, params: Json) -> Any:
         return opts
     headers = (opts or {}).get("headers", {})
     kept = {name: v for name, v in headers.items() if not name.lower().startswith("mcp-param-")}
-    mirrored = session._resolve_param_headers(params["name"], params.get("arguments") or {})
+    mirrored = session._resolve_param_headers(params["name"], params.get("arguments") or {})  # noqa: SLF001
     return {**(opts or {}), "headers": kept | mirrored}
 
 
@@ -138,7 +150,7 @@ def _wrap_send_request(session: Any, exchange: Exchange) -> None:
 def _wrap_elicitation(session: Any, flights: set[Flight]) -> None:
     from mcp.client.session import _default_elicitation_callback
 
-    callback = session._elicitation_callback
+    callback = session._elicitation_callback  # noqa: SLF001
     if callback is _default_elicitation_callback:
         return  # or the session would tell servers that it can ask its user
 
@@ -150,7 +162,7 @@ def _wrap_elicitation(session: Any, flights: set[Flight]) -> None:
             getattr(session, HOOK).elicited(wire.as_json(params), response, asking)
         return response
 
-    session._elicitation_callback = hooked
+    session._elicitation_callback = hooked  # noqa: SLF001
 
 
 def _has_rounds(session: Any) -> bool:

@@ -18,11 +18,11 @@ def follow(server: Any) -> None:
 
 
 def _wrap_calls(server: Any) -> None:
-    call_tool = server._call_tool_with_session
+    call_tool = server._call_tool_with_session  # noqa: SLF001
 
     async def hooked(session: Any, *args: Any, **options: Any) -> Any:
         if not hasattr(session, HOOK):
             attach_to_session(session, getattr(server, HOOK))
         return await call_tool(session, *args, **options)
 
-    server._call_tool_with_session = hooked
+    server._call_tool_with_session = hooked  # noqa: SLF001

@@ -27,9 +27,10 @@ from otel_evidence.record.tools import Arguments, Tool
 
 
 def declaration(setup: Setup, tool: FunctionTool) -> Tool:
-    on_server = tool._mcp_tool_binding[1] if tool._mcp_tool_binding else tool.name
+    binding = tool._mcp_tool_binding  # noqa: SLF001
+    on_server = binding[1] if binding else tool.name
     function = getattr(tool, "__wrapped__", None)
-    return setup.tool(tool.name, on_server, function=function, is_built_in=tool._is_agent_tool)
+    return setup.tool(tool.name, on_server, function=function, is_built_in=tool._is_agent_tool)  # noqa: SLF001
 
 
 def recorded(setup: Setup, listed: list[Any], context: Context) -> list[Any]:
@@ -153,10 +154,10 @@ class _Hooks:
                 execution.status = "error"
                 handle(*details)
 
-            invoke._on_handled_error = on_error
+            invoke._on_handled_error = on_error  # noqa: SLF001
         returned = invoke(context, text)
         result = await returned if inspect.isawaitable(returned) else returned
-        if context.tool_call and self.tool._is_agent_tool:
+        if context.tool_call and self.tool._is_agent_tool:  # noqa: SLF001
             scope = get_agent_tool_state_scope(context)
             nested = peek_agent_tool_run_result(context.tool_call, scope_id=scope)
             if getattr(nested, "interruptions", None):

@@ -116,7 +116,7 @@ def _has_lowered_authority(
     if part.id is None or request.instruction_visibility_of(part) != "via_history":
         return False
     capability = ctx.capabilities.get(getattr(part.id.source, "id", ""))
-    return capability is None or capability._effective_authority != "operator"
+    return capability is None or capability._effective_authority != "operator"  # noqa: SLF001
 
 
 def _is_from_outside(part: object) -> bool:

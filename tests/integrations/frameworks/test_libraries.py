@@ -6,9 +6,12 @@ import sys
 import tomllib
 from importlib import metadata
 
+import agents
+import fastmcp
 import pytest
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from otel_evidence import MissingDependencyError
+from otel_evidence import MissingDependencyError, Recorder
 from otel_evidence.integrations._libraries import require
 from tests.services.tools import ROOT
 
@@ -52,3 +55,42 @@ def test_another_version_names_the_extras_range(monkeypatch, extra, requirement,
 def test_versions_are_compared_as_numbers(monkeypatch, version):
     monkeypatch.setattr(metadata, "version", lambda name: version)
     assert require("library", extra="x", at_least="1.9", below="2")[0] == 1
+
+
+def set_up(library):
+    module = importlib.import_module(f"otel_evidence.integrations.{library}")
+    evidence = Recorder("agent", exporter=InMemorySpanExporter(), key=b"k" * 32)
+    match library:
+        case "openai_agents":
+            module.instrument_agent(agents.Agent(name="clerk"), evidence, policy_version="1")
+        case "langgraph":
+            module.GraphEvidence(evidence, policy_version="1")
+        case "pydantic_ai":
+            module.EvidenceCapability(evidence, policy_version="1")
+        case "fastmcp":
+            module.instrument_server(server := fastmcp.FastMCP("bank"), evidence)
+            module.instrument_client(fastmcp.Client(server), evidence)
+
+
+@pytest.mark.parametrize(
+    ("library", "owner", "member"),
+    [
+        ("openai_agents", "agents.tool:_FailureHandlingFunctionToolInvoker", "_on_handled_error"),
+        ("openai_agents", "agents:FunctionTool", "_agent_instance"),
+        ("openai_agents", "agents:Handoff", "_agent_ref"),
+        ("openai_agents", "agents.mcp:MCPServerStreamableHttp", "_call_tool_with_session"),
+        ("pydantic_ai", "pydantic_ai:RunContext", "_answered_by"),
+        ("langgraph", "langgraph.prebuilt:ToolNode", "_messages_key"),
+        (
+            "fastmcp",
+            "fastmcp.server.providers.fastmcp_provider:FastMCPProviderTool",
+            "_original_name",
+        ),
+        ("fastmcp", "mcp:ClientSession", "_elicitation_callback"),
+    ],
+)
+def test_a_release_without_a_private_member_is_refused(monkeypatch, library, owner, member):
+    set_up(library)
+    monkeypatch.setattr(owner.replace(":", "."), type("OfALaterRelease", (), {}))
+    with pytest.raises(MissingDependencyError, match=f"has no `{member}`"):
+        set_up(library)
