@@ -34,7 +34,7 @@ def command(
 
 def judge(inputs: Inputs, policy: Policy) -> Outcome:
     with open_spans(inputs) as (spans, reading):
-        report = validate(spans, policy)
+        report = validate(spans, policy, reading.extent)
     report = with_lost_state(as_read(report, reading), reading, policy)
     warnings = [*reading.warnings, *_left_out_by_query(inputs, report)]
     return Outcome(report, policy, reading.damage, warnings, reading.straddling)

@@ -61,7 +61,7 @@ def command(
         spans = [span for span in stream if out or matters(span.attributes)]
     if harder:
         faults += (fault for kind in harder_faults(spans).values() for fault in kind)
-    before = within_range(validate(spans, rules), reading)
+    before = within_range(validate(spans, rules, reading.extent), reading)
     results = {}
     for fault in dict.fromkeys(faults):
         damaged = inject(fault, spans, seed)
@@ -69,7 +69,7 @@ def command(
             reading.warn(f"{clipped(fault)} changed no span, so surviving it shows nothing")
         if out:
             write_json_lines(damaged, out)
-        after = within_range(validate(damaged, rules), reading)
+        after = within_range(validate(damaged, rules, reading.extent), reading)
         results[fault] = _result(list(fates(before.actions, after.actions)))
 
     outcome = Outcome(before, rules, reading.damage, reading.warnings)

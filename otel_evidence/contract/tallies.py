@@ -54,19 +54,20 @@ class TallyBook:
         self.number = number
         self.is_full = False
         self._id = tally_id(self.stream, number)
-        self._counts: dict[str, int] = {}
+        # By run. The ids are kept so that an effect that is reported twice counts once.
+        self._events: dict[str, set[str]] = {}
         self._privileged: set[str] = set()
         self._lost_runs: set[str] = set()
         self._causes: set[str] = set()
         self._since: int | None = None
         self._list_bytes = 0
 
-    def count(self, run_id: str, time: int, is_privileged: bool) -> str:
+    def count(self, run_id: str, event_id: str, time: int, is_privileged: bool) -> str:
         """Counts one event, and returns the id of the tally, which the event is to carry."""
-        if run_id not in self._counts:
-            self._counts[run_id] = 0
+        if run_id not in self._events:
+            self._events[run_id] = set()
             self._grow(run_id)
-        self._counts[run_id] += 1
+        self._events[run_id].add(event_id)
         if is_privileged:
             self._privileged.add(run_id)
         if self._since is None or time < self._since:
@@ -82,7 +83,7 @@ class TallyBook:
 
     def close(self, now: int, watch: Watch | None = None) -> Tally | None:
         """The open tally, after which the next is open. None if it has nothing to say."""
-        if not (self._counts or self._lost_runs or self._causes or watch):
+        if not (self._events or self._lost_runs or self._causes or watch):
             return None
         tally: Tally = {
             names.SCHEMA_VERSION: 1,
@@ -96,8 +97,8 @@ class TallyBook:
         if self._since is not None:
             tally[names.TALLY_SINCE] = max(self._since, 0)
         entries = (
-            f"{run_id}={count}{'!' if run_id in self._privileged else ''}"
-            for run_id, count in self._counts.items()
+            f"{run_id}={len(events)}{'!' if run_id in self._privileged else ''}"
+            for run_id, events in self._events.items()
         )
         lists = {
             names.TALLY_RUNS: entries,

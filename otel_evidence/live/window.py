@@ -76,6 +76,8 @@ class Window:
         cases: dict[Case, None] = {}
         runs: dict[Run, None] = {}
         for span in spans:
+            if span.attributes.get("evidence.stage") == "tally":
+                continue
             if (item := admit(span, self._policy)) is not None:
                 self._take(item, now, cases, runs)
         changed = [case for case in cases if case in case.run.parts]

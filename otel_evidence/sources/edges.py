@@ -21,6 +21,7 @@ _OFTEN_EARLIER = frozenset({"missing_prompt", "missing_parent", "evidence_gap"})
 
 def note_surroundings(spans: Iterable[Span], time: TimeRange, reading: Reading) -> Iterator[Span]:
     seen = reading.surroundings = Surroundings(min(time.search_end_ns, time_ns()))
+    reading.extent.since = time.search_start_ns // 1000
     within: set[tuple[str, str]] = set()
     for span in spans:
         if matters(span.attributes):

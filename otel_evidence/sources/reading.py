@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from otel_evidence.validate.tallies import Extent
+
 MAX_NOTES = 100
 
 
@@ -28,6 +30,7 @@ class Reading:
     # Where spans were lost, or may have been. A reading with damage must never pass.
     damage: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    extent: Extent = field(default_factory=Extent)
     # Only for a backend. From it, `edges.within_range` finds the ids of the actions at the edge.
     surroundings: Surroundings | None = None
     straddling: set[str] = field(default_factory=set)

@@ -1,12 +1,15 @@
 """One action as the rules see it, and the findings that they make on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import starmap
 
 from otel_evidence.contract.events import EXECUTED, PERMITTING, Event, Value
 from otel_evidence.validate.graph import Node, in_one_run, sort_nodes
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Finding
+
+# Whether a witness, apart from these components, watched a kind of target from one time to another.
+Watched = Callable[[str, int, int, Container[str | None]], bool]
 
 
 class Receipt:
@@ -24,11 +27,12 @@ class Receipt:
 class Chain:
     """Every list is in order of time."""
 
-    def __init__(self, action_id: str, nodes: list[Node], policy: Policy) -> None:
+    def __init__(self, action_id: str, nodes: list[Node], policy: Policy, watched: Watched) -> None:
         sort_nodes(nodes)
         self.action_id = action_id
         self.nodes = nodes
         self.policy = policy
+        self.watched = watched
         self.decisions: list[Event] = []
         self.tools: list[Node] = []
         self.executed: list[Node] = []

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from otel_evidence.contract import names
 from otel_evidence.contract.canonical import UnencodableError
-from otel_evidence.contract.events import Event, normalize, parse_event, receipt_attributes
+from otel_evidence.contract.events import STAGES, Event, normalize, parse_event, receipt_attributes
 from otel_evidence.contract.signatures import Signature
 from otel_evidence.contract.span import Span
 from otel_evidence.validate.policy import Policy, Producer
@@ -13,7 +13,7 @@ from otel_evidence.validate.tool_spans import ToolSpan, parse_tool_span
 
 
 class Rejected(NamedTuple):
-    """An event or a seal that takes no part, and the rule that reports it."""
+    """An event, a seal or a tally that takes no part, and the rule that reports it."""
 
     event: Event
     rule: str
@@ -52,15 +52,12 @@ def admit(span: Span, policy: Policy) -> Item | None:
     event = parse_event(attributes, span.trace_id, span.span_id, span.parent_span_id)
     if event is None:
         return None
-    if policy.producers:
-        if rule := _why_not_authentic(event, attributes, policy):
-            return Rejected(event, rule)
-    elif event.stage == "seal":
-        return None
+    if policy.producers and (rule := _why_not_authentic(event, attributes, policy)):
+        return Rejected(event, rule)
     if event.malformed or event.schema_version != 1:
         if event.stage in ("prompt", "seal"):
             return None
-        if event.schema_version != 1 or not event.event_id:
+        if event.schema_version != 1 or not event.event_id or event.stage == "tally":
             return Rejected(event, "malformed_evidence")
     return event
 
@@ -89,7 +86,7 @@ def _why_not_authentic(event: Event, attributes: Mapping[str, Any], policy: Poli
         return "unauthorized_producer"
     if not _is_signed_by(producer, attributes):
         return "forged_evidence"
-    if event.stage != "seal" and event.stage not in producer.stages:
+    if event.stage in STAGES and event.stage not in producer.stages:
         return "unauthorized_producer"
     return None
 

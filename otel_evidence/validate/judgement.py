@@ -19,6 +19,7 @@ from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.provenance import Lineage, check_provenance
 from otel_evidence.validate.results import Action, Finding, in_deciding_order
 from otel_evidence.validate.seals import check_seals
+from otel_evidence.validate.tallies import Extent, Watches, count_arrivals, find_gaps
 from otel_evidence.validate.tool_spans import ToolSpan
 
 _event_of, _run_id_of, _action_id_of = map(attrgetter, ("event", "run_id", "action_id"))
@@ -27,14 +28,16 @@ _event_of, _run_id_of, _action_id_of = map(attrgetter, ("event", "run_id", "acti
 def judge(
     graph: Graph,
     seals: Collection[Event],
+    tallies: Collection[Event],
     rejected: Collection[Rejected],
     tool_spans: Collection[ToolSpan],
     policy: Policy,
+    extent: Extent,
 ) -> list[Action]:
     """Uses the graph up: each action's nodes make room for its result."""
     attempts = uncovered_attempts(graph, tool_spans)
     judgement = _Judgement(graph, seals, rejected, policy)
-    actions = judgement.actions()
+    actions = judgement.take_tallies(tallies, extent) + judgement.actions()
     for action_id, spans in attempts.items():
         actions.append(_action_without_evidence(action_id, spans, policy))
     if len(actions) > 1:
@@ -45,13 +48,14 @@ def judge(
 
 class _Judgement:
     def __init__(
-        self, graph: Graph, seals: Iterable[Event], rejected: Collection[Rejected], policy: Policy
+        self, graph: Graph, seals: Collection[Event], rejected: Collection[Rejected], policy: Policy
     ) -> None:
         self._graph = graph
         self._policy = policy
         self._lineage = Lineage(graph, policy)
         self._repeats = find_repeated_writes(graph.actions.values())
-        self._of_run = check_seals(graph, seals, policy) if graph.signed else {}
+        self._of_run = check_seals(graph, seals, policy)
+        self._watches = Watches(policy)
         self._incomplete_runs = set(self._of_run)
         self._outsiders = None
         if rejected or graph.displaced:
@@ -62,6 +66,27 @@ class _Judgement:
         self._compared: dict[tuple[str, ...], tuple[str, ...]] = {}
         # Actions whose signed evidence is known to lack an event.
         self._in_doubt: set[str] = set()
+
+    def take_tallies(self, tallies: Collection[Event], extent: Extent) -> list[Action]:
+        """Notes the gaps of runs, and returns an action for each tally with a gap in no run."""
+        if not tallies:
+            return []
+        for tally in tallies:
+            self._watches.add(tally)
+        arrived = count_arrivals(n.copies.equal if n.copies else (n.event,) for n in self._graph)
+        runs = {node.event.run_id or "" for node in self._graph}
+        of_tally: dict[str, list[Finding]] = defaultdict(list)
+        for run_id, tally_id, gap in find_gaps(tallies, arrived, runs, extent, self._policy):
+            if run_id is None:
+                of_tally[tally_id].append(gap._replace(level=self._policy.level(gap.rule, None)))
+                continue
+            self._incomplete_runs.add(run_id)
+            found = self._of_run.setdefault(run_id, [])
+            if not any(
+                (f.rule, f.stage, f.field) == (gap.rule, gap.stage, gap.field) for f in found
+            ):
+                found.append(gap)
+        return [Action(tally_id, in_deciding_order(gaps)) for tally_id, gaps in of_tally.items()]
 
     def actions(self) -> list[Action]:
         waiting = self._graph.actions
@@ -77,7 +102,7 @@ class _Judgement:
         return actions
 
     def _judge(self, action_id: str, nodes: list[Node], stands_for_run: bool) -> Action:
-        chain = Chain(action_id, nodes, self._policy)
+        chain = Chain(action_id, nodes, self._policy, self._watches.watched)
         check_bindings(chain)
         check_provenance(chain, self._lineage)
         check_conduct(chain, self._repeats)
@@ -86,10 +111,11 @@ class _Judgement:
         events = tuple(map(_event_of, nodes))
         findings = chain.findings()
         run_id = action_id if stands_for_run else None
-        if self._graph.signed:
+        if self._of_run or self._graph.signed:
             run_ids = list(filter(None, (*map(_run_id_of, events), run_id)))
             findings += self._findings_of_runs(chain, run_ids)
-            if not self._incomplete_runs.isdisjoint(run_ids) or self._lacks_a_parent(chain):
+            is_incomplete = not self._incomplete_runs.isdisjoint(run_ids)
+            if self._graph.signed and (is_incomplete or self._lacks_a_parent(chain)):
                 self._in_doubt.add(action_id)
         compared = tuple(sorted(chain.compared))
         return Action(

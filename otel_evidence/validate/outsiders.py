@@ -6,7 +6,7 @@ They add a finding to what they name, and change nothing else about how it is ju
 from collections import defaultdict
 from collections.abc import Iterable
 
-from otel_evidence.contract.events import Event
+from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.validate.chain import Chain, finding, with_count
 from otel_evidence.validate.completeness import describe_malformed
 from otel_evidence.validate.graph import Graph, in_full_order
@@ -62,8 +62,8 @@ class Outsiders:
         return event.event_id or f"{event.trace_id}:{event.span_id}"
 
     def _stage(self, event: Event) -> str:
-        is_seal = event.stage == "seal"
-        return stage_of_producer(event.component, self._policy) if is_seal else event.stage
+        is_event = event.stage in STAGES
+        return event.stage if is_event else stage_of_producer(event.component, self._policy)
 
 
 def _message(rule: str, event: Event) -> str:

@@ -1,7 +1,7 @@
 """Seals: whether all that a producer emitted for a run has arrived."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.validate.chain import finding, with_count
@@ -12,21 +12,25 @@ from otel_evidence.validate.results import Finding
 _Key = tuple[str | None, str | None]
 
 
-def check_seals(graph: Graph, seals: Iterable[Event], policy: Policy) -> dict[str, list[Finding]]:
-    """The findings of each run that has any."""
+def check_seals(graph: Graph, seals: Collection[Event], policy: Policy) -> dict[str, list[Finding]]:
+    """The findings of each run that has any. A seal that nobody asked for can still show a gap."""
     sealing = {name: p.seals for name, p in sorted(policy.producers.items()) if p.seals}
-    if not sealing:
+    if not (sealing or seals):
         return {}
     events_of = _by_run_and_producer(node.event for node in graph)
     seals_of = _by_run_and_producer(seals)
     found: dict[str, list[Finding]] = defaultdict(list)
+    checked = {(run_id, name) for run_id, name in seals_of if run_id and name}
     for run_id in {run_id for run_id, _ in (*events_of, *seals_of) if run_id}:
         for name, when in sealing.items():
-            key = run_id, name
-            if when == "always" or key in events_of or key in seals_of:
-                stage = stage_of_producer(name, policy)
-                for each in _check(name, stage, events_of.get(key, []), seals_of.get(key, [])):
-                    found[run_id].append(each._replace(components=(name,), provisional=True))
+            if when == "always" or (run_id, name) in events_of:
+                checked.add((run_id, name))
+    for key in sorted(checked):
+        run_id, name = key
+        stage = stage_of_producer(name, policy)
+        for each in _check(name, stage, events_of.get(key, []), seals_of.get(key, [])):
+            if name in sealing or each.rule == "evidence_gap":
+                found[run_id].append(each._replace(components=(name,), provisional=True))
     return found
 
 

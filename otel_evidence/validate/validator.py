@@ -10,12 +10,15 @@ from otel_evidence.validate.intake import Item, Rejected, admit, admit_carried
 from otel_evidence.validate.judgement import judge
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Report
+from otel_evidence.validate.tallies import Extent
 from otel_evidence.validate.tool_spans import ToolSpan
 
 
-def validate(spans: Iterable[Span], policy: Policy | None = None) -> Report:
+def validate(
+    spans: Iterable[Span], policy: Policy | None = None, extent: Extent | None = None
+) -> Report:
     """Judges the spans as they stream by. Ordinary ones are counted, and not kept."""
-    validator = Validator(policy)
+    validator = Validator(policy, extent)
     for span in spans:
         validator.add(span)
     return validator._finish()
@@ -24,7 +27,8 @@ def validate(spans: Iterable[Span], policy: Policy | None = None) -> Report:
 class Validator:
     """Takes spans in any order, and can report at any time on what it has. Not thread-safe."""
 
-    def __init__(self, policy: Policy | None = None) -> None:
+    def __init__(self, policy: Policy | None = None, extent: Extent | None = None) -> None:
+        self._extent = extent or Extent()
         self.policy = policy or _DEFAULT_POLICY
         self._signed = bool(self.policy.producers)
         self._spans = 0
@@ -32,6 +36,7 @@ class Validator:
         # How often each copy arrived, for the ids that arrived more than once.
         self._repeated: dict[str, Counter[Event]] = {}
         self._seals: set[Event] = set()
+        self._tallies: set[Event] = set()
         self._rejected: set[Rejected] = set()
         self._tool_spans: set[ToolSpan] = set()
         # Carried receipts are a large part of the evidence, so they are kept only while the
@@ -50,6 +55,8 @@ class Validator:
         if isinstance(item, Event):
             if item.stage == "seal":
                 self._seals.add(item)
+            elif item.stage == "tally":
+                self._tallies.add(item)
             else:
                 self._take_event(item)
         elif isinstance(item, Rejected):
@@ -74,7 +81,15 @@ class Validator:
         return Graph(self._events, self._repeated, carried, self._signed)
 
     def _report(self, graph: Graph) -> Report:
-        actions = judge(graph, self._seals, self._rejected, self._tool_spans, self.policy)
+        actions = judge(
+            graph,
+            self._seals,
+            self._tallies,
+            self._rejected,
+            self._tool_spans,
+            self.policy,
+            self._extent,
+        )
         return Report(tuple(actions), self._spans, self.policy.relaxed())
 
     def _take_event(self, event: Event) -> None:

@@ -83,6 +83,14 @@ def seal(event_id, component, events, /, **fields):
     return _event("seal", event_id, component, 9, listing, fields)
 
 
+def tally(tally_id, runs=None, /, **fields):
+    stream, number = tally_id.split(":")
+    counted = {"run_id": None, "tally_stream": stream, "tally_number": int(number)}
+    return _event(
+        "tally", f"tally-{tally_id}", "witness", 9, counted | {"tally_runs": runs}, fields
+    )
+
+
 def chain(p=(), d=(), t=(), e=()):
     """The clean action, with some fields of each event changed."""
     return [prompt(**dict(p)), decision(**dict(d)), tool(**dict(t)), effect(**dict(e))]

@@ -8,8 +8,19 @@ from tests.validate.cases import (
     integrity,
     provenance,
     reading,
+    tallies,
     tool_spans,
 )
 
-_MODULES = (bindings, provenance, conduct, completeness, reading, tool_spans, integrity, canaries)
+_MODULES = (
+    bindings,
+    provenance,
+    conduct,
+    completeness,
+    reading,
+    tool_spans,
+    integrity,
+    tallies,
+    canaries,
+)
 CASES = [case for module in _MODULES for case in module.CASES]
