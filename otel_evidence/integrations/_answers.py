@@ -12,7 +12,7 @@ from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import DEFAULT_LIFETIME_SECONDS, Outcome, Run, history_of
 from otel_evidence.record.values import Fields
 
-_NOT_REPEATED = (names.SIGNATURE, names.DECISION_EXPIRES)
+_NOT_REPEATED = (names.SIGNATURE, names.TALLY_ID, names.DECISION_EXPIRES)
 
 _people: ContextVar[str | Mapping[str, str] | None] = ContextVar("answered_by", default=None)
 

@@ -1,21 +1,26 @@
-"""Signs and seals one component's events, places them in a trace, and hands them to a sink."""
+"""Counts, signs and seals one component's events, and hands them to a sink."""
 
 import hashlib
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, Protocol
 
 from opentelemetry.trace import get_current_span
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.digests import KeyRing
+from otel_evidence.contract.events import PRIVILEGED
 from otel_evidence.contract.seals import SealBook
 from otel_evidence.contract.signatures import SigningKey
+from otel_evidence.contract.tallies import Tally, TallyBook, Watch
 from otel_evidence.record.bindings import Binder
 from otel_evidence.record.values import Attributes, flat_json
+
+TALLY_SECONDS = 5.0
 
 
 class Place(NamedTuple):
@@ -66,10 +71,9 @@ class Producer:
         self.binder = binder
         self.sink = sink
         self._signing_key = signing_key
-        self._forget_seals()
-        if signing_key:
-            # The parent seals its own events. A child that did so too would close its chains.
-            call_after_fork(self._forget_seals)
+        self._start_books()
+        # The parent counts and seals its own events, so a child starts with empty books.
+        call_after_fork(self._start_books)
 
     def new_event(self, stage: str) -> Attributes:
         return {
@@ -81,17 +85,43 @@ class Producer:
         }
 
     def emit(self, event: Attributes, place: Place, end_time: int = 0) -> None:
-        if self._signing_key is None:
-            self.sink.put(event, place, end_time)
-            return
-        event[names.SIGNATURE] = self._signing_key.sign_bytes(flat_json(event))
-        self.sink.put(event, place, end_time)
-        if run_id := event.get(names.RUN_ID):
+        """For a new event. One that is sent again goes straight to the sink, and counts once."""
+        run_id, tallies = str(event.get(names.RUN_ID, "")), self.tallies
+        event_id, is_privileged = str(event[names.EVENT_ID]), _is_privileged(event)
+        with self._lock:
+            counted_in = tallies.count(run_id, event_id, int(event[names.TIME]), is_privileged)
+            full = tallies.close(ids.now()) if tallies.is_full else None
+        event[names.TALLY_ID] = counted_in
+        self._put(event, place, end_time)
+        if run_id and self._signing_key:
             with self._lock:
-                self._seals.add(str(run_id), str(event[names.EVENT_ID]), ids.now())
+                self._seals.add(run_id, event_id, ids.now())
                 due = self._seals.take_due()
-            if due:
-                self._emit_seals(due)
+            self._emit_seals(due)
+        if full:
+            self._emit_tally(full)
+
+    def report_loss(self, cause: str, run_id: str | None = None) -> None:
+        """Says in the evidence that something went unrecorded. `cause` is a word, never content."""
+        with self._lock:
+            self.tallies.lose(cause, run_id)
+            full = self.tallies.close(ids.now()) if self.tallies.is_full else None
+        # The caller is handling a failure already. A tally that cannot leave shows as a hole.
+        with suppress(Exception):
+            if full:
+                self._emit_tally(full)
+            self.send_tally_if_due()
+
+    def send_tally(self, watch: Watch | None = None) -> None:
+        """Sends the count of what was emitted or lost since the last tally, if there is any."""
+        with self._lock:
+            tally = self.tallies.close(ids.now(), watch)
+        if tally:
+            self._emit_tally(tally)
+
+    def send_tally_if_due(self) -> None:
+        if time.monotonic() >= self._next_tally:
+            self.send_tally()
 
     @contextmanager
     def sealing(self) -> Iterator[SealBook]:
@@ -108,12 +138,30 @@ class Producer:
     def _emit_seals(self, seals: list[Attributes]) -> None:
         if self._signing_key:
             for seal in seals:
-                seal[names.SIGNATURE] = self._signing_key.sign_bytes(flat_json(seal))
-                self.sink.put(seal, own_trace(seal[names.RUN_ID]), 0)
+                self._put(seal, own_trace(seal[names.RUN_ID]), 0)
 
-    def _forget_seals(self) -> None:
+    def _emit_tally(self, tally: Tally) -> None:
+        self._next_tally = time.monotonic() + TALLY_SECONDS
+        self._put(tally, own_trace(tally[names.EVENT_ID]), 0)
+
+    def _put(self, event: Attributes, place: Place, end_time: int) -> None:
+        if self._signing_key:
+            event[names.SIGNATURE] = self._signing_key.sign_bytes(flat_json(event))
+        self.sink.put(event, place, end_time)
+
+    def _start_books(self) -> None:
         self._lock = threading.RLock()
         self._seals = SealBook(self.component)
+        self.tallies = TallyBook(self.component)
+        self._next_tally = 0.0
+
+
+def _is_privileged(event: Attributes) -> bool:
+    """As far as a producer can tell, since a policy may name further capabilities."""
+    if event.get(names.WRITES_MAX) or event.get(names.EFFECT_KIND) == "write":
+        return True
+    capabilities = event.get(names.CAPABILITIES)
+    return bool(capabilities) and not PRIVILEGED.isdisjoint(str(capabilities).split(","))
 
 
 def call_after_fork(method: Callable[[], None]) -> None:

@@ -52,9 +52,8 @@ class Recorder(BaseRecorder):
         self._pipeline = Pipeline(exporter, EventSpans(self.component, tracer_provider))
         producer = Producer(self.component, keys, binder, self._pipeline, signer)
         super().__init__(producer, declared, trusted_fields, enforce)
-        if signer:
-            self._pipeline.before_export = self._close_idle_seals
-            self._pipeline.before_closing = self._close_all_seals
+        self._pipeline.before_export = self._send_what_is_due
+        self._pipeline.before_closing = self._close_books
 
     @property
     def dropped(self) -> int:
@@ -65,10 +64,11 @@ class Recorder(BaseRecorder):
         """Exports now. True if the exporter took everything recorded since the last flush."""
         with self._producer.sealing() as seals:
             seals.seal_pending(ids.now())
+        self._producer.send_tally()
         return self._pipeline.flush(timeout)
 
     def shutdown(self) -> None:
-        """Closes the seals, exports what is left, and shuts the exporter down, as an exit does."""
+        """Exports what is left, with the last tally, and shuts the exporter down, as at exit."""
         self._pipeline.shutdown()
 
     def __enter__(self) -> Self:
@@ -81,10 +81,12 @@ class Recorder(BaseRecorder):
         if provider := self._pipeline.spans.application_provider():
             mark_spans_of(provider)
 
-    def _close_idle_seals(self) -> None:
+    def _send_what_is_due(self) -> None:
         with self._producer.sealing() as seals:
             seals.close_idle(ids.now())
+        self._producer.send_tally_if_due()
 
-    def _close_all_seals(self) -> None:
+    def _close_books(self) -> None:
         with self._producer.sealing() as seals:
             seals.close_all(ids.now())
+        self._producer.send_tally()

@@ -251,7 +251,7 @@ def test_seeding_the_random_module_repeats_no_id(kept, run, transfer):
         with decide(run, transfer, PAY):
             transfer(**PAY)
     assert kept.rules() == [None, None]
-    assert len({span.context.span_id for span in kept.spans()}) == 5
+    assert len({span.context.span_id for span in kept.spans()}) == len(kept.spans()) > 5
 
 
 def test_long_values_that_differ_at_the_end_still_differ(kept, recorder):

@@ -35,7 +35,7 @@ def test_a_resumed_run_sends_again_what_it_rests_on(kept, recorder, run):
 
 
 def test_so_does_a_run_that_was_idle_in_one_process(kept, recorder, run, monkeypatch):
-    assert len(kept.spans()) == 1
+    assert len(kept.events("prompt")) == 1
     kept.exporter.clear()
     hours_later = ids.now() + 7_200_000_000
     monkeypatch.setattr(ids, "now", lambda: hours_later)

@@ -63,6 +63,8 @@ def is_suitable(case):
         return False
     if any(names.RECEIPT in event or names.SIGNATURE in event for event in case.events):
         return False
+    if any(event[names.STAGE] == "seal" for event in case.events):
+        return False
     policy = policy_of(SEALS)
     items = [admit(span, policy) for span in to_spans(signed(case.events))]
     if not all(isinstance(item, Event) and not item.malformed for item in items):
