@@ -7,17 +7,20 @@
 # A tenant listed here takes nothing from `overrides.defaults`, so each states its rates.
 
 overrides:
-  evidence:
+  evidence: &evidence
     compaction:
       block_retention: 9600h
     global:
       # Past this size Tempo drops a trace's spans, even some that it has acknowledged.
+      # To read a trace of over 16 MiB, raise the gRPC message sizes of the queriers and frontend.
       max_bytes_per_trace: 50000000
     ingestion:
       rate_limit_bytes: 15000000
       burst_size_bytes: 20000000
       # Tempo cuts longer values, by default at 2,048. That is a list of 62 targets.
       max_attribute_bytes: 65536
+  # The name of the only tenant, where `multitenancy_enabled` is off, as it may be for tempo.yaml.
+  single-tenant: *evidence
   ordinary:
     compaction:
       block_retention: 72h

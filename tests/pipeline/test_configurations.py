@@ -191,6 +191,7 @@ def test_tempos_overrides_name_the_tenants_that_the_collector_sends_to():
     exporters = yaml.safe_load((FOLDER / "two-lifetimes.yaml").read_text())["exporters"].values()
     overrides = yaml.safe_load((FOLDER / "backends/tempo-overrides.yaml").read_text())["overrides"]
 
+    assert overrides.pop("single-tenant") == overrides["evidence"]
     assert {e["headers"]["X-Scope-OrgID"] for e in exporters if "headers" in e} == overrides.keys()
 
 

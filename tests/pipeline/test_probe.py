@@ -203,9 +203,8 @@ def test_it_reads_back_from_tempo(cli, pipeline):
     stored = []
     pipeline(stored.extend)
 
-    with serving(tempo_api(stored)) as (url, requests):
+    with serving(tempo_api(stored)) as (url, _):
         assert cli("probe", "--tempo", url).status == 0
-    assert 'resource.service.name = "otel-evidence-probe"' in requests[0].query["q"]
 
 
 def test_the_report_says_what_was_cut_and_what_is_blind(cli, pipeline):

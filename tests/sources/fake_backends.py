@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import re
 import threading
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -68,8 +69,8 @@ def serving(answer, tls=None, cutoff_ns=0):
             server.shutdown()
 
 
-def jaeger_api(spans, rows_per_trace=None):
-    """With `rows_per_trace` it reads a bounded number of index rows, as on Cassandra."""
+def jaeger_api(spans, rows_per_trace=None, unreadable=()):
+    """As on Cassandra, the ends do not count, and rows may be bounded or traces left out."""
 
     def answer(request):
         if request.path.endswith("/api/v3/services"):
@@ -81,9 +82,10 @@ def jaeger_api(spans, rows_per_trace=None):
             for end in ("min", "max")
         )
         service, limit = request.query["query.service_name"], int(request.query["query.num_traces"])
-        rows = [s for s in spans if s.service == service and start <= s.start_ns // 1000 <= end]
+        rows = [s for s in spans if s.service == service and start < s.start_ns // 1000 < end]
         rows = sorted(rows, key=lambda s: -s.start_ns)[: rows_per_trace and rows_per_trace * limit]
         traces = list(dict.fromkeys(span.trace_id for span in rows))[:limit]
+        traces = [trace for trace in traces if trace not in unreadable]
         if not traces:
             return 404, {"error": {"httpCode": 404, "message": "No traces found"}}, {}
         return {"result": forms.document([span for span in spans if span.trace_id in traces])}
@@ -91,15 +93,26 @@ def jaeger_api(spans, rows_per_trace=None):
     return answer
 
 
-def tempo_api(spans, has_v2=True):
+def tempo_api(spans, has_v2=True, delays=None, max_limit=10_000):
+    """`delays` says how many seconds late a trace came."""
     order = random.Random(0)
+
+    def matches(span, text, start, end):
+        second = span.start_ns / SECOND
+        own = re.findall(r"evidence.time [<>]= (\d+)", text)
+        if own and not int(own[0]) <= span.start_ns // 1000 <= int(own[1]):
+            return False
+        return start <= second and second + (delays or {}).get(span.trace_id, 0) <= end
 
     def answer(request):
         if request.path == "/api/search":
             start, end, limit = (int(request.query[name]) for name in ("start", "end", "limit"))
             if not 0 < end - start <= 168 * 3600:
                 return 400, b"invalid range", {}
-            found = sorted({s.trace_id for s in spans if start <= s.start_ns / SECOND <= end})
+            if limit > max_limit:
+                return 400, f"limit {limit} exceeds max limit {max_limit}".encode(), {}
+            text = request.query["q"]
+            found = sorted({s.trace_id for s in spans if matches(s, text, start, end)})
             page = order.sample(found, min(limit, len(found)))
             jobs = {"totalJobs": 2, "completedJobs": 1 if len(page) == limit else 2}
             return {"traces": [{"traceID": one.lstrip("0")} for one in page], "metrics": jobs}

@@ -67,6 +67,32 @@ def test_a_page_that_cassandra_cut_by_rows_is_split_too(small_pages):
     assert ask("jaeger", jaeger_api(spans, rows_per_trace=3))[0] == spans
 
 
+def test_a_page_that_is_short_of_traces_that_cassandra_could_not_read_is_not_the_last(small_pages):
+    spans = [make_span(n, start_ns=START_NS + n * SECOND) for n in range(1, 20)]
+    unreadable = [span.trace_id for span in spans[-3:]]
+    assert ask("jaeger", jaeger_api(spans, unreadable=unreadable))[0] == spans[:-3]
+
+
+def test_a_span_exactly_where_a_window_is_halved_is_found(small_pages):
+    spans = [make_span(n, start_ns=START_NS + (1799 + n) * SECOND) for n in range(1, 9)]
+    assert ask("jaeger", jaeger_api(spans))[0] == spans
+
+
+def test_a_service_that_elasticsearch_no_longer_lists_is_searched_by_name():
+    def answer(request):
+        return {"services": []} if "services" in request.path else jaeger_api(ONE)(request)
+
+    found, reading, _ = ask("jaeger", answer, services=["shop"])
+    assert (found, reading.damage, reading.warnings) == (ONE, [], [])
+    assert "max_span_age" in ask("jaeger", answer)[1].warnings[0]
+    assert not ask("jaeger", answer, since="2d", until="now")[1].warnings
+
+
+def test_names_whose_underscores_became_dots_are_damage():
+    span = make_span(**{"evidence.source.derived.from": "a"})
+    assert "dot_replacement" in ask("jaeger", jaeger_api([span]))[1].damage[0]
+
+
 def test_jaeger_keeps_copies_that_differ_and_searches_only_the_chosen_services():
     spans = [make_span(1, a=1), make_span(1, a=2), make_span(2, "bank")]
     found, reading, _ = ask("jaeger", jaeger_api(spans), services=["shop", "shpo"])
@@ -99,12 +125,40 @@ def test_an_older_tempo_is_read_through_its_first_api():
     assert ask("tempo", tempo_api(ONE, has_v2=False))[0] == ONE
 
 
-def test_tempos_query_finds_every_kind_of_span_that_matters_and_quotes_services():
-    text = tempo.traceql(['a" || true'])
+def test_tempos_query_finds_every_kind_of_span_that_matters():
+    text = tempo.traceql()
     conditions = re.findall(r'span\.(\S+) (?:= "(.+?)"|!= nil)', text)
     conditions.remove(("acs.request_id", ""))  # acs-trace is read before the validator
     assert len(conditions) == 4 and all(matters({key: value}) for key, value in conditions)
-    assert text.endswith(r' } && { resource.service.name = "a\" || true" }')
+
+
+def test_tempo_gives_the_traces_of_a_service_whichever_block_holds_its_spans():
+    spans = [make_span(1), make_span(2, "bank")._replace(trace_id=ONE[0].trace_id)]
+    found, _, requests = ask("tempo", tempo_api([*spans, make_span(3)]), services=["bank"])
+    assert found == spans and not any("service" in r.query.get("q", "") for r in requests)
+
+
+@pytest.mark.parametrize("hours", [0.2, 2, 100])
+def test_events_that_reached_tempo_late_are_found(hours, small_pages):
+    spans = [make_span(n, start_ns=START_NS + n * 170 * SECOND) for n in range(1, 20)]
+    delays = {span.trace_id: hours * 3600 for span in spans[3:15]}
+    later = make_span(50, start_ns=START_NS + 3 * 3600 * SECOND)
+    found, reading, _ = ask("tempo", tempo_api([*spans, later], delays=delays))
+    assert (found, reading.damage) == (spans, [])
+
+
+def test_a_tempo_with_a_low_result_limit_is_read_whole():
+    spans = [make_span(n, start_ns=START_NS + n * SECOND) for n in range(1, 20)]
+    found, reading, _ = ask("tempo", tempo_api(spans, max_limit=5))
+    assert (found, reading.damage) == (spans, [])
+
+
+def test_a_trace_that_is_too_large_for_tempo_is_damage_and_hides_no_other():
+    real = tempo_api([*ONE, large := make_span(2)])
+    found, reading, _ = ask(
+        "tempo", lambda r: (413, b"", {}) if large.trace_id in r.path else real(r)
+    )
+    assert found == ONE and f"{large.trace_id}: HTTP 413" in reading.damage[0]
 
 
 @pytest.mark.parametrize(("until", "waits"), [("now", 31), ("20s", 11), ("5m", 0)])

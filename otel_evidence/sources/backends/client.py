@@ -41,11 +41,12 @@ class Connection:
     retries: int = 3
 
 
-class NotFoundError(InputError):
-    """The backend answered 404. `detail` is the start of what it said."""
+class RefusedError(InputError):
+    """The backend gave a status that no retry would change. `detail` starts what it said."""
 
-    def __init__(self, message: str, detail: str) -> None:
+    def __init__(self, message: str, status: int, detail: str) -> None:
         super().__init__(message)
+        self.status = status
         self.detail = detail
 
 
@@ -163,8 +164,7 @@ class Client:
         if status in _RETRIED:
             wait = reply.headers.get("Retry-After", "")
             return _TransientError(cause, int(wait) if re.fullmatch("[0-9]{1,9}", wait) else 0)
-        message = f"{self.name}: {path}: {cause}"
-        return NotFoundError(message, detail) if status == 404 else InputError(message)
+        return RefusedError(f"{self.name}: {path}: {cause}", status, detail)
 
     def _hide_secrets(self, text: str) -> str:
         """A backend, or a proxy before it, may repeat what it was sent."""

@@ -5,13 +5,15 @@ storage needs a service for a search, so there is one search for each.
 """
 
 from collections.abc import Generator, Iterator, Sequence
+from time import time_ns
 
+from otel_evidence.contract import names
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
-from otel_evidence.sources.backends.client import Client, NotFoundError, WrongReplyError
+from otel_evidence.sources.backends.client import Client, RefusedError, WrongReplyError
 from otel_evidence.sources.backends.windows import Window, cover
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.time_range import TimeRange, stamp
+from otel_evidence.sources.time_range import SECOND, TimeRange, stamp
 
 TENANT_HEADER = "x-tenant"
 PAGE = 200
@@ -22,31 +24,52 @@ _WHICH_URL = "--jaeger takes the address of the UI, usually port 16686, without 
 _STEP_NS = 1_000_000
 # Cassandra reads this many index rows for each trace asked for, and stops there.
 _ROWS_PER_TRACE = 3
+# Cassandra leaves out a span that starts exactly at either end of a search.
+_OVERLAP_NS = 1000
+# Elasticsearch's `max_span_age`, unless an admin has raised it.
+_SERVICES_LISTED_FOR_NS = 72 * 3600 * SECOND
+# Elasticsearch can store an underscore for each dot, and then gives a dot for each underscore.
+_MISSPELLED = {
+    name.replace("_", ".") for name in (names.SOURCE_DERIVED_FROM, "gen_ai.operation.name")
+}
 
 
 def search(
     client: Client, time: TimeRange, services: Sequence[str], reading: Reading
 ) -> Iterator[Span]:
     known = _services(client)
-    for service in services:
-        if service not in known:
-            reading.add_damage(f"{client.name} knows no service named {service!r}")
-    chosen = [service for service in known if not services or service in services]
+    if not services and time.since_ns < time_ns() - _SERVICES_LISTED_FOR_NS:
+        reading.warn(
+            f"{client.name}: on Elasticsearch, a service that has been quiet for `max_span_age` "
+            "(72 hours by default) is not listed, and so was not searched; name each with --service"
+        )
+    chosen = sorted(set(services)) or known
+    unknown = set(chosen) - set(known)
     seen: set[int] = set()
     for index, service in enumerate(chosen):
         for span in _search_service(client, time, service, reading, (index, len(chosen))):
+            unknown.discard(service)
+            if not _MISSPELLED.isdisjoint(span.attributes):
+                reading.add_damage(
+                    f"{client.name} has turned underscores into dots in the names of attributes; "
+                    "set `tags_as_fields.dot_replacement` back to @"
+                )
             # A trace comes back for each of its services and windows, and may have grown since.
             # Copies of a span that differ are all kept: that is for the validator to judge.
             identity = hash((span[:4], span.start_ns, repr(sorted(span.attributes.items()))))
             if identity not in seen:
                 seen.add(identity)
                 yield span
+    for service in sorted(unknown):
+        reading.add_damage(f"{client.name} knows no service named {service!r}")
 
 
 def _services(client: Client) -> list[str]:
     try:
         reply = client.json(_SERVICES, {})
-    except (NotFoundError, WrongReplyError) as error:
+    except (RefusedError, WrongReplyError) as error:
+        if isinstance(error, RefusedError) and error.status != 404:
+            raise
         raise InputError(f"{error}\n{_WHICH_URL}") from None
     services = reply.get("services") or []
     is_list = isinstance(services, list) and all(isinstance(name, str) for name in services)
@@ -75,7 +98,27 @@ def _search_service(
 def _page(
     client: Client, service: str, window: Window, reading: Reading
 ) -> Generator[Span, None, bool]:
-    start, end = stamp(window.start_ns), stamp(window.end_ns)
+    latest: dict[str, int] = {}  # When each trace's last span of this service starts.
+    rows = 0
+    for span in _spans(client, service, window, reading):
+        is_row = span.service == service and window.start_ns <= span.start_ns <= window.end_ns
+        latest[span.trace_id] = max(latest.get(span.trace_id, 0), span.start_ns if is_row else 0)
+        rows += is_row
+        yield span
+    if len(latest) >= window.limit or rows >= _ROWS_PER_TRACE * window.limit:
+        return True
+    # Cassandra takes the newest traces, and silently leaves out any that it fails to read. So a
+    # short page was full after all if older traces are left.
+    if not (oldest := min(filter(None, latest.values()), default=0)):
+        return False
+    older = _spans(client, service, window._replace(end_ns=oldest), reading)
+    left = [span for span in older if span.trace_id not in latest]
+    yield from left
+    return bool(left)
+
+
+def _spans(client: Client, service: str, window: Window, reading: Reading) -> Iterator[Span]:
+    start, end = stamp(window.start_ns - _OVERLAP_NS), stamp(window.end_ns + _OVERLAP_NS)
     # Each parameter is sent by its older and its newer name.
     parameters: dict[str, str | int] = {}
     for older, newer, value in (
@@ -86,14 +129,9 @@ def _page(
         ("raw_traces", "rawTraces", "true"),
     ):
         parameters[f"query.{older}"] = parameters[f"query.{newer}"] = value
-    traces, rows = set(), 0
     try:
-        for span in client.spans("/api/v3/traces", parameters, reading):
-            traces.add(span.trace_id)
-            rows += span.service == service and window.start_ns <= span.start_ns <= window.end_ns
-            yield span
-    except NotFoundError as error:
+        yield from client.spans("/api/v3/traces", parameters, reading)
+    except RefusedError as error:
         # Any other 404, such as a proxy's, says nothing about the window.
-        if "no traces found" not in error.detail.lower():
+        if error.status != 404 or "no traces found" not in error.detail.lower():
             raise
-    return len(traces) >= window.limit or rows >= _ROWS_PER_TRACE * window.limit
