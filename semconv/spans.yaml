@@ -5,6 +5,7 @@ spans:
     kind: internal
     brief: Something that entered a run and can instruct the agent.
     stability: stable
+    requirement_level: recommended
     name:
       note: '`evidence prompt`.'
     attributes:
@@ -40,6 +41,7 @@ spans:
     kind: internal
     brief: What a policy or a person decided about one tool call. One that permits is a receipt.
     stability: stable
+    requirement_level: recommended
     name:
       note: '`evidence decision` and the operation.'
     attributes:
@@ -115,6 +117,7 @@ spans:
     kind: internal
     brief: One hop of a tool call, with the values that this hop really held.
     stability: stable
+    requirement_level: recommended
     name:
       note: '`evidence tool` and the operation.'
     attributes:
@@ -178,6 +181,7 @@ spans:
     kind: internal
     brief: What the target itself observed, reported by a witness apart from the tool.
     stability: stable
+    requirement_level: recommended
     name:
       note: '`evidence effect`.'
     attributes:
@@ -227,6 +231,7 @@ spans:
     kind: internal
     brief: Commits a producer to the events that it emitted for a run, so that a removed one is found.
     stability: stable
+    requirement_level: recommended
     name:
       note: '`evidence seal`.'
     attributes:
@@ -254,6 +259,7 @@ spans:
     kind: internal
     brief: Counts what a producer emitted since its last tally, so that a lost event or run is found.
     stability: stable
+    requirement_level: recommended
     name:
       note: '`evidence tally`.'
     attributes:
