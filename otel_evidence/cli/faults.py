@@ -116,7 +116,7 @@ def _document(outcome: Outcome, results: dict[str, Any]) -> dict[str, Any]:
         "format": _FORMAT,
         "summary": outcome.summary,
         "damage": list(outcome.damage),
-        "warnings": list(outcome.warnings),
+        "warnings": outcome.all_warnings,
         "faults": results,
     }
 

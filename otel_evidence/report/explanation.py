@@ -51,7 +51,8 @@ def as_json(action: Action, outcome: Outcome) -> str:
         "rejected": [_event_object(event) for event in action.rejected],
         "relaxed": outcome.report.relaxed,
         "damage": outcome.damage,
-        "warnings": outcome.warnings,
+        "warnings": outcome.all_warnings,
+        "signatures": outcome.report.signatures,
     }
     return json_report.dumps(explained) + "\n"
 

@@ -16,7 +16,9 @@ def render(outcome: Outcome) -> Iterator[str]:
         "verdict": outcome.verdict,
         "relaxed": outcome.report.relaxed,
         "damage": outcome.damage,
-        "warnings": outcome.warnings,
+        "warnings": outcome.all_warnings,
+        "signatures": outcome.report.signatures,
+        "complete": [period._asdict() for period in outcome.report.complete],
         "command_status": outcome.command_status,
     }
     yield dumps(head).removesuffix("}") + ',"actions":['

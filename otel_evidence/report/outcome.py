@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from otel_evidence.report.text import clipped, listed
+from otel_evidence.report.text import clipped, listed, shown_time
 from otel_evidence.validate import Action, Policy, Report
 from otel_evidence.validate.results import LEVELS, Verdict
 
@@ -16,6 +16,16 @@ AT_EDGE_ADVICE = (
     "It may still be under way, or cut by the time range. "
     "Check again in a minute, or widen --since, --until or --margin."
 )
+
+NOT_VERIFIED = (
+    "the evidence is signed, but the policy lists no producers, so anybody could have made it; "
+    "list their public keys under [producers]"
+)
+_SIGNATURES = {
+    "verified": "Signatures were verified.",
+    "unverified": "Signatures were not verified.",
+    "absent": "No signatures were verified: the evidence has none.",
+}
 
 
 class Group(NamedTuple):
@@ -82,12 +92,28 @@ class Outcome:
         return problems
 
     @property
+    def all_warnings(self) -> list[str]:
+        is_unverified = self.report.signatures == "unverified"
+        return [*self.warnings, *([NOT_VERIFIED] if is_unverified else [])]
+
+    @property
     def remarks(self) -> list[str]:
         """What a reader must know, though it fails nothing."""
         return [
+            _SIGNATURES[self.report.signatures],
+            self._completeness(),
             *(f"Relaxed by the policy: {relaxed}" for relaxed in self.report.relaxed),
-            *(f"Warning: {warning}" for warning in self.warnings),
+            *(f"Warning: {warning}" for warning in self.all_warnings),
         ]
+
+    def _completeness(self) -> str:
+        if not (periods := self.report.complete):
+            return "No producer's tallies show that nothing is missing."
+        shown = [
+            f"{component} ({shown_time(since)} to {shown_time(until)})"
+            for component, since, until in periods
+        ]
+        return f"Tallies show that nothing is missing from {listed(shown)}."
 
     @cached_property
     def groups(self) -> list[Group]:

@@ -17,9 +17,16 @@ from otel_evidence.validate.outsiders import Outsiders
 from otel_evidence.validate.own_rules import apply_rule
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.provenance import Lineage, check_provenance
-from otel_evidence.validate.results import Action, Finding, in_deciding_order
+from otel_evidence.validate.results import Action, Finding, Report, in_deciding_order
 from otel_evidence.validate.seals import check_seals
-from otel_evidence.validate.tallies import Extent, Watches, count_arrivals, find_gaps
+from otel_evidence.validate.tallies import (
+    Extent,
+    Gap,
+    Watches,
+    complete_periods,
+    count_arrivals,
+    find_gaps,
+)
 from otel_evidence.validate.tool_spans import ToolSpan
 
 _event_of, _run_id_of, _action_id_of = map(attrgetter, ("event", "run_id", "action_id"))
@@ -33,7 +40,7 @@ def judge(
     tool_spans: Collection[ToolSpan],
     policy: Policy,
     extent: Extent,
-) -> list[Action]:
+) -> Report:
     """Uses the graph up: each action's nodes make room for its result."""
     attempts = uncovered_attempts(graph, tool_spans)
     judgement = _Judgement(graph, seals, rejected, policy)
@@ -43,7 +50,10 @@ def judge(
     if len(actions) > 1:
         actions.sort(key=_action_id_of)
         actions.sort(key=lambda action: action.first_time or 0)
-    return judgement.with_own_rules(actions) if policy.rules else actions
+    if policy.rules:
+        actions = judgement.with_own_rules(actions)
+    counted = (tally for tally in tallies if (tally.tally_since or extent.since) >= extent.since)
+    return Report(tuple(actions), complete=complete_periods(counted, judgement.gaps))
 
 
 class _Judgement:
@@ -56,6 +66,7 @@ class _Judgement:
         self._repeats = find_repeated_writes(graph.actions.values())
         self._of_run = check_seals(graph, seals, policy)
         self._watches = Watches(policy)
+        self.gaps: list[Gap] = []
         self._incomplete_runs = set(self._of_run)
         self._outsiders = None
         if rejected or graph.displaced:
@@ -76,7 +87,8 @@ class _Judgement:
         arrived = count_arrivals(n.copies.equal if n.copies else (n.event,) for n in self._graph)
         runs = {node.event.run_id or "" for node in self._graph}
         of_tally: dict[str, list[Finding]] = defaultdict(list)
-        for run_id, tally_id, gap in find_gaps(tallies, arrived, runs, extent, self._policy):
+        self.gaps += find_gaps(tallies, arrived, runs, extent, self._policy)
+        for run_id, tally_id, gap in self.gaps:
             if run_id is None:
                 of_tally[tally_id].append(gap._replace(level=self._policy.level(gap.rule, None)))
                 continue

@@ -102,6 +102,14 @@ class Action(NamedTuple):
         return next(((span.trace_id, span.span_id) for span in spans), ("", ""))
 
 
+class Period(NamedTuple):
+    """When a producer's tallies show that all that it emitted has arrived."""
+
+    component: str
+    since: int
+    until: int
+
+
 class Report(NamedTuple):
     # By first time, then by id.
     actions: tuple[Action, ...] = ()
@@ -109,6 +117,10 @@ class Report(NamedTuple):
     spans: int = 0
     # One sentence for each way in which the policy is laxer than the default.
     relaxed: tuple[str, ...] = ()
+    # Signatures are `unverified` if there are some, and the policy lists no producer.
+    signatures: Literal["verified", "unverified", "absent"] = "absent"
+    # By component, then by time.
+    complete: tuple[Period, ...] = ()
 
     @property
     def summary(self) -> dict[str, int]:

@@ -12,7 +12,7 @@ from otel_evidence.contract.tallies import counts_in, tally_id
 from otel_evidence.validate.chain import finding
 from otel_evidence.validate.graph import in_full_order
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.results import Finding
+from otel_evidence.validate.results import Finding, Period
 from otel_evidence.validate.seals import stage_of_producer
 
 # A producer and one of its streams.
@@ -121,6 +121,28 @@ def hole(
     listed = (run_id for tally in (*before, *after) for run_id in counts_of(tally))
     for run_id in sorted({*listed, *named} - {""}):
         yield Gap(run_id, absent, gap)
+
+
+def complete_periods(tallies: Iterable[Event], gaps: Iterable[Gap]) -> tuple[Period, ...]:
+    """For each producer, the times of its streams that have no gap, joined where they overlap."""
+    broken = {gap.tally_id.rpartition(":")[0] for gap in gaps}
+    streams: dict[Stream, Period] = {}
+    for tally in tallies:
+        if tally.tally_stream not in broken and tally.component and (time := tally.time):
+            stream = tally.component, tally.tally_stream
+            since = min(tally.tally_since or time, time)
+            known = streams.get(stream, Period(tally.component, since, time))
+            streams[stream] = known._replace(
+                since=min(since, known.since), until=max(time, known.until)
+            )
+    periods: list[Period] = []
+    for period in sorted(streams.values()):
+        last = periods[-1] if periods else None
+        if last and last.component == period.component and period.since <= last.until:
+            periods[-1] = last._replace(until=max(last.until, period.until))
+        else:
+            periods.append(period)
+    return tuple(periods)
 
 
 def id_of(tally: Event) -> str:

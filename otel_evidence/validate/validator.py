@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from otel_evidence.contract import names
 from otel_evidence.contract.events import Event, receipt_id
 from otel_evidence.contract.span import Span
 from otel_evidence.validate.graph import Graph
@@ -32,6 +33,7 @@ class Validator:
         self.policy = policy or _DEFAULT_POLICY
         self._signed = bool(self.policy.producers)
         self._spans = 0
+        self._saw_a_signature = False
         self._events: dict[str, Event] = {}
         # How often each copy arrived, for the ids that arrived more than once.
         self._repeated: dict[str, Counter[Event]] = {}
@@ -46,6 +48,8 @@ class Validator:
 
     def add(self, span: Span) -> None:
         self._spans += 1
+        if names.SIGNATURE in span.attributes:
+            self._saw_a_signature = True
         item = admit(span, self.policy)
         if item is not None:
             self.take(item)
@@ -81,7 +85,7 @@ class Validator:
         return Graph(self._events, self._repeated, carried, self._signed)
 
     def _report(self, graph: Graph) -> Report:
-        actions = judge(
+        report = judge(
             graph,
             self._seals,
             self._tallies,
@@ -90,7 +94,9 @@ class Validator:
             self.policy,
             self._extent,
         )
-        return Report(tuple(actions), self._spans, self.policy.relaxed())
+        if self._signed or self._saw_a_signature:
+            report = report._replace(signatures="verified" if self._signed else "unverified")
+        return report._replace(spans=self._spans, relaxed=self.policy.relaxed())
 
     def _take_event(self, event: Event) -> None:
         if event.receipt is not None:

@@ -1,0 +1,56 @@
+"""A report says how far its evidence could be trusted."""
+
+import json
+
+import pytest
+
+from otel_evidence.report import html_report, json_report, junit_report, markdown_report, terminal
+from otel_evidence.report.outcome import Outcome
+from otel_evidence.validate import validate
+from otel_evidence.validate.tallies import Extent
+from tests.validate.evidence import at, chain, policy_of, producers, signed, tally, to_spans
+
+COUNTED = chain(e={"tally_id": "w:1"})
+
+
+def outcome_of(events, policy="", extent=None):
+    return Outcome(validate(to_spans(events), policy_of(policy), extent))
+
+
+@pytest.mark.parametrize("kind", [terminal, junit_report, markdown_report, html_report])
+@pytest.mark.parametrize(
+    ("events", "policy", "sentence", "is_warned"),
+    [
+        (signed(chain()), producers(), "Signatures were verified.", False),
+        (signed(chain()), "", "Signatures were not verified.", True),
+        (chain(), "", "No signatures were verified", False),
+    ],
+    ids=["verified", "unverified", "absent"],
+)
+def test_it_says_whether_signatures_were_verified(kind, events, policy, sentence, is_warned):
+    text = "".join(kind.render(outcome_of(events, policy)))
+    assert sentence in text
+    assert ("lists no producers" in text) == is_warned
+
+
+def test_it_says_when_nothing_is_missing():
+    tallies = [tally("w:1", "run=1!", tally_since=at(3)), tally("w:2", time=at(20))]
+    report = json.loads("".join(json_report.render(outcome_of([*COUNTED, *tallies]))))
+    assert report["complete"] == [{"component": "witness", "since": at(3), "until": at(20)}]
+
+
+def test_a_stream_with_a_gap_shows_nothing_to_be_complete():
+    assert outcome_of([*COUNTED, tally("w:1", "run=2!")]).report.complete == ()
+
+
+@pytest.mark.parametrize(
+    ("extent", "verdict"),
+    [
+        (Extent(since=at(-100)), "quarantine"),
+        (Extent(since=at(-10)), "pass"),
+        (Extent(deleted_runs={"old"}), "pass"),
+    ],
+)
+def test_what_lies_outside_the_input_is_no_loss(extent, verdict):
+    events = [*COUNTED, tally("w:1", "old=1!,run=1!", tally_since=at(-50))]
+    assert outcome_of(events, extent=extent).verdict == verdict
