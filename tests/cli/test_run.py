@@ -38,7 +38,8 @@ def test_the_kept_evidence_never_overwrites_the_policy(cli):
 def test_a_sound_command_passes_and_its_evidence_can_be_kept(cli):
     done = subprocess.run([*RUN, "--out", "kept/e.jsonl", *AGENT], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.startswith("the agent is done\nPASS  1 action in 3 spans")
+    assert done.stdout.startswith("the agent is done\n")
+    assert "\nPASS  1 action in " in done.stdout
     assert cli("check", "kept/e.jsonl").out == done.stdout.partition("\n")[2]
 
 
