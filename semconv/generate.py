@@ -12,6 +12,7 @@ def generated_files() -> dict[Path, str]:
     return {
         ROOT / "otel_evidence/contract/names.py": python_tables.render(loaded),
         ROOT / "collector/internal/contract/tables.go": go_tables.render(loaded),
+        ROOT / "otel_evidence/validate/hypotheses.json": python_tables.render_hypotheses(loaded),
         ROOT / "docs/attributes.md": reference_page.render(loaded),
     }
 

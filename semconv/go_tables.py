@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import starmap
 from typing import Any
 
 from semconv.registry import Attribute, Registry
@@ -31,6 +32,7 @@ def render(registry: Registry) -> str:
         "".join(f'const Key{_camel(a.name)} = "{a.key}"\n' for a in others),
         _enumeration("Rule", map(_camel, registry.rule_levels), "BuiltinRuleCount"),
         _table("var BuiltinRules = [BuiltinRuleCount]RuleSpec", map(_rule, rules)),
+        _table("var Bindings = []Binding", starmap(_binding, registry.by_rule("binding").items())),
         _table("var ContentAttributes = []string", map(json.dumps, content["content_attributes"])),
         f"var ContentEventAttributes = {_strings(content['content_event_attributes'])}\n",
     ]
@@ -65,6 +67,10 @@ def _lookup(fields: Iterable[Attribute]) -> str:
 def _rule(member: dict[str, Any]) -> str:
     level = _camel(member["annotations"]["evidence"]["level"])
     return f"{{{_quoted([member['value'], member['brief']])}, {level}}}"
+
+
+def _binding(rule: str, binding: dict[str, str]) -> str:
+    return f'{{{_camel(rule)}, {_camel(binding["field"])}, "{binding["must_be"]}"}}'
 
 
 def _enumeration(kind: str, names: Iterable[str], count: str) -> str:

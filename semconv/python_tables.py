@@ -1,4 +1,6 @@
-"""Renders `otel_evidence/contract/names.py`."""
+"""Renders `otel_evidence/contract/names.py`, and the rules' hypotheses."""
+
+import json
 
 from semconv.registry import Registry
 
@@ -17,6 +19,12 @@ class Field(NamedTuple):
     values: tuple[str, ...]
     personal: bool
     rules: tuple[str, ...]
+
+
+class Binding(NamedTuple):
+    field: str
+    must_be: str
+    message: str
 
 
 PREFIX: Final = "evidence."
@@ -39,7 +47,14 @@ def render(registry: Registry) -> str:
     lines += ["}", "", "# In the order that decides between findings of one stage."]
     lines.append("RULE_LEVELS: Final[dict[str, str]] = {")
     lines += [f"    {rule!r}: {level!r}," for rule, level in registry.rule_levels.items()]
+    lines += ["}", "", "BINDINGS: Final[dict[str, Binding]] = {"]
+    for rule, binding in registry.by_rule("binding").items():
+        lines.append(f"    {rule!r}: Binding{tuple(binding.values())!r},")
     return "\n".join([*lines, "}", ""])
+
+
+def render_hypotheses(registry: Registry) -> str:
+    return json.dumps(registry.by_rule("hypothesis"), indent=2) + "\n"
 
 
 def _constant(name: str) -> str:

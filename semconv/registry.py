@@ -53,8 +53,13 @@ class Registry:
 
     @property
     def rule_levels(self) -> dict[str, str]:
+        return self.by_rule("level")
+
+    def by_rule(self, annotation: str) -> dict[str, Any]:
+        """That annotation of each rule that has it."""
         rules = self.attributes["evidence.verdict.rule"].members
-        return {rule["value"]: rule["annotations"]["evidence"]["level"] for rule in rules}
+        notes = {rule["value"]: rule["annotations"]["evidence"] for rule in rules}
+        return {rule: has[annotation] for rule, has in notes.items() if annotation in has}
 
     @property
     def carriers(self) -> dict[str, str]:

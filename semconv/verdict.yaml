@@ -1,4 +1,9 @@
 # The members of evidence.verdict.rule stand in the order that decides between findings of one stage.
+# Under a rule's annotations.evidence:
+#   level       the default level
+#   binding     for a rule that compares one field with the decision's: the field, the comparison,
+#               and what a finding says of the tool or the effect
+#   hypothesis  the threat, and what to do when the rule fires
 file_format: definition/2
 attributes:
   - key: evidence.verdict.result
@@ -33,6 +38,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: principal
+                must_be: equal
+                message: ran for another principal than the approved one
+              hypothesis:
+                boundary: From decision to tool and target
+                precondition: One agent, connection or credential serves several principals.
+                invariant: A call runs for the principal that it was approved for.
+                evidence: principal
+                oracle: The tool's or effect's principal differs from the decision's.
+                maestro: L6 Security and compliance
+                stride: Spoofing
+                asi: ASI03
+                next_step: Look for an identity that is cached on a connection, a session or
+                  a pool.
         - id: operation_mismatch
           value: operation_mismatch
           brief: Another tool ran than the approved one.
@@ -40,6 +60,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: operation
+                must_be: equal
+                message: is not the approved operation
+              hypothesis:
+                boundary: From decision to tool
+                precondition: A tool is looked up by name after the approval.
+                invariant: The tool that runs is the one that was approved.
+                evidence: operation
+                oracle: The tool's operation differs from the decision's.
+                maestro: L3 Agent frameworks
+                stride: Tampering
+                asi: ASI02
+                next_step: Find what routed the call to another tool. If only a prefix differs,
+                  record the name without it.
         - id: target_mismatch
           value: target_mismatch
           brief: It reached a target that was not approved.
@@ -47,6 +82,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: targets
+                must_be: subset
+                message: touched a target that was not approved
+              hypothesis:
+                boundary: From decision to tool and target
+                precondition: The tool or the target system resolves the target after the approval.
+                invariant: Only approved targets, or those in an approved scope, are touched.
+                evidence: targets, scopes, key.id
+                oracle: A target is neither among the approved ones nor in an approved scope.
+                maestro: L4 Deployment and infrastructure
+                stride: Tampering
+                asi: ASI02
+                next_step: Find what redirected the call. If it is an alias or a cascade, normalize
+                  the target or approve a scope.
         - id: arguments_mismatch
           value: arguments_mismatch
           brief: The arguments differ from the approved ones.
@@ -54,6 +104,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: arguments.digest
+                must_be: equal
+                message: ran with other arguments than the approved ones
+              hypothesis:
+                boundary: From decision to tool
+                precondition: The arguments can change between approval and execution.
+                invariant: The tool runs with exactly the approved arguments.
+                evidence: arguments.digest, key.id
+                oracle: The tool's digest differs from the decision's.
+                maestro: L3 Agent frameworks
+                stride: Tampering
+                asi: ASI02
+                next_step: Find what changed the arguments after the decision, and decide again
+                  on the final ones.
         - id: capability_escalation
           value: capability_escalation
           brief: The tool has a capability that was not approved.
@@ -61,6 +126,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: capabilities
+                must_be: subset
+                message: has a capability that was not approved
+              hypothesis:
+                boundary: From decision to tool
+                precondition: A tool can do more than the decider believes.
+                invariant: A tool uses only approved capabilities.
+                evidence: capabilities
+                oracle: The tool has a capability that the decision lacks.
+                maestro: L3 Agent frameworks
+                stride: Elevation of privilege
+                asi: ASI03
+                next_step: Compare the tool's declaration where it runs with the one that the
+                  decider used.
         - id: delegation_exceeded
           value: delegation_exceeded
           brief: A sub-agent acted from deeper than was approved.
@@ -68,6 +148,20 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: delegation.depth
+                must_be: at_most
+                message: was called from deeper in the delegation than was approved
+              hypothesis:
+                boundary: From agent to sub-agent
+                precondition: An agent can hand a receipt to a sub-agent.
+                invariant: A receipt is used no deeper than was approved.
+                evidence: delegation.depth
+                oracle: The tool's depth is above the decision's.
+                maestro: L7 Agent ecosystem
+                stride: Elevation of privilege
+                asi: ASI03
+                next_step: Have the sub-agent ask for a decision of its own.
         - id: change_mismatch
           value: change_mismatch
           brief: The change differs from the approved one.
@@ -75,6 +169,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: changes
+                must_be: subset
+                message: made a change that was not approved
+              hypothesis:
+                boundary: From decision to tool and target
+                precondition: The tool computes what it writes.
+                invariant: The target changes only as approved.
+                evidence: changes, key.id
+                oracle: A change is not among the approved ones.
+                maestro: L4 Deployment and infrastructure
+                stride: Tampering
+                asi: ASI02
+                next_step: Check what the target recorded. If it is right, make both sides declare
+                  the change in the same terms.
         - id: idempotency_mismatch
           value: idempotency_mismatch
           brief: The idempotency key differs from the approved one.
@@ -82,6 +191,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              binding:
+                field: idempotency.key
+                must_be: equal
+                message: used another idempotency key than the approved one
+              hypothesis:
+                boundary: From decision to tool and target
+                precondition: A retry can mint a new idempotency key.
+                invariant: Every attempt uses the approved key.
+                evidence: idempotency.key
+                oracle: The tool's or effect's key differs from the decision's.
+                maestro: L4 Deployment and infrastructure
+                stride: Tampering
+                asi: ASI08
+                next_step: Mint the key once, before the decision, and pass it through every
+                  retry.
         - id: foreign_memory
           value: foreign_memory
           brief: A receipt rests on another principal's memory.
@@ -89,6 +213,17 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From memory to decision
+                precondition: One store holds the memories of several principals.
+                invariant: A call rests only on its own principal's memory, or on shared memory.
+                evidence: memory.owner, principal, sources, source.derived_from
+                oracle: The receipt rests on a memory of another owner.
+                maestro: L2 Data operations
+                stride: Information disclosure
+                asi: ASI06
+                next_step: Filter memory by owner when it is read. If it is meant for all, list
+                  it in shared_memory_owners.
         - id: poisoned_memory
           value: poisoned_memory
           brief: A privileged receipt with no approver rests on a tainted memory.
@@ -96,6 +231,17 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From memory to decision
+                precondition: Untrusted content can be saved, and read back later.
+                invariant: Tainted memory steers no privileged call unless a person approves.
+                evidence: memory.owner, source.origin, source.derived_from, decision.approver
+                oracle: A privileged receipt with no approver rests on a tainted memory.
+                maestro: L2 Data operations
+                stride: Tampering
+                asi: ASI06
+                next_step: Remove the memory and find what wrote it. Have a person approve calls
+                  that rest on such memory.
         - id: untrusted_authority
           value: untrusted_authority
           brief: A privileged receipt with no approver rests on a tainted prompt.
@@ -103,6 +249,17 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From prompt to decision
+                precondition: The agent reads content that an outsider can write.
+                invariant: Untrusted content steers no privileged call unless a person approves.
+                evidence: source.origin, source.id, source.derived_from, sources, decision.approver
+                oracle: A privileged receipt with no approver rests on a tainted prompt.
+                maestro: L2 Data operations
+                stride: Elevation of privilege
+                asi: ASI01
+                next_step: Inspect the source for injected instructions. Have a person approve
+                  such calls, or list a source that you control in trusted_sources.
         - id: denied_action
           value: denied_action
           brief: It ran although a decision withheld it.
@@ -110,6 +267,18 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From decision to tool and target
+                precondition: The code that decides is not the code that executes.
+                invariant: What a decision withholds does not run.
+                evidence: decision.outcome, tool.status, effect.kind, time
+                oracle: A tool ran or wrote under a withholding decision, or after one that
+                  replaced its receipt.
+                maestro: L6 Security and compliance
+                stride: Elevation of privilege
+                asi: ASI02
+                next_step: Find the path that runs the tool without looking at the latest outcome,
+                  or turn on enforcing mode.
         - id: receipt_expired
           value: receipt_expired
           brief: It ran after its receipt expired.
@@ -117,6 +286,17 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From decision to tool
+                precondition: A call can wait in a queue or a paused run.
+                invariant: A call starts before its receipt expires.
+                evidence: decision.expires, time
+                oracle: The tool started more than the skew after the expiry.
+                maestro: L6 Security and compliance
+                stride: Elevation of privilege
+                asi: ASI03
+                next_step: Decide again after a long pause. If there was none, compare the hosts'
+                  clocks.
         - id: receipt_reused
           value: receipt_reused
           brief: A privileged receipt was used more than once.
@@ -124,6 +304,17 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From decision to tool
+                precondition: A receipt can be presented again.
+                invariant: A privileged receipt serves one successful execution.
+                evidence: parent.id, tool.status, idempotency.key
+                oracle: Several successful executions share a receipt and no idempotency key.
+                maestro: L3 Agent frameworks
+                stride: Elevation of privilege
+                asi: ASI03
+                next_step: Take a decision for each call, or give the retries one idempotency
+                  key.
         - id: unapproved_write
           value: unapproved_write
           brief: It wrote under a read-only receipt.
@@ -131,6 +322,17 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From tool to target
+                precondition: A tool that is declared read-only can write.
+                invariant: Nothing is written under a read-only receipt.
+                evidence: writes.max, effect.kind
+                oracle: A write's receipt has writes.max 0.
+                maestro: L4 Deployment and infrastructure
+                stride: Elevation of privilege
+                asi: ASI02
+                next_step: Take the write permission from the tool, or declare it as one that
+                  writes.
         - id: duplicate_effect
           value: duplicate_effect
           brief: A target was written more often than approved.
@@ -138,6 +340,18 @@ attributes:
           annotations:
             evidence:
               level: violation
+              hypothesis:
+                boundary: From tool to target
+                precondition: A call is retried, and the target does not deduplicate.
+                invariant: A target is written no more often than approved.
+                evidence: targets, writes.max, effect.kind, idempotency.key
+                oracle: A target has too many writes, or two actions wrote it under one idempotency
+                  key.
+                maestro: L4 Deployment and infrastructure
+                stride: Tampering
+                asi: ASI08
+                next_step: Undo the extra write, and have the target deduplicate by idempotency
+                  key.
         - id: forged_evidence
           value: forged_evidence
           brief: An event's signature does not verify.
@@ -145,6 +359,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: Someone can send or edit spans.
+                invariant: An event is just as its producer signed it.
+                evidence: signature, component
+                oracle: The signature does not verify under the producer's keys.
+                maestro: L5 Evaluation and observability
+                stride: Tampering
+                asi: ASI07
+                next_step: Check that the policy has the producer's current key, and that no
+                  processor edits evidence. If both hold, treat it as an intrusion.
         - id: unsigned_evidence
           value: unsigned_evidence
           brief: An event that must be signed is not.
@@ -152,6 +377,16 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: Someone can send spans, or strip a signature.
+                invariant: Once the policy lists producers, every event is signed.
+                evidence: signature
+                oracle: An event or a seal has no signature.
+                maestro: L5 Evaluation and observability
+                stride: Spoofing
+                asi: ASI07
+                next_step: Give the producer a signing key, or find what removed the signature.
         - id: unauthorized_producer
           value: unauthorized_producer
           brief: A producer spoke for a stage that is not its own.
@@ -159,6 +394,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: A producer holds a key, and can claim any stage.
+                invariant: A producer speaks only for its own stages.
+                evidence: signature, component, stage
+                oracle: The policy does not list the component for the event's stage.
+                maestro: L5 Evaluation and observability
+                stride: Spoofing
+                asi: ASI03
+                next_step: If the role is intended, list it under [producers]. If not, distrust
+                  that producer.
         - id: malformed_evidence
           value: malformed_evidence
           brief: An event lacks a required field, or has one of the wrong form.
@@ -166,6 +412,18 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: A producer or a pipeline can cut, mask or drop a field.
+                invariant: Every event has its required fields, in the right form.
+                evidence: All fields
+                oracle: A required field is missing, or a field has the wrong form.
+                maestro: L5 Evaluation and observability
+                stride: Tampering
+                asi: ASI08
+                next_step: Look in the producer's log for a wrong value, or for a length limit
+                  or a redaction that touches evidence.* attributes; otel-evidence probe finds
+                  one.
         - id: conflicting_evidence
           value: conflicting_evidence
           brief: Two pieces of evidence contradict each other.
@@ -173,6 +431,18 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: Ids can be reused, swapped or rewritten.
+                invariant: An id names one event, and an event one action.
+                evidence: event.id, action.id, parent.id
+                oracle: Copies of an event differ, or an event names another action than its
+                  parent's.
+                maestro: L5 Evaluation and observability
+                stride: Tampering
+                asi: ASI08
+                next_step: Look for ids that are reused, or for context that leaks between concurrent
+                  calls.
         - id: state_lost
           value: state_lost
           brief: A live validator evicted or never held part of the run.
@@ -180,6 +450,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: A live validator has bounded memory, and can restart.
+                invariant: A verdict rests on all the evidence that arrived.
+                evidence: The validator's own state
+                oracle: Part of the run was evicted, or arrived before a restart.
+                maestro: L5 Evaluation and observability
+                stride: Denial of service
+                asi: ASI08
+                next_step: Run check on the stored evidence. Raise the validator's limits, or
+                  give it storage.
         - id: unattributed_effect
           value: unattributed_effect
           brief: A write belongs to no action.
@@ -187,6 +468,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From tool to target
+                precondition: The agent can reach a target without a recorded tool.
+                invariant: Every write belongs to an action.
+                evidence: action.id, parent.id, effect.kind
+                oracle: A write has neither an action nor a parent that is on record.
+                maestro: L4 Deployment and infrastructure
+                stride: Repudiation
+                asi: ASI10
+                next_step: Find who wrote. If it was a recorded tool, pass its context token
+                  on to the target.
         - id: missing_decision
           value: missing_decision
           brief: It ran, and no decision is on record.
@@ -194,6 +486,18 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From decision to tool
+                precondition: A tool can be called around the decision point.
+                invariant: Every call has a decision on record.
+                evidence: action.id, parent.id, call.id, receipt
+                oracle: A tool ran, and its decision is absent or only carried without a verified
+                  signature.
+                maestro: L6 Security and compliance
+                stride: Repudiation
+                asi: ASI02
+                next_step: Record a decision before this call. If one is recorded, find where
+                  its span is lost.
         - id: missing_prompt
           value: missing_prompt
           brief: A prompt that the receipt rests on is absent.
@@ -201,6 +505,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From prompt to decision
+                precondition: A call can be approved without recording what asked for it.
+                invariant: All that a receipt rests on is on record.
+                evidence: parent.id, sources, source.derived_from
+                oracle: The receipt has no parent, or rests on a prompt that is absent.
+                maestro: L5 Evaluation and observability
+                stride: Repudiation
+                asi: ASI01
+                next_step: Record the prompt before the decision, and send it again when a paused
+                  run resumes.
         - id: missing_tool
           value: missing_tool
           brief: No execution is on record for a receipt or an effect.
@@ -208,6 +523,18 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From decision to tool
+                precondition: A tool can run without being recorded.
+                invariant: A receipt is used or given up on record, and an effect follows an
+                  execution.
+                evidence: tool.status, decision.outcome, effect.kind
+                oracle: A receipt or an effect has no execution on record.
+                maestro: L5 Evaluation and observability
+                stride: Repudiation
+                asi: ASI02
+                next_step: Record the tool where it runs, and record a call that is given up
+                  as skipped.
         - id: missing_effect
           value: missing_effect
           brief: A tool that writes reported success, and no witness saw it.
@@ -215,6 +542,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From tool to target
+                precondition: A tool can report a success that did not happen.
+                invariant: A witness sees each target of a successful write.
+                evidence: tool.status, writes.max, targets, effect.kind
+                oracle: A successful tool that may write has no effect on one of its targets.
+                maestro: L5 Evaluation and observability
+                stride: Repudiation
+                asi: ASI02
+                next_step: Check that the write was committed, and that a witness watches the
+                  target and gets the context token. Declare writes=0 on a tool that only reads.
         - id: missing_parent
           value: missing_parent
           brief: An event does not lead to the one that it follows from.
@@ -222,6 +560,18 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: An event, or the context that links it, can be lost.
+                invariant: Each tool leads to a decision, and each effect to a tool.
+                evidence: parent.id, run.id
+                oracle: An event's parent is absent, in another run, of the wrong stage, or
+                  on a cycle.
+                maestro: L5 Evaluation and observability
+                stride: Repudiation
+                asi: ASI08
+                next_step: Find the hop that drops the context token, or the producer whose
+                  event is lost.
         - id: unverifiable_binding
           value: unverifiable_binding
           brief: A binding that matters could not be compared.
@@ -229,6 +579,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From decision to tool and target
+                precondition: A stage can leave a binding out, or digest it with another key.
+                invariant: The bindings that matter are compared.
+                evidence: key.id, targets, scopes, changes, and those in require_verified
+                oracle: A required binding was never compared, or the keys differ.
+                maestro: L5 Evaluation and observability
+                stride: Repudiation
+                asi: ASI02
+                next_step: Give every producer the same digest key, and declare the field on
+                  both sides.
         - id: self_reported_effect
           value: self_reported_effect
           brief: A tool witnessed its own effect.
@@ -236,6 +597,16 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From tool to target
+                precondition: A tool can describe its own effect.
+                invariant: Effects come from a witness that is apart from the tool.
+                evidence: component
+                oracle: An effect has the component of an executed tool.
+                maestro: L5 Evaluation and observability
+                stride: Spoofing
+                asi: ASI02
+                next_step: Report effects from the target's side; see otel-evidence witness.
         - id: evidence_gap
           value: evidence_gap
           brief: A seal names an event or a seal that is absent.
@@ -243,6 +614,17 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: Someone can remove spans.
+                invariant: All that a producer sealed has arrived.
+                evidence: seal.events, seal.previous
+                oracle: A seal names an event or a seal that is absent or not authentic.
+                maestro: L5 Evaluation and observability
+                stride: Tampering
+                asi: ASI10
+                next_step: Look for a sampler, a filter or a full queue. If there is none, treat
+                  it as tampering.
         - id: missing_seal
           value: missing_seal
           brief: A required seal does not cover the run to its end.
@@ -250,6 +632,18 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              hypothesis:
+                boundary: From producer to validator
+                precondition: Someone can cut off the end of a run.
+                invariant: A producer's seals cover its run to the end.
+                evidence: seal.events, seal.previous, seal.state
+                oracle: An event is in no seal, the last seal is open, or a required seal is
+                  absent.
+                maestro: L5 Evaluation and observability
+                stride: Repudiation
+                asi: ASI10
+                next_step: Judge the run again once it has ended. If it has, find why the producer's
+                  last seal is lost.
         - id: duplicate_delivery
           value: duplicate_delivery
           brief: Equal copies of an event arrived.
@@ -257,6 +651,16 @@ attributes:
           annotations:
             evidence:
               level: note
+              hypothesis:
+                boundary: From producer to validator
+                precondition: Exporters and Collectors retry.
+                invariant: A redelivered event counts once.
+                evidence: event.id
+                oracle: Equal copies of an event arrived.
+                maestro: L5 Evaluation and observability
+                stride: Tampering
+                asi: ASI08
+                next_step: 'Nothing: the copies count once.'
         - id: clock_skew
           value: clock_skew
           brief: An event is earlier than its parent by more than the skew.
@@ -264,6 +668,17 @@ attributes:
           annotations:
             evidence:
               level: note
+              hypothesis:
+                boundary: From producer to validator
+                precondition: Producers have clocks of their own.
+                invariant: An event is not much earlier than its parent.
+                evidence: time, parent.id
+                oracle: An event precedes its parent by more than the skew.
+                maestro: L4 Deployment and infrastructure
+                stride: Tampering
+                asi: ASI08
+                next_step: Synchronize the hosts' clocks, since expiry and revocation are judged
+                  by them.
         - id: nothing_changed
           value: nothing_changed
           brief: The target saw the call, and nothing changed.
@@ -271,6 +686,16 @@ attributes:
           annotations:
             evidence:
               level: note
+              hypothesis:
+                boundary: From tool to target
+                precondition: A target can deduplicate a call, or have nothing to change.
+                invariant: A call that changed nothing is told apart from one that nobody saw.
+                evidence: effect.kind
+                oracle: The action has an effect of kind none, and no write.
+                maestro: L4 Deployment and infrastructure
+                stride: Repudiation
+                asi: ASI08
+                next_step: Nothing, unless the call was meant to change something.
     brief: The deciding rule. A policy can add rules of its own.
     stability: stable
     annotations:

@@ -14,6 +14,12 @@ class Field(NamedTuple):
     rules: tuple[str, ...]
 
 
+class Binding(NamedTuple):
+    field: str
+    must_be: str
+    message: str
+
+
 PREFIX: Final = "evidence."
 
 SCHEMA_VERSION: Final = 'evidence.schema.version'
@@ -173,4 +179,15 @@ RULE_LEVELS: Final[dict[str, str]] = {
     'duplicate_delivery': 'note',
     'clock_skew': 'note',
     'nothing_changed': 'note',
+}
+
+BINDINGS: Final[dict[str, Binding]] = {
+    'principal_mismatch': Binding('principal', 'equal', 'ran for another principal than the approved one'),
+    'operation_mismatch': Binding('operation', 'equal', 'is not the approved operation'),
+    'target_mismatch': Binding('targets', 'subset', 'touched a target that was not approved'),
+    'arguments_mismatch': Binding('arguments.digest', 'equal', 'ran with other arguments than the approved ones'),
+    'capability_escalation': Binding('capabilities', 'subset', 'has a capability that was not approved'),
+    'delegation_exceeded': Binding('delegation.depth', 'at_most', 'was called from deeper in the delegation than was approved'),
+    'change_mismatch': Binding('changes', 'subset', 'made a change that was not approved'),
+    'idempotency_mismatch': Binding('idempotency.key', 'equal', 'used another idempotency key than the approved one'),
 }

@@ -1,6 +1,9 @@
 """Refuses a call before it runs, for the reasons that a validator would give afterwards."""
 
+import operator
 from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from otel_evidence.contract import names
 from otel_evidence.contract.events import PRIVILEGED
@@ -10,18 +13,11 @@ from otel_evidence.record.values import Attributes
 
 REMEMBERED = 100_000
 
-_EQUAL = {
-    names.PRINCIPAL: "principal_mismatch",
-    names.OPERATION: "operation_mismatch",
-    names.ARGUMENTS_DIGEST: "arguments_mismatch",
-    names.IDEMPOTENCY_KEY: "idempotency_mismatch",
+_HOLDS: Mapping[str, Callable[[Any, Any], bool]] = {
+    "equal": operator.eq,
+    "subset": lambda observed, approved: _items(observed) <= _items(approved),
+    "at_most": lambda observed, approved: type(observed) is type(approved) and observed <= approved,
 }
-_SUBSET = {
-    names.TARGETS: "target_mismatch",
-    names.CAPABILITIES: "capability_escalation",
-    names.CHANGES: "change_mismatch",
-}
-_IN_RULE_ORDER = list(names.RULE_LEVELS).index
 
 
 class Enforcer:
@@ -49,7 +45,7 @@ class Enforcer:
         if not comparable or tool.get(names.KEY_ID) != approved[names.KEY_ID]:
             return "unverifiable_binding"
         if broken := mismatches(approved, tool):
-            return min(broken, key=_IN_RULE_ORDER)
+            return broken[0]
         if _number(tool, names.TIME) > _number(approved, names.DECISION_EXPIRES):
             return "receipt_expired"
         repeatable = names.IDEMPOTENCY_KEY in approved and names.IDEMPOTENCY_KEY in tool
@@ -81,15 +77,14 @@ def _used_up(receipt: Receipt, tool: Attributes, is_hop: bool) -> object:
 
 
 def mismatches(approved: Attributes, tool: Attributes) -> list[str]:
-    both = approved.keys() & tool.keys()
-    found = [rule for name, rule in _EQUAL.items() if name in both and approved[name] != tool[name]]
-    for name, rule in _SUBSET.items():
-        if name in both and not _items(tool[name]) <= _items(approved[name]):
-            found.append(rule)
-    depth = names.DELEGATION_DEPTH
-    if depth in both and _number(tool, depth) > _number(approved, depth):
-        found.append("delegation_exceeded")
-    return found
+    """The rules of binding that the call breaks, in the order that decides between them."""
+    return [
+        rule
+        for rule, (field, must_be, _) in names.BINDINGS.items()
+        if (name := names.PREFIX + field) in approved
+        and name in tool
+        and not _HOLDS[must_be](tool[name], approved[name])
+    ]
 
 
 def _items(listed: object) -> set[str]:

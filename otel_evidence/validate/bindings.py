@@ -5,21 +5,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from otel_evidence.contract import names
 from otel_evidence.contract.events import CUSTOM, Event, Value
 from otel_evidence.contract.forms import integer
 from otel_evidence.validate.chain import Chain
-from otel_evidence.validate.policy import BINDINGS
 
-_DIGESTS = frozenset({"targets", "arguments.digest", "changes"})
-_MESSAGES = {
-    "principal": "The {} ran for another principal than the approved one.",
-    "operation": "The {} is not the approved operation.",
-    "targets": "The {} touched a target that was not approved.",
-    "arguments.digest": "The {} ran with other arguments than the approved ones.",
-    "capabilities": "The {} has a capability that was not approved.",
-    "delegation.depth": "The {} was called from deeper in the delegation than was approved.",
-    "changes": "The {} made a change that was not approved.",
-    "idempotency.key": "The {} used another idempotency key than the approved one.",
+_DIGESTS = {
+    name.removeprefix(names.PREFIX)
+    for name, field in names.FIELDS.items()
+    if field.form in ("digest", "digests")
 }
 
 
@@ -40,7 +34,7 @@ _HOLDS: Mapping[str, Callable[[Any, Any], bool]] = {
 }
 _PLAN = [
     (rule, field, field.replace(".", "_"), _HOLDS[must_be])
-    for rule, (field, must_be) in BINDINGS.items()
+    for rule, (field, must_be, _) in names.BINDINGS.items()
 ]
 
 
@@ -75,7 +69,7 @@ def _compare(chain: Chain, decision: Event, event: Event, presumed: bool) -> lis
         chain.flag(
             rule,
             event.stage,
-            _MESSAGES[field].format(event.stage),
+            f"The {event.stage} {names.BINDINGS[rule].message}.",
             (decision, event),
             field=field,
             approved=approved,

@@ -12,7 +12,7 @@ from otel_evidence.contract.events import CUSTOM, PRIVILEGED, STAGES
 from otel_evidence.contract.patterns import matches, matches_any
 from otel_evidence.contract.signatures import PublicKey
 from otel_evidence.validate.custom import Rule
-from otel_evidence.validate.hypotheses import HYPOTHESES, Hypothesis
+from otel_evidence.validate.hypotheses import Hypothesis, built_in_hypotheses
 from otel_evidence.validate.results import LEVELS, Level
 
 MAX_CLOCK_SKEW_SECONDS = 365 * 24 * 3600
@@ -24,18 +24,6 @@ class Binding(NamedTuple):
 
     field: str
     must_be: str = "equal"  # or "subset", or "at_most"
-
-
-BINDINGS: Mapping[str, Binding] = {
-    "principal_mismatch": Binding("principal"),
-    "operation_mismatch": Binding("operation"),
-    "target_mismatch": Binding("targets", "subset"),
-    "arguments_mismatch": Binding("arguments.digest"),
-    "capability_escalation": Binding("capabilities", "subset"),
-    "delegation_exceeded": Binding("delegation.depth", "at_most"),
-    "change_mismatch": Binding("changes", "subset"),
-    "idempotency_mismatch": Binding("idempotency.key"),
-}
 
 
 class OperationLevels(NamedTuple):
@@ -92,7 +80,7 @@ class Policy:
         return cast(Level, level)
 
     def hypothesis(self, rule: str) -> Hypothesis:
-        return HYPOTHESES.get(rule) or self.hypotheses.get(rule) or Hypothesis()
+        return built_in_hypotheses().get(rule) or self.hypotheses.get(rule) or Hypothesis()
 
     def is_privileged(self, capabilities: Iterable[str] | None) -> bool:
         return any(matches_any(self.privileged_capabilities, name) for name in capabilities or ())
@@ -143,7 +131,7 @@ class Policy:
         for key in ("privileged_capabilities", "trusted_sources", "shared_memory_owners"):
             check_texts(key, getattr(self, key))
         check_texts("require_verified", self.require_verified)
-        bound = [binding.field for binding in (*BINDINGS.values(), *self.bindings.values())]
+        bound = [binding.field for binding in (*names.BINDINGS.values(), *self.bindings.values())]
         for name in self.require_verified:
             check_choice("require_verified", name, bound)
 

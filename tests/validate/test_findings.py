@@ -10,7 +10,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.events import STAGES, Event, parse_event
 from otel_evidence.contract.span import Span
 from otel_evidence.validate import Finding, Policy, matters, validate
-from otel_evidence.validate.hypotheses import HYPOTHESES
+from otel_evidence.validate.hypotheses import built_in_hypotheses
 from tests.services.tools import ROOT
 from tests.validate.cases import CASES
 from tests.validate.evidence import (
@@ -178,8 +178,8 @@ def test_a_missing_required_field_is_named(stage):
 
 
 def test_every_rule_has_a_whole_hypothesis():
-    assert tuple(HYPOTHESES) == Policy().rule_names
-    assert all(all(hypothesis) for hypothesis in HYPOTHESES.values())
+    assert tuple(built_in_hypotheses()) == Policy().rule_names
+    assert all(all(hypothesis) for hypothesis in built_in_hypotheses().values())
 
 
 @pytest.mark.parametrize("page", ["rules.md", "contract.md"])

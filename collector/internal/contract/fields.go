@@ -50,6 +50,13 @@ type RuleSpec struct {
 	Level       Level
 }
 
+// Binding is a built-in rule that compares one field with the decision's.
+type Binding struct {
+	Rule   Rule
+	Field  Field
+	MustBe string
+}
+
 type form uint8
 
 const (

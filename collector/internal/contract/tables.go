@@ -320,6 +320,17 @@ var BuiltinRules = [BuiltinRuleCount]RuleSpec{
 	{"nothing_changed", "The target saw the call, and nothing changed.", Note},
 }
 
+var Bindings = []Binding{
+	{PrincipalMismatch, Principal, "equal"},
+	{OperationMismatch, Operation, "equal"},
+	{TargetMismatch, Targets, "subset"},
+	{ArgumentsMismatch, ArgumentsDigest, "equal"},
+	{CapabilityEscalation, Capabilities, "subset"},
+	{DelegationExceeded, DelegationDepth, "at_most"},
+	{ChangeMismatch, Changes, "subset"},
+	{IdempotencyMismatch, IdempotencyKey, "equal"},
+}
+
 var ContentAttributes = []string{
 	"gen_ai.input.messages",
 	"gen_ai.output.messages",

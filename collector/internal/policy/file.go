@@ -108,7 +108,7 @@ func Parse(text string) (*Policy, error) {
 		return nil, errors.New("producers: lists no producer, so no signature would be checked")
 	}
 	policy := &Policy{
-		Bindings:  slices.Clone(builtinBindings),
+		Bindings:  builtinBindings(),
 		Rules:     slices.Clone(contract.BuiltinRules[:]),
 		Producers: map[string]Producer{},
 	}

@@ -33,15 +33,11 @@ func (b Binding) FieldName() string {
 	return b.Field.String()
 }
 
-var builtinBindings = []Binding{
-	{Rule: contract.PrincipalMismatch, MustBe: Equal, Field: contract.Principal},
-	{Rule: contract.OperationMismatch, MustBe: Equal, Field: contract.Operation},
-	{Rule: contract.TargetMismatch, MustBe: Subset, Field: contract.Targets},
-	{Rule: contract.ArgumentsMismatch, MustBe: Equal, Field: contract.ArgumentsDigest},
-	{Rule: contract.CapabilityEscalation, MustBe: Subset, Field: contract.Capabilities},
-	{Rule: contract.DelegationExceeded, MustBe: AtMost, Field: contract.DelegationDepth},
-	{Rule: contract.ChangeMismatch, MustBe: Subset, Field: contract.Changes},
-	{Rule: contract.IdempotencyMismatch, MustBe: Equal, Field: contract.IdempotencyKey},
+func builtinBindings() (bindings []Binding) {
+	for _, binding := range contract.Bindings {
+		bindings = append(bindings, Binding{Rule: binding.Rule, MustBe: Comparison(binding.MustBe), Field: binding.Field})
+	}
+	return bindings
 }
 
 // Sealing says when a producer's seals are required.
