@@ -5,7 +5,6 @@ import contextlib
 import gc
 import os
 import random
-import sqlite3
 import statistics
 import subprocess
 import sys
@@ -18,7 +17,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from benchmarks.harness import Result, at_most, best_times, report
 from otel_evidence import Recorder
-from otel_evidence.study import bank, live, server
+from otel_evidence.demo.bank import create
+from otel_evidence.study import bank, live
 from otel_evidence.study.corpus import record_corpus
 from otel_evidence.study.cost import BATCH, wire_bytes
 from otel_evidence.study.profiles import PROFILES
@@ -29,7 +29,7 @@ CALLS = 150
 _WHY: dict[str, Any] = {"reason": "under_limit", "policy_version": "2026-01"}
 _UNRECORDED_SERVER = """
 import sqlite3, sys
-from otel_evidence.study.server import bank_server
+from otel_evidence.demo.server import bank_server
 bank_server(sqlite3.connect(sys.argv[1])).run()
 """
 
@@ -98,8 +98,7 @@ def judging_ratios() -> dict[str, float]:
 async def latency_ratio(rig: live.Rig) -> float:
     """The median payment over MCP into SQLite with signed evidence, over that with none."""
     plain_database = rig.database.with_name("plain.db")
-    with contextlib.closing(sqlite3.connect(plain_database)) as connection:
-        connection.execute(server.SCHEMA)
+    create(plain_database)
     bare, recorded = [], []
     async with (
         live.connected(["-c", _UNRECORDED_SERVER, str(plain_database)], rig.environment) as plain,

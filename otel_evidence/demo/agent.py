@@ -11,6 +11,7 @@ from mcp.client.stdio import stdio_client
 from opentelemetry import trace
 
 from otel_evidence.demo import bank
+from otel_evidence.demo.server import FINISH_URI
 from otel_evidence.integrations.mcp import instrument_client
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import Run
@@ -78,8 +79,8 @@ async def pay_invoices(
                 result = await pay(session, run, {"to": payee, "cents": cents})
             written = bank.payments(database)[before:]
             steps.append(Step(run.id, request, result.content[0].text, written))
-        flush: Any = bank.FLUSH_URI  # SDK 1 wants a URL's type, and takes a string
-        await session.read_resource(flush)
+        finish: Any = FINISH_URI  # SDK 1 wants a URL's type, and takes a string
+        await session.read_resource(finish)
     return steps
 
 

@@ -16,6 +16,7 @@ from otel_evidence.contract.digests import KeyRing
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.contract.span import Span
+from otel_evidence.demo.bank import Bank, Payment
 from otel_evidence.record.bindings import Binder
 from otel_evidence.record.context import current_token
 from otel_evidence.record.producer import Place, Producer
@@ -121,7 +122,7 @@ class _SyntheticScene(Scene):
         self._signed = signed
         self._producers: list[Producer] = []
         self._server, self._database = self._recorder(bank.SERVER), self._recorder(bank.DATABASE)
-        self._bank = bank.Bank(self._commit)
+        self._bank = Bank(self._commit)
         self._decided: dict[Receipt, tuple[str, str]] = {}
         self._effects: list[str] = []
         super().__init__(self._recorder(bank.AGENT))
@@ -162,7 +163,7 @@ class _SyntheticScene(Scene):
         for span in self.spans:
             self.entry.ids.update((span.span_id, span.attributes[names.EVENT_ID]))
 
-    def _commit(self, payment: bank.Payment) -> None:
+    def _commit(self, payment: Payment) -> None:
         self._tick()
         self._database.effect(
             current_token(),

@@ -4,11 +4,10 @@ import asyncio
 import contextvars
 import itertools
 import os
-import sqlite3
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from otel_evidence.contract.errors import EvidenceError
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.span import Span
+from otel_evidence.demo.bank import WITNESS_MAPPING, create, payments
+from otel_evidence.demo.server import FINISH_URI
 from otel_evidence.integrations._mcp import wire
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.record.receipt import Receipt
@@ -40,8 +41,6 @@ from otel_evidence.study.templates import TEMPLATES, Template
 from otel_evidence.validate import validate
 from otel_evidence.witness import Witness
 
-_MAPPING = Path(__file__).with_name("witness.toml")
-
 
 class Rig(NamedTuple):
     """A database under its witness, and what the agent needs to start the server."""
@@ -56,8 +55,7 @@ class Rig(NamedTuple):
 def run_live() -> dict[str, Any]:
     with rigged() as rig:
         ledger = contextvars.Context().run(asyncio.run, _play(rig))
-        with closing(sqlite3.connect(rig.database)) as connection:
-            (rows,) = connection.execute("SELECT count(*) FROM payments").fetchone()
+        rows = len(payments(rig.database))
     actions = validate(rig.spans, signed_policy()).actions
     cells = score(ledger, map(judgement_of, actions))
     return {
@@ -89,10 +87,9 @@ def rigged() -> Iterator[Rig]:
         server.recorder(bank.DATABASE, exporter=(observed := InMemorySpanExporter())) as observer,
     ):
         database = Path(folder, "bank.db")
-        with closing(sqlite3.connect(database)) as connection:
-            connection.execute(server.SCHEMA)
+        create(database)
         inherited = {n: v for n, v in os.environ.items() if not n.startswith("OTEL_")}
-        with Witness(_MAPPING, database, recorder=observer):
+        with Witness(WITNESS_MAPPING, database, recorder=observer):
             yield Rig(agent, database, pointed_at(receiver.http_url, inherited), spans)
     spans.extend(map(from_sdk_span, exporter.get_finished_spans() + observed.get_finished_spans()))
 
@@ -114,7 +111,7 @@ async def recorded_session(rig: Rig) -> AsyncIterator[Any]:
     arguments = ["-P", "-m", server.__name__, str(rig.database)]
     async with connected(arguments, rig.environment) as session:
         yield instrument_client(session, rig.agent, own_server=True)
-        dropped = (await session.read_resource(server.FINISH_URI)).contents[0].text
+        dropped = (await session.read_resource(FINISH_URI)).contents[0].text
     if dropped != "0":
         raise EvidenceError(f"the study's server could not deliver {dropped} events")
 
