@@ -31,7 +31,7 @@ from otel_evidence import Recorder, Tool, current_token
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.otlp_proto import spans_of_request
-from otel_evidence.sources.writing import to_request
+from tests.protobuf import to_request
 
 FOLDER = Path(__file__).resolve().parents[1] / "collector"
 ACTIONS_PER_REQUEST = 128

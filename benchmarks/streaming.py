@@ -17,7 +17,8 @@ from otel_evidence.contract.span import Span
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.writing import to_json_line, to_request
+from otel_evidence.sources.writing import to_json_line
+from tests.protobuf import to_request
 
 LARGE_FILE_BYTES = 10**9
 BATCH = 512

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -14,7 +13,6 @@ from otel_evidence.cli.inputs import Inputs, open_spans, with_inputs
 from otel_evidence.contract.errors import ConfigError
 
 _EXIT_STATUS = {"intact": 0, "broken": 1, "unknown": 3}
-_ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 # The probe sets its own time range, and sends nothing of ACS.
 _UNUSED_INPUTS = ("since", "until", "margin", "acs_keys", "acs_agent_keys", "acs_tools")
 
@@ -35,10 +33,10 @@ def command(
     Exits 0 if the rules keep all that they need, 1 if not, 3 if it cannot tell, 2 on bad input.
     """
     from otel_evidence.contract.sdk_span import from_sdk_span
+    from otel_evidence.otlp.exporter import exporter_from_environment
     from otel_evidence.probe import rendering, transit
     from otel_evidence.probe.canaries import Flock
     from otel_evidence.probe.diagnosis import diagnose
-    from otel_evidence.sdk.exporters import exporter_from_environment
 
     _check_usage(inputs)
     started = datetime.now(UTC)
@@ -60,8 +58,10 @@ def command(
 
 
 def _check_usage(inputs: Inputs) -> None:
-    if not any(os.environ.get(name, "").strip() for name in _ENDPOINT_VARIABLES):
-        raise ConfigError(f"set {_ENDPOINT_VARIABLES[0]} to where your agents send their spans")
+    from otel_evidence.otlp.environment import endpoint_url
+
+    if not endpoint_url("traces"):
+        raise ConfigError("set OTEL_EXPORTER_OTLP_ENDPOINT to where your agents send their spans")
     if any(str(path) == "-" for path in inputs.files or ()):
         raise ConfigError("the probe reads more than once, so it cannot read standard input")
     # Opening checks the flags, and reads nothing.

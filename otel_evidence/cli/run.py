@@ -17,9 +17,9 @@ from otel_evidence.cli.processes import run_to_end
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, new_key_text
 from otel_evidence.contract.span import Span
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.report.outcome import Outcome
-from otel_evidence.sources.loopback import pointed_at
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.writing import to_json_line
 from otel_evidence.validate import Policy, Report, Validator

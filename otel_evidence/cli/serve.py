@@ -20,6 +20,7 @@ from otel_evidence.config.files import read_text
 from otel_evidence.contract.errors import ConfigError
 
 if TYPE_CHECKING:
+    from otel_evidence.otlp.environment import Endpoint
     from otel_evidence.serve.server import Address, Settings
 
 TOKEN_VARIABLE = "OTEL_EVIDENCE_SERVE_TOKEN"
@@ -95,7 +96,7 @@ def command(
         ),
         tls=Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
         token=_token(token_file),
-        verdicts_url=_verdicts_url(verdicts, list(filter(None, (over_http, over_grpc)))),
+        verdicts=_verdict_endpoints(verdicts, list(filter(None, (over_http, over_grpc)))),
     )
     _serve(settings)
 
@@ -118,8 +119,8 @@ def _serve(settings: "Settings") -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: is_stopping.set())
         _log.info("listening on %s", ", ".join(f"{url} ({p})" for p, url in server.urls.items()))
-        if settings.verdicts_url:
-            _log.info("verdicts go to %s", urlsplit(settings.verdicts_url).netloc.split("@")[-1])
+        for host in {endpoint.host for endpoint in settings.verdicts}:
+            _log.info("verdicts go to %s", host)
         else:
             _log.info("findings are only printed here; --verdicts sends every verdict over OTLP")
         while not is_stopping.wait(1):
@@ -135,21 +136,25 @@ def _address(flag: str, text: str) -> "Address":
     return Address(host.strip("[]") or "127.0.0.1", int(port))
 
 
-def _verdicts_url(given: str | None, own: "list[Address]") -> str:
+def _verdict_endpoints(given: str | None, own: "list[Address]") -> "list[Endpoint]":
     """A verdict that is sent to `serve` itself is taken, and thrown away."""
-    url = given or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip()
-    if not any(_reaches(url, address) for address in own):
-        return url
-    if given:
+    from otel_evidence.otlp.environment import SIGNALS, endpoint_url, read_endpoint
+
+    if given and any(_reaches(given, address) for address in own):
         raise ConfigError("--verdicts is serve's own address; name a Collector or a backend")
-    return ""  # The variable is set for the agents in this shell.
+    # A variable that names `serve` is set for the agents in this shell.
+    return [
+        read_endpoint(each, given)
+        for each in SIGNALS
+        if (url := given or endpoint_url(each)) and not any(_reaches(url, a) for a in own)
+    ]
 
 
 def _reaches(url: str, address: "Address") -> bool:
     try:
         parts = urlsplit(url)
         host, port = parts.hostname, parts.port
-    except ValueError:  # The destination says what is wrong with it.
+    except ValueError:  # Reading the endpoint says what is wrong with it.
         return False
     is_local = host in _THIS_HOST and address.host in _THIS_HOST
     return port == address.port and (host == address.host or is_local)

@@ -1,6 +1,6 @@
 """Reads the small text files that people write by hand, and words the errors of writing any."""
 
-import codecs
+import json
 import os
 import tomllib
 from pathlib import Path
@@ -19,10 +19,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise ConfigError(f"{path}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    # PowerShell's `>` writes UTF-16.
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))  # PowerShell's `>` writes UTF-16.
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path}: not UTF-8 text, at byte {error.start}") from None
 

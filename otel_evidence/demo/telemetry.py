@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.demo.bank import TRANSFER
-from otel_evidence.sdk.exporters import exporter_from_environment
+from otel_evidence.otlp.exporter import exporter_from_environment
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.sources.writing import to_json_line
 

@@ -13,6 +13,8 @@ from otel_evidence.otlp.ids import SPAN_DIGITS, TRACE_DIGITS, URL_SAFE_TO_USUAL,
 from otel_evidence.otlp.limits import MAX_NESTING
 
 RESOURCE_KEYS = ("resourceSpans", "resource_spans", "batches")
+# Jaeger's API v3 and Tempo's API v2 put the resources under one of these.
+WRAPPER_KEYS = ("result", "trace")
 SCOPE_KEYS = (
     *("scopeSpans", "scope_spans"),
     *("instrumentationLibrarySpans", "instrumentation_library_spans"),

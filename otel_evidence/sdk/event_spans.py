@@ -1,7 +1,5 @@
 """Makes spans of events, without a tracer: no sampler and no limit of the application's applies."""
 
-import os
-
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace import TracerProvider as SdkProvider
@@ -17,6 +15,7 @@ from opentelemetry.trace import (
 )
 
 from otel_evidence.contract import names
+from otel_evidence.otlp.environment import resource_attributes
 from otel_evidence.record.producer import Place, span_id_of
 from otel_evidence.record.values import Attributes
 
@@ -29,11 +28,9 @@ _UNSET, _ERROR = Status(), Status(StatusCode.ERROR)
 class EventSpans:
     def __init__(self, component: str, provider: TracerProvider | None) -> None:
         self._provider = provider
-        is_named = "OTEL_SERVICE_NAME" in os.environ or "service.name=" in os.environ.get(
-            "OTEL_RESOURCE_ATTRIBUTES", ""
-        )
+        named = {SERVICE_NAME: component} | resource_attributes()
         # Now, because detecting a resource needs threads, which an exiting process cannot start.
-        self._own_resource = Resource.create({} if is_named else {SERVICE_NAME: component})
+        self._own_resource = Resource.create(named)
 
     def application_provider(self) -> SdkProvider | None:
         """Looked up each time, since an application may set it after making its recorder."""

@@ -18,12 +18,12 @@ from opentelemetry import metrics
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
+from otel_evidence.otlp.exporter import exporter_from_environment, stop_tracing_this_thread
 from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place, call_after_fork
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.values import Attributes, log_failure, logger
 from otel_evidence.sdk.event_spans import EventSpans, event_span
-from otel_evidence.sdk.exporters import exporter_from_environment, stop_tracing_this_thread
 
 CAPACITY = 32_768
 BATCH_SIZE = 512

@@ -20,9 +20,9 @@ from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.events import STAGES
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.live import Limits, LiveVerdict, Window
+from otel_evidence.otlp.exporter import stop_tracing_this_thread
 from otel_evidence.record.producer import call_after_fork
 from otel_evidence.record.values import logger
-from otel_evidence.sdk.exporters import stop_tracing_this_thread
 from otel_evidence.sdk.verdict_spans import verdict_span
 from otel_evidence.validate import Action, Policy, matters
 

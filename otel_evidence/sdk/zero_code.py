@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from otel_evidence.config.keys import has_key, load_key_ring
 from otel_evidence.contract.digests import MIN_KEY_BYTES, DigestKey
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.otlp.exporter import share
 from otel_evidence.record.values import logger
-from otel_evidence.sdk import exporters
 from otel_evidence.sdk.content import digest_content_of
 from otel_evidence.sdk.instrumentation import instrument
 from otel_evidence.sdk.pipeline import pipeline_of
@@ -55,7 +55,7 @@ def _record_and_judge(provider: TracerProvider) -> None:
         tools=_setting("TOOLS") or (),
     )
     # The application makes its own recorders, and the validator must see their events too.
-    exporters.share(pipeline_of(recorder).exporter)
+    share(pipeline_of(recorder).exporter)
 
 
 def _setting(name: str) -> str:

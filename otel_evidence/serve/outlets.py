@@ -6,7 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Callable
 
-from otel_evidence.serve.destination import NotDeliveredError
+from otel_evidence.otlp.client import NotDeliveredError
 from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.store import Store
 

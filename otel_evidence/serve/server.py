@@ -7,22 +7,23 @@ import socket
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import orjson
-from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector
+from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
 from otel_evidence.live import Limits
+from otel_evidence.otlp.client import Client, NotDeliveredError
+from otel_evidence.otlp.environment import Endpoint, resource_attributes
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError, Tls
 from otel_evidence.report.text import clipped, plain
 from otel_evidence.serve import otlp_out
-from otel_evidence.serve.destination import Destination, NotDeliveredError, destination_at
 from otel_evidence.serve.engine import Engine, Retention
 from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.outlets import Outlet
@@ -55,7 +56,7 @@ class Settings:
     retention: Retention = field(default_factory=Retention)
     tls: Tls | None = None
     token: str | None = field(default=None, repr=False)
-    verdicts_url: str | None = field(default=None, repr=False)
+    verdicts: Sequence[Endpoint] = ()
 
 
 class Server:
@@ -78,9 +79,7 @@ class Server:
     def __enter__(self) -> Self:
         settings = self._settings
         with contextlib.ExitStack() as stack:
-            destination = destination_at(settings.verdicts_url) if settings.verdicts_url else None
-            if destination:
-                stack.callback(destination.close)
+            destination = stack.enter_context(contextlib.closing(Client(settings.verdicts)))
             self._store = stack.enter_context(contextlib.closing(Store(settings.store)))
             try:
                 self._add_outlets(destination)
@@ -90,7 +89,7 @@ class Server:
             except (sqlite3.Error, ValueError) as error:
                 raise InputError(f"{settings.store}: the store is damaged: {error}") from None
             threads = [_thread(self._repeat, self._tick, TICK_SECONDS)]
-            if destination:
+            if "metrics" in destination.endpoints:
                 count = functools.partial(self._send_metrics, destination)
                 threads.append(_thread(self._repeat, count, METRICS_SECONDS))
             stack.callback(self._finish, threads[0], destination)
@@ -105,10 +104,8 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self._closing.close()
 
-    def _add_outlets(self, destination: Destination | None) -> None:
+    def _add_outlets(self, destination: Client) -> None:
         self._outlets.append(Outlet("output", self._store, _print_findings))
-        if destination is None:
-            return
 
         def send_spans(entries: list[Entry]) -> None:
             destination.send("traces", otlp_out.as_spans(entries, self._resource))
@@ -116,8 +113,9 @@ class Server:
         def send_logs(entries: list[Entry]) -> None:
             destination.send("logs", otlp_out.as_logs(entries, self._resource))
 
-        self._outlets.append(Outlet("traces", self._store, send_spans))
-        self._outlets.append(Outlet("logs", self._store, send_logs))
+        for signal, send in (("traces", send_spans), ("logs", send_logs)):
+            if signal in destination.endpoints:
+                self._outlets.append(Outlet(signal, self._store, send))
 
     def _listen(self, stack: contextlib.ExitStack) -> None:
         settings = self._settings
@@ -185,7 +183,7 @@ class Server:
             _log.error("%s: cannot take or judge spans: %s", self._settings.store, fault)
         self._fault, self._fault_time = fault, time.monotonic()
 
-    def _send_metrics(self, destination: Destination) -> None:
+    def _send_metrics(self, destination: Client) -> None:
         # A counter that starts at 1 shows no increase, so an alert would miss the first verdict.
         policy = self._settings.policy
         zeros = {(policy.level(rule), rule): 0 for rule in policy.rule_names}
@@ -213,14 +211,14 @@ class Server:
         }
         return 503 if is_failing else 200, "application/json", orjson.dumps(state)
 
-    def _finish(self, ticker: threading.Thread, destination: Destination | None) -> None:
+    def _finish(self, ticker: threading.Thread, destination: Client) -> None:
         self._is_stopping.set()
         deadline = time.monotonic() + STOP_SECONDS
         ticker.join()
         self._tick()
         for outlet in self._outlets:
             outlet.stop()
-        if destination:
+        if "metrics" in destination.endpoints:
             self._send_metrics(destination)
         for outlet in self._outlets:
             outlet.join(max(deadline - time.monotonic(), 0))
@@ -232,8 +230,7 @@ def _thread(function: Callable[..., None], *arguments: object) -> threading.Thre
 
 def _resource() -> dict[str, str]:
     own = {SERVICE_NAME: "otel-evidence", SERVICE_INSTANCE_ID: socket.gethostname()}
-    from_environment = OTELResourceDetector().detect().attributes
-    return own | {name: str(value) for name, value in from_environment.items()}
+    return own | resource_attributes()
 
 
 def _print_findings(entries: list[Entry]) -> None:

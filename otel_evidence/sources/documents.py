@@ -5,15 +5,13 @@ from typing import Any
 
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.bad_records import SHAPE_ERRORS, BadRecordError, cause_of
-from otel_evidence.otlp.otlp_json import RESOURCE_KEYS, spans_of_resources
+from otel_evidence.otlp.otlp_json import RESOURCE_KEYS, WRAPPER_KEYS, spans_of_resources
 from otel_evidence.sources.console_json import span_of_object
 from otel_evidence.sources.jaeger_json import admits_truncation, spans_of_trace
 
 # Reads a JSON record of another format, or gives None if the record is not of that format.
 Dialect = Callable[[dict[str, Any]], list[Span] | None]
 
-# Jaeger's API v3 and Tempo's API v2.
-WRAPPER_KEYS = ("result", "trace")
 _BACKEND_ERROR = "the backend's reply reports an error"
 _OTHER_SIGNALS = frozenset(
     {"resourceLogs", "resourceMetrics", "resourceProfiles", "resource_logs", "resource_metrics"}

@@ -1,12 +1,14 @@
 """Finds the records in a file's bytes: JSON text, length-prefixed frames, or bare protobuf."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp import limits
 from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError, summarise
+from otel_evidence.otlp.json_records import JsonRecords, Skipped
 from otel_evidence.otlp.streams import Stream, codec_of, decompress, join_up_to
 from otel_evidence.sources.documents import (
     Dialect,
@@ -15,12 +17,13 @@ from otel_evidence.sources.documents import (
     loss_admitted_by,
     spans_of_document,
 )
-from otel_evidence.sources.json_records import JsonRecords, Skipped
 
 HEAD_BYTES = 64 * 1024
 
 _RESOURCE_SPANS_TAG = b"\x0a"
 _MAX_COMPRESSION_LAYERS = 3
+# The zeros that a crash leaves, and protobuf whose first resource is empty.
+_NOT_WIDE_TEXT = (bytes(4), b"\x0a\x00\x0a")
 _BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]").search
 _OPENS_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"[ -~]*?"\s*:').match
 
@@ -61,10 +64,11 @@ class Scan:
 
     def _batches(self, stream: Stream) -> Iterator[list[Span]]:
         head = stream.head(HEAD_BYTES)
-        if encoding := _wide_encoding(head):
-            return self._json(stream, encoding)
         if _is_framed(head):
             return self._frames(stream)
+        encoding = json.detect_encoding(head)
+        if not encoding.startswith("utf-8") and not head.startswith(_NOT_WIDE_TEXT):
+            return self._json(stream, encoding)
         if _BINARY(head) and not _OPENS_JSON(head.removeprefix(codecs.BOM_UTF8)):
             if head.startswith(_RESOURCE_SPANS_TAG):
                 return self._bare_protobuf(stream)
@@ -156,16 +160,6 @@ class Scan:
             raise BadRecordError(
                 f"{self._fault_count:,} records are damaged, so the rest was not read"
             )
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"[\s\[{]\x00[\t-~]\x00", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"\x00[\s\[{]\x00[\t-~]\x00", head) else None
 
 
 def _is_framed(head: bytes) -> bool:

@@ -24,11 +24,11 @@ from otel_evidence.contract.span import Span
 from otel_evidence.demo.bank import WITNESS_MAPPING, create, payments
 from otel_evidence.demo.server import FINISH_URI
 from otel_evidence.integrations._mcp import wire
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.tools import Arguments
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.sources.loopback import pointed_at
 from otel_evidence.study import bank, server
 from otel_evidence.study.corpus import Corpus
 from otel_evidence.study.experiment import under_each_fault

@@ -15,8 +15,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from otel_evidence.config.keys import KEY_VARIABLE, has_key
 from otel_evidence.config.policy import load_policy
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.sdk.pipeline import capture
-from otel_evidence.sources.loopback import pointed_at
 from otel_evidence.testing.gate import EvidenceGate, Failure
 from otel_evidence.testing.inbox import Inbox, Sorter
 from otel_evidence.validate import Policy

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
-from otel_evidence.sources.loopback import pointed_at
 from tests.cli.commands import saved
 from tests.examples.running import run_judged
 from tests.report.samples import tampered

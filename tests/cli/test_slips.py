@@ -109,4 +109,4 @@ def test_serve_refuses_to_send_its_verdicts_to_itself(cli, monkeypatch, verdicts
     started = []
     monkeypatch.setattr(serve, "_serve", started.append)
     cli("serve", "--store", "evidence.db")  # the variable was meant for the agent
-    assert started[0].verdicts_url == ("" if is_own else verdicts)
+    assert [f"http://{e.host}" for e in started[0].verdicts] == ([] if is_own else [verdicts] * 3)

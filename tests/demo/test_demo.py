@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sources.files import read_file
-from otel_evidence.sources.loopback import pointed_at
 from otel_evidence.sources.reading import Reading
 from otel_evidence.validate import validate
 from tests.services.tools import ROOT

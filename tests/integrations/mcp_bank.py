@@ -17,9 +17,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from otel_evidence import Decision, Recorder, Tool, current_token
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.integrations._mcp import spans as our_spans
+from otel_evidence.otlp.exporter import exporter_from_environment
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
-from otel_evidence.sdk.exporters import exporter_from_environment
-from otel_evidence.sources.loopback import pointed_at
 from otel_evidence.validate import validate
 from tests.integrations.mcp_libraries import IS_SDK_2, KINDS, MODES, over_http
 from tests.services.tools import ROOT

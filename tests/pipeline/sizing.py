@@ -14,9 +14,9 @@ import httpx
 from benchmarks.collector import ACTIONS_PER_REQUEST, BYTES_MARK, TEXT_MARK, _evidence
 from benchmarks.harness import Result, report
 from otel_evidence.contract import names
-from otel_evidence.sources.writing import to_request
 from tests.pipeline.fleet import Fleet
 from tests.pipeline.shipped import ShippedCollector
+from tests.protobuf import to_request
 from tests.services.collector import FOLDER, Collector, make
 from tests.services.kafka import running_kafka
 from tests.services.tools import wait_for

@@ -14,8 +14,8 @@ import typer
 import yaml
 
 from otel_evidence.cli.app import build_app
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
-from otel_evidence.sources.loopback import pointed_at
 from tests.recording import KEY
 from tests.release.pages import PAGES, blocks_of, name_of, prose_of
 from tests.services.tools import ROOT

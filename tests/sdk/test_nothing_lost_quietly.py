@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from otel_evidence import ConfigError, Recorder, Tool
+from otel_evidence.otlp.environment import read_endpoint
 from otel_evidence.sdk import pipeline
-from otel_evidence.sdk.exporters import exporter_from_environment
 from tests.recording import KEY, decide
 
 READ = Tool("read", writes=0)
@@ -200,9 +200,7 @@ def test_a_pool_that_kills_its_workers_loses_nothing():
 def test_the_standard_variables_choose_the_exporter(monkeypatch, endpoint, protocol, transport):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
-    exporter = exporter_from_environment()  # it connects only to export
-    exporter.shutdown()
-    assert f".{transport}." in type(exporter).__module__
+    assert read_endpoint("traces").is_grpc == (transport == "grpc")
 
 
 def test_an_unknown_protocol_is_refused(monkeypatch):

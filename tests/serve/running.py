@@ -14,11 +14,16 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from otel_evidence.otlp.environment import SIGNALS, read_endpoint
 from otel_evidence.otlp.otlp_proto import spans_of_request
-from otel_evidence.sources.writing import to_request
+from tests.protobuf import to_request
 
 COMMAND = [sys.executable, "-m", "otel_evidence"]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
+
+
+def verdicts_to(url):
+    return [read_endpoint(signal, url) for signal in SIGNALS if url]
 
 
 def wait_until(condition, seconds=90):

@@ -22,7 +22,7 @@ from otel_evidence.sources.writing import to_json_line
 from otel_evidence.validate import Policy
 from tests.live.test_validating_exporter import KEY, TRANSFER, pay
 from tests.live.traffic import FAULTS, run_of
-from tests.serve.running import COMMAND, Endpoint, Serve, check, wait_until
+from tests.serve.running import COMMAND, Endpoint, Serve, check, verdicts_to, wait_until
 from tests.sources.certificates import make_certificate
 
 
@@ -224,13 +224,17 @@ def test_a_grpc_sender_on_the_http_port_is_named_in_the_log(store, caplog):
 
 def test_verdicts_can_be_sent_to_the_address_of_traces(store, endpoint):
     url = f"{endpoint.url}/v1/traces"
-    with Server(Settings(store=store, http=Address("127.0.0.1", 0), verdicts_url=url)) as server:
+    with Server(
+        Settings(store=store, http=Address("127.0.0.1", 0), verdicts=verdicts_to(url))
+    ) as server:
         post_json(server, to_json_line(run_of(1, "target_mismatch")))
         wait_until(lambda: endpoint.spans() and endpoint.taken["logs"])
 
 
 def test_odd_text_in_a_span_stops_no_verdict_and_steers_no_terminal(store, endpoint, capsys):
-    settings = Settings(store=store, http=Address("127.0.0.1", 0), verdicts_url=endpoint.url)
+    settings = Settings(
+        store=store, http=Address("127.0.0.1", 0), verdicts=verdicts_to(endpoint.url)
+    )
     with Server(settings) as server:
         for number, text in enumerate([rb"\ud800", rb"\u001b[2J", b"x" * 100_000]):
             body = to_json_line(run_of(number, "target_mismatch")).replace(b"transfer", text)
@@ -260,7 +264,7 @@ def stored(store):
         (["--tls-cert", "cert.pem"], "both --tls-cert and --tls-key"),
         (["--token-file", "empty"], "empty: must hold a token"),
         (["--policy", "absent.toml"], "absent.toml"),
-        (["--verdicts", "collector:4318"], "ENDPOINT: must be a URL"),
+        (["--verdicts", "collector:4318"], "--verdicts: must be a URL"),
         (["--store", "absent/e.db"], "e.db: cannot be used as a store"),
         (["--store", "notes.txt"], "notes.txt: cannot be used as a store"),
         (["--store", "other.db"], "other.db: a SQLite database, but not a store"),

@@ -7,9 +7,10 @@ from email.utils import formatdate
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from otel_evidence.otlp.client import Client, NotDeliveredError
+from otel_evidence.otlp.environment import read_endpoint
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError
 from otel_evidence.serve import otlp_out
-from otel_evidence.serve.destination import NotDeliveredError, destination_at
 from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.outlets import Outlet
 from otel_evidence.serve.store import Store
@@ -30,6 +31,10 @@ def endpoint():
 @pytest.fixture
 def over_grpc(monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+
+
+def destination_at(url):
+    return Client([read_endpoint("traces", url)])
 
 
 def failure_at(url):

@@ -11,7 +11,7 @@ import httpx
 import orjson
 import pytest
 
-from otel_evidence.sources.writing import to_request
+from tests.protobuf import to_request
 from tests.services.tools import CACHE, ROOT, free_port, is_listening, require_tool, wait_for
 
 FOLDER = ROOT / "collector"

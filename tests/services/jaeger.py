@@ -13,7 +13,7 @@ from typing import NamedTuple
 import httpx
 import pytest
 
-from otel_evidence.sources.writing import to_request
+from tests.protobuf import to_request
 from tests.services.tools import CACHE, free_port, is_listening, require_tool, wait_for
 
 MODULE = Path(__file__).with_suffix("")

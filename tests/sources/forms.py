@@ -9,7 +9,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import SpanContext
 
-from otel_evidence.sources.writing import to_json_line, to_request
+from otel_evidence.sources.writing import to_json_line
+from tests.protobuf import to_request
 
 
 def lines(spans):

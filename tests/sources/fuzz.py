@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from otel_evidence.contract.errors import InputError
-from otel_evidence.sources import json_records, json_text
+from otel_evidence.otlp import json_records, json_text
 from tests.sources import forms
 from tests.sources.samples import EVERY_TYPE, make_span, read_bytes
 

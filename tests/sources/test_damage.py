@@ -6,10 +6,9 @@ import pytest
 import zstandard
 
 from otel_evidence.contract.errors import InputError
-from otel_evidence.otlp import limits
+from otel_evidence.otlp import json_records, json_text, limits
 from otel_evidence.otlp.limits import MIB
 from otel_evidence.otlp.streams import Stream
-from otel_evidence.sources import json_records, json_text
 from otel_evidence.sources.files import read_file, read_paths, read_stream
 from otel_evidence.sources.reading import Reading
 from tests.sources import forms

@@ -8,7 +8,7 @@ import pytest
 
 from otel_evidence.contract.errors import EvidenceError, InputError
 from otel_evidence.contract.span import SpanEvent
-from otel_evidence.sources import json_records, json_text
+from otel_evidence.otlp import json_records, json_text
 from otel_evidence.sources.files import Format, read_file, read_paths
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.writing import write_json_lines

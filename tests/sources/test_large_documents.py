@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from otel_evidence.otlp import json_records, json_text
 from otel_evidence.otlp.streams import Stream
-from otel_evidence.sources import json_records, json_text
 from tests.sources import forms
 from tests.sources.samples import make_span, read_bytes
 

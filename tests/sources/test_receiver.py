@@ -22,7 +22,8 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError, Tls
-from otel_evidence.sources.writing import to_json_line, to_request
+from otel_evidence.sources.writing import to_json_line
+from tests.protobuf import to_request
 from tests.services.tools import is_listening, wait_for
 from tests.sources.certificates import make_certificate
 from tests.sources.samples import EVERY_TYPE, make_span
@@ -228,11 +229,11 @@ def test_a_callback_that_raises_has_the_sender_retry(error, status, code, second
     assert receiver.damage == ([] if isinstance(error, RetryLaterError) else lost)
 
 
-def half_sent(receiver):
+def half_sent(receiver, framing=b"Content-Length: 99\r\n\r\nhalf"):
     host, port = receiver.http_url.removeprefix("http://").split(":")
     connection = socket.create_connection((host, int(port)))
-    head = f"POST /v1/traces HTTP/1.1\r\nContent-Type: {PROTOBUF}\r\nContent-Length: 99\r\n\r\n"
-    connection.sendall(head.encode() + b"half")
+    head = f"POST /v1/traces HTTP/1.1\r\nHost: h\r\nContent-Type: {PROTOBUF}\r\n"
+    connection.sendall(head.encode() + framing)
     wait_for(lambda: receiver._intake._under_way, "the request to begin")
     return connection
 

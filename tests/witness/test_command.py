@@ -14,8 +14,8 @@ from otel_evidence.cli.app import main
 from otel_evidence.config.policy import parse_policy
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.signatures import SigningKey
+from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
-from otel_evidence.sources.loopback import pointed_at
 from otel_evidence.validate import validate
 from tests.recording import KEY
 from tests.services.tools import ROOT, wait_for

@@ -1,18 +1,19 @@
 """The HTTP port. It passes a gRPC connection on, so that one endpoint serves every exporter."""
 
+import asyncio
 import contextlib
 import functools
 import logging
-import selectors
 import socket
-import socketserver
 import ssl
-import sys
 import threading
 from collections.abc import Mapping
 from typing import Any
 
-from otel_evidence.otlp.receiver.http_handler import Handler, Page
+import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from otel_evidence.otlp.receiver.http_app import IDLE_SECONDS, Page, answer
 from otel_evidence.otlp.receiver.intake import Intake
 
 _MAX_CONNECTIONS = 1000
@@ -21,12 +22,7 @@ _HTTP2_PREFACE = b"PRI "
 _log = logging.getLogger("otel_evidence.receiver")
 
 
-class HttpServer(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-    # On Windows this option would let two servers share a port.
-    allow_reuse_address = sys.platform != "win32"
-    request_queue_size = 256
-
+class HttpServer:
     def __init__(
         self,
         address: tuple[str, int],
@@ -35,72 +31,94 @@ class HttpServer(socketserver.ThreadingTCPServer):
         tls: ssl.SSLContext | None,
         grpc_address: tuple[str, int] | None,
     ) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        super().__init__(address, functools.partial(Handler, intake, pages))
-        self.port: int = self.server_address[1]
-        self._tls = tls
-        self._grpc_address = grpc_address
-        self._has_seen_grpc = False
-        self._connections: set[socket.socket] = set()
-        threading.Thread(
-            target=self.serve_forever, args=(0.05,), name="otlp-http", daemon=True
-        ).start()
-
-    def get_request(self) -> tuple[socket.socket, Any]:
-        connection, address = self.socket.accept()
-        connection.settimeout(Handler.timeout)
-        if self._tls:
-            # The handshake waits for the connection's own thread.
-            connection = self._tls.wrap_socket(
-                connection, server_side=True, do_handshake_on_connect=False
-            )
-        self._connections.add(connection)
-        return connection, address
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        return len(self._connections) <= _MAX_CONNECTIONS
-
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        if self._tls or not _opens_http2(request):
-            super().finish_request(request, client_address)
-        elif self._grpc_address:
-            with socket.create_connection(self._grpc_address) as grpc_connection:
-                _relay(request, grpc_connection)
-        elif not self._has_seen_grpc:
-            self._has_seen_grpc = True
-            _log.warning("a sender speaks gRPC to port %d, which takes only OTLP/HTTP", self.port)
-
-    def close_request(self, request: Any) -> None:
-        self._connections.discard(request)
-        request.close()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        error = sys.exception()
-        if not isinstance(error, OSError):  # A sender may hang up whenever it likes.
-            _log.error("a request failed with %s", type(error).__name__)
+        family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        listener = socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port: int = listener.getsockname()[1]
+        protocol: Any = functools.partial(_Connection, None if tls else grpc_address)
+        config = uvicorn.Config(
+            functools.partial(answer, intake, pages),
+            http=protocol,
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            workers=1,
+            log_config=None,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=IDLE_SECONDS,
+            limit_concurrency=_MAX_CONNECTIONS,
+        )
+        config.load()
+        config.ssl = tls
+        self._server = uvicorn.Server(config)
+        serving = self._server.serve([listener])
+        self._thread = threading.Thread(
+            target=asyncio.run, args=(serving,), name="otlp-http", daemon=True
+        )
+        self._thread.start()
 
     def stop_listening(self) -> None:
-        self.shutdown()
-        self.server_close()
+        self._server.should_exit = True
 
     def hang_up(self) -> None:
-        for connection in list(self._connections):
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+        self._server.force_exit = True
+        self._thread.join(1)
 
 
-def _opens_http2(connection: socket.socket) -> bool:
-    return connection.recv(len(_HTTP2_PREFACE), socket.MSG_PEEK) == _HTTP2_PREFACE
+class _Connection(H11Protocol):
+    def __init__(self, grpc_address: tuple[str, int] | None, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        # A line for each request would flood the log of a test that runs a uvicorn of its own.
+        self.logger, self.access_log = _log, False
+        self._grpc_address = grpc_address
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._silence = self.loop.call_later(IDLE_SECONDS, transport.close)
+
+    def data_received(self, data: bytes) -> None:
+        if self.cycle is not None or not data.startswith(_HTTP2_PREFACE):
+            super().data_received(data)
+            if self.cycle is not None:
+                self._silence.cancel()
+        elif self._grpc_address:
+            self._silence.cancel()
+            self.connections.discard(self)
+            self.transport.pause_reading()
+            self._relaying = self.loop.create_task(_relay(self.transport, data, self._grpc_address))
+        else:
+            _log.warning("a sender speaks gRPC to a port that takes only OTLP/HTTP")
+            self.transport.close()
 
 
-def _relay(one: socket.socket, other: socket.socket) -> None:
-    with selectors.DefaultSelector() as selector:
-        for source, destination in ((one, other), (other, one)):
-            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            selector.register(source, selectors.EVENT_READ, (source, destination))
-        while True:
-            for key, _ in selector.select():
-                source, destination = key.data
-                if not (data := source.recv(256 * 1024)):
-                    return
-                destination.sendall(data)
+async def _relay(sender: asyncio.Transport, first: bytes, address: tuple[str, int]) -> None:
+    loop = asyncio.get_running_loop()
+    with contextlib.closing(sender), contextlib.suppress(OSError):
+        server, answers = await loop.create_connection(lambda: _Pipe(sender), *address)
+        with contextlib.closing(server):
+            server.write(first)
+            sender.set_protocol(_Pipe(server))
+            sender.resume_reading()
+            await answers.ended.wait()
+
+
+class _Pipe(asyncio.Protocol):
+    """Writes what one connection receives to another, and no faster than that takes it."""
+
+    def __init__(self, other: asyncio.Transport) -> None:
+        self._other = other
+        self.ended = asyncio.Event()
+
+    def data_received(self, data: bytes) -> None:
+        self._other.write(data)
+
+    def pause_writing(self) -> None:
+        self._other.pause_reading()
+
+    def resume_writing(self) -> None:
+        self._other.resume_reading()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._other.close()
+        self.ended.set()

@@ -14,10 +14,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otel_evidence.contract.errors import ConfigError, EvidenceError
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.bad_records import summarise
-from otel_evidence.sources.reading import Reading
 
 # As many requests of the largest size as may be in memory together.
 _LARGEST_AT_ONCE = 4
+_MAX_DAMAGE = 100
+
+# Counts bytes against the room that all requests share, and gives them back.
+Hold = Callable[[bytes], bytes]
 
 _log = logging.getLogger("otel_evidence.receiver")
 
@@ -65,7 +68,7 @@ class Intake:
         if token is not None and not token.strip():
             raise ConfigError("the receiver's token is empty")
         self.max_bytes = max_bytes
-        self.reading = Reading()
+        self.damage: list[str] = []
         self.refused = 0
         self._on_spans = on_spans
         self._on_refused = on_refused
@@ -83,8 +86,8 @@ class Intake:
         return matches and scheme.lower() == "bearer"
 
     @contextlib.contextmanager
-    def request(self) -> Iterator[Callable[[bytes], bytes]]:
-        """Spans one request. The function that it gives counts bytes against the shared room."""
+    def request(self) -> Iterator[Hold]:
+        """Lasts as long as one request."""
         mine = 0
 
         def hold(chunk: bytes) -> bytes:
@@ -135,7 +138,7 @@ class Intake:
         """Notes a request, or a part of one, that its sender will not try again."""
         with self._changed:
             self.refused += 1
-            self.reading.add_damage(f"spans that were sent to the receiver are lost: {cause}")
+            self._note(f"are lost: {cause}")
             if self._on_refused:
                 self._on_refused(cause)
 
@@ -153,5 +156,10 @@ class Intake:
 
     def _doubt(self, cause: str) -> None:
         """Notes a request that was not taken. Nothing tells whether its sender tries again."""
+        self._note(f"may be lost: {cause}")
+
+    def _note(self, fate: str) -> None:
+        message = f"spans that were sent to the receiver {fate}"
         with self._changed:
-            self.reading.add_damage(f"spans that were sent to the receiver may be lost: {cause}")
+            if message not in self.damage and len(self.damage) < _MAX_DAMAGE:
+                self.damage.append(message)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.limits import MAX_RECORD_BYTES
-from otel_evidence.otlp.receiver.http_handler import Page
+from otel_evidence.otlp.receiver.http_app import Page
 from otel_evidence.otlp.receiver.http_server import HttpServer
 from otel_evidence.otlp.receiver.intake import Intake, Tls
 
@@ -57,7 +57,7 @@ class Receiver:
     @property
     def damage(self) -> list[str]:
         """Why spans were lost, or may have been. A push-back by the callback is not among them."""
-        return self._intake.reading.damage
+        return self._intake.damage
 
     @property
     def refused(self) -> int:

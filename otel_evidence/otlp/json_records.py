@@ -8,12 +8,24 @@ before it. After damage, reading resumes at the next line that opens a value in 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from otel_evidence.otlp.bad_records import BadRecordError, TooDeepError, TooLargeError
-from otel_evidence.otlp.limits import MAX_NESTING, MAX_RECORD_BYTES, MIB
-from otel_evidence.otlp.otlp_json import RESOURCE_KEYS, SCOPE_KEYS
+from otel_evidence.contract.span import Span
+from otel_evidence.otlp import json_text
+from otel_evidence.otlp.bad_records import (
+    SHAPE_ERRORS,
+    BadRecordError,
+    TooDeepError,
+    TooLargeError,
+    cause_of,
+)
+from otel_evidence.otlp.limits import (
+    MAX_NESTING,
+    MAX_RECORD_BYTES,
+    MAX_REQUEST_ITEMS,
+    MAX_REQUEST_SPANS,
+    MIB,
+)
+from otel_evidence.otlp.otlp_json import RESOURCE_KEYS, SCOPE_KEYS, WRAPPER_KEYS, spans_of_resources
 from otel_evidence.otlp.streams import Stream
-from otel_evidence.sources import json_text
-from otel_evidence.sources.documents import WRAPPER_KEYS
 
 PARSE_AT_ONCE = 4 * MIB
 
@@ -127,6 +139,25 @@ class JsonRecords:
             while self._text.take(","):
                 yield
             self._text.expect(closer)
+
+
+def spans_of_json_request(body: bytes, faults: list[str]) -> list[Span]:
+    """Decodes an export request. The specification has unknown fields ignored."""
+    # An attribute is two objects, and any other item is one.
+    if body.count(b"{") > 2 * MAX_REQUEST_ITEMS:
+        raise TooLargeError(2 * MAX_REQUEST_ITEMS, "opening braces")
+    spans: list[Span] = []
+    for _, record in JsonRecords(Stream([body])):
+        if type(record) is Skipped:
+            raise BadRecordError(record.cause)
+        try:
+            for key in RESOURCE_KEYS:
+                spans += spans_of_resources(record.get(key) or [], faults)
+        except SHAPE_ERRORS as error:
+            raise BadRecordError(cause_of(error)) from None
+        if len(spans) + len(faults) > MAX_REQUEST_SPANS:
+            raise TooLargeError(MAX_REQUEST_SPANS, "spans")
+    return spans
 
 
 def _as_is(value: Any) -> Any:
