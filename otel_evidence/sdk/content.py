@@ -13,15 +13,12 @@ from opentelemetry.sdk.util import BoundedList
 from otel_evidence.contract import names
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.record.values import log_failure
+from otel_evidence.sdk.processors import processors_of
 
 
 def digest_content_of(provider: TracerProvider, key: DigestKey) -> None:
-    """Hands each of the provider's processors, later ones too, a copy with digests.
-
-    No SDK release has a public way to take an attribute off a span, or to get ahead of the
-    processor that exports. All of them call their processors through this one.
-    """
-    every: Any = provider._active_span_processor  # noqa: SLF001
+    """Hands each of the provider's processors, later ones too, a copy with digests."""
+    every = processors_of(provider)
     on_end = every.on_end
 
     def pass_on(span: ReadableSpan) -> None:

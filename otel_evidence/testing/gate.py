@@ -31,7 +31,6 @@ class EvidenceGate:
         # The variables that a subprocess needs, if it does not inherit them.
         self.environment = environment
         self._inbox = inbox
-        self._expected: set[str] = set()
 
     @property
     def spans(self) -> list[Span]:
@@ -45,21 +44,22 @@ class EvidenceGate:
         """Each of these rules must fail an action. Every other action must still pass."""
         for rule in rules:
             check_choice("expect", rule, self.policy.rule_names)
-        self._expected.update(rules)
+        self._inbox.expected.update(rules)
 
     def watch(self, tracer_provider: TracerProvider) -> None:
         """Also takes the tool spans of a provider that is not the global one."""
         self._inbox.watch(tracer_provider)
 
-    def _failure(self, spans: Iterable[Span]) -> "Failure | None":
-        """Why these spans would fail the test."""
-        outcome = Outcome(validate(spans, self.policy), self.policy, self._inbox.damage)
-        actions = outcome.report.actions
-        unexpected = [a for a in actions if a.rule and not _broken_rules(a) & self._expected]
-        unmet = self._expected.difference(*map(_broken_rules, actions))
-        if unexpected or unmet or outcome.problems:
-            return Failure(outcome, unexpected, unmet)
-        return None
+
+def failure_of(spans: Iterable[Span], policy: Policy, inbox: Inbox) -> "Failure | None":
+    """Why these spans would fail the test that has this inbox."""
+    outcome = Outcome(validate(spans, policy), policy, inbox.damage)
+    actions = outcome.report.actions
+    unexpected = [a for a in actions if a.rule and not _broken_rules(a) & inbox.expected]
+    unmet = inbox.expected.difference(*map(_broken_rules, actions))
+    if unexpected or unmet or outcome.problems:
+        return Failure(outcome, unexpected, unmet)
+    return None
 
 
 class Failure:

@@ -33,6 +33,8 @@ class Inbox:
         self.opened = time.time_ns()
         self.closed: int | None = None
         self.damage: list[str] = []
+        # The rules that the test expects to be broken.
+        self.expected: set[str] = set()
         self.own: list[Span] = []
         # Prompts and decisions from before the test. A run that it resumes sends them again.
         self.earlier: list[Span] = []

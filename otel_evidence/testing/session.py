@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from otel_evidence.config.keys import KEY_VARIABLE, has_key
 from otel_evidence.config.policy import load_policy
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.span import Span
 from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.sdk.pipeline import capture
-from otel_evidence.testing.gate import EvidenceGate, Failure
+from otel_evidence.testing.gate import EvidenceGate, Failure, failure_of
 from otel_evidence.testing.inbox import Inbox, Sorter
 from otel_evidence.validate import Policy
 from otel_evidence.validate.policy import check_choice
@@ -38,6 +39,9 @@ class _GatedTest:
     wait: float
     # How many spans it had when it last passed. None until then, and once it has failed.
     passed_with: int | None = None
+
+    def failure(self, spans: Iterable[Span]) -> Failure | None:
+        return failure_of(spans, self.gate.policy, self.inbox)
 
 
 class GatedSession:
@@ -76,8 +80,8 @@ class GatedSession:
         from otel_evidence.study.conditions import STANDARD_FAULTS
 
         if test := self._current:
-            gate, spans = test.gate, test.gate.spans
-            green = [fault for fault in STANDARD_FAULTS if not gate._failure(inject(fault, spans))]  # noqa: SLF001
+            spans = test.gate.spans
+            green = [fault for fault in STANDARD_FAULTS if not test.failure(inject(fault, spans))]
             red = [fault for fault in STANDARD_FAULTS if fault not in green]
             report(f"stays green under {_listed(green)}; fails under {_listed(red)}")
             if NO_APPROVALS in green:
@@ -135,7 +139,7 @@ class GatedSession:
             if judged != len(test.inbox):
                 judged = len(test.inbox)
                 self._sorter.note_damage()
-                failure = test.gate._failure(test.gate.spans)  # noqa: SLF001
+                failure = test.failure(test.gate.spans)
             if not failure or failure.is_final:
                 break
             time.sleep(_POLL_SECONDS)

@@ -6,7 +6,7 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import Link, StatusCode
 
-from otel_evidence import Tool
+from otel_evidence import ConfigError, Tool, instrument
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.sdk.content import digest_content_of
 from otel_evidence.sdk.tool_events import record_tool_spans_of
@@ -166,3 +166,15 @@ def test_the_content_of_real_frameworks_is_digested(kept, outside_samples):
     assert b"delete_note" in exported
     assert b'"arguments"' not in exported
     assert b'"content"' not in exported
+
+
+@pytest.mark.parametrize("option", ["digest_content"])
+def test_a_provider_that_hides_its_processors_is_refused_at_set_up(option):
+    class Renamed(TracerProvider):
+        def add_span_processor(self, span_processor):
+            pass
+
+    provider = Renamed(shutdown_on_exit=False)
+    del provider._active_span_processor
+    with pytest.raises(ConfigError, match="has no `_active_span_processor`"):
+        instrument("agent", key=KEY, tracer_provider=provider, **{option: True})
