@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness import sqlite_client
 from otel_evidence.witness.http import clients as http_clients
+from otel_evidence.witness.sqlite import client as sqlite_client
 
 Client = TypeVar("Client")
 
@@ -46,7 +46,7 @@ def _is(client: object, module: str, name: str) -> bool:
 
 
 def _attach_to_psycopg(connection: Any) -> None:
-    from otel_evidence.witness import postgres_client
+    from otel_evidence.witness.postgres import client as postgres_client
 
     postgres_client.attach(connection)
 

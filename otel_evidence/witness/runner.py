@@ -10,10 +10,10 @@ from typing import Self
 from otel_evidence.config.section import Section, read_section
 from otel_evidence.contract.errors import ConfigError, MissingDependencyError
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.witness.outbox import Outbox
+from otel_evidence.witness.database.outbox import Outbox
 from otel_evidence.witness.relay import PATIENCE_SECONDS, Relay
 from otel_evidence.witness.source import Source
-from otel_evidence.witness.sqlite_outbox import SqliteOutbox
+from otel_evidence.witness.sqlite.outbox import SqliteOutbox
 
 _POSTGRESQL = re.compile(
     r"^postgres(ql)?(\+\w+)?://|(^|\s)(host|hostaddr|port|dbname|user|password|service)\s*="
@@ -123,7 +123,7 @@ def _open(mapping: Section, source: PathLike, position: PathLike | None) -> Sour
     if isinstance(source, str) and _POSTGRESQL.search(source):
         if not importlib.util.find_spec("psycopg"):
             raise MissingDependencyError("PostgreSQL needs `pip install 'otel-evidence[postgres]'`")
-        from otel_evidence.witness.postgres_outbox import PostgresOutbox
+        from otel_evidence.witness.postgres.outbox import PostgresOutbox
 
         return PostgresOutbox(mapping, source)
     rule = "name a SQLite database by its path, or PostgreSQL by a postgresql:// URL"

@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from otel_evidence import ConfigError
 from otel_evidence.witness import carry_token, connect_sqlite, using_token
-from otel_evidence.witness.statements import written_table
+from otel_evidence.witness.database.statements import written_table
 from tests.witness.harness import CREDIT, INSERT, PASS, TOKEN, commit, waiting
 
 ACME = CREDIT(12, "acme")

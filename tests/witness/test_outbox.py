@@ -11,7 +11,8 @@ from psycopg.conninfo import make_conninfo
 
 from otel_evidence import ConfigError, EvidenceError, Recorder, Tool
 from otel_evidence.contract.digests import DigestKey
-from otel_evidence.witness import Witness, outbox, using_token
+from otel_evidence.witness import Witness, using_token
+from otel_evidence.witness.database import outbox
 from tests.recording import KEY
 from tests.services.tools import wait_for
 from tests.witness.harness import CREDIT, INSERT, PASS, TOKEN, Flaky, commit, waiting

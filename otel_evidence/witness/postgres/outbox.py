@@ -10,10 +10,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.outbox import Delivered, Outbox, Position, Record
-from otel_evidence.witness.postgres_sql import STORE, Watch, name, revocations
+from otel_evidence.witness.database.outbox import Delivered, Outbox, Position, Record
+from otel_evidence.witness.database.tables import Table
+from otel_evidence.witness.postgres.sql import STORE, Watch, name, revocations
 from otel_evidence.witness.source import SourceError
-from otel_evidence.witness.tables import Table
 
 _ORDER = "txn, table_name, row_key, id"
 _POSITION = "(%s::bigint, %s::text, %s::bigint, %s::bigint)"

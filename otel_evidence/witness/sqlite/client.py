@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, Self
 
-from otel_evidence.witness.statements import replaces, written_table
+from otel_evidence.witness.database.statements import replaces, written_table
 from otel_evidence.witness.tokens import aim_to_send, token_to_send
 
 _ATTACH = (

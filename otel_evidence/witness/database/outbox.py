@@ -16,6 +16,7 @@ from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.values import logger
 from otel_evidence.sources.time_range import EPOCH
+from otel_evidence.witness.database.tables import Table, read_tables
 from otel_evidence.witness.effects import (
     MAPPING_ERRORS,
     Effect,
@@ -26,7 +27,6 @@ from otel_evidence.witness.effects import (
     parse_json,
 )
 from otel_evidence.witness.source import BATCH_SIZE, Batch, Watch
-from otel_evidence.witness.tables import Table, read_tables
 from otel_evidence.witness.tokens import Aim
 
 FORMAT = 1

@@ -9,9 +9,9 @@ from typing import Any
 
 from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.outbox import FORMAT, Delivered, Outbox, Position, Record
+from otel_evidence.witness.database.outbox import FORMAT, Delivered, Outbox, Position, Record
+from otel_evidence.witness.database.tables import Table
 from otel_evidence.witness.source import SourceError
-from otel_evidence.witness.tables import Table
 
 _BUSY_SECONDS = 30
 _ORDER = "txn, table_name, row_key, id"

@@ -21,7 +21,7 @@ from psycopg.abc import PQGen
 from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGconn
 
-from otel_evidence.witness.statements import ends_transaction, first_word, is_script
+from otel_evidence.witness.database.statements import ends_transaction, first_word, is_script
 from otel_evidence.witness.tokens import aim_to_send, token_to_send
 
 # SET takes no parameter, so only text that cannot leave its quotes is ever sent.

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from psycopg import sql
 
 from otel_evidence.contract.token import MAX_TOKEN_LENGTH
-from otel_evidence.witness.outbox import FORMAT
-from otel_evidence.witness.tables import Table, column_of
+from otel_evidence.witness.database.outbox import FORMAT
+from otel_evidence.witness.database.tables import Table, column_of
 
 STORE = (
     "CREATE SCHEMA IF NOT EXISTS otel_evidence",

@@ -1,0 +1,1 @@
+"""What the witnesses of SQLite and PostgreSQL share."""

@@ -1,0 +1,1 @@
+"""The witness of PostgreSQL, and its clients."""
