@@ -75,6 +75,10 @@ class Producer:
         # The parent counts and seals its own events, so a child starts with empty books.
         call_after_fork(self._start_books)
 
+    def with_sink(self, sink: Sink) -> "Producer":
+        """The same component and keys, with a stream and seals of its own."""
+        return Producer(self.component, self.keys, self.binder, sink, self._signing_key)
+
     def new_event(self, stage: str) -> Attributes:
         return {
             names.SCHEMA_VERSION: 1,

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from otel_evidence.record.templates import Template, value_at
 
-Kind = Literal["write", "read", "none"]
+Kind = Literal["write", "read", "none", "unknown"]
 Values = Mapping[str, Any]
 
 
@@ -34,7 +34,7 @@ class Effect(NamedTuple):
     event_id: str
     time: datetime
     token: str | None
-    # None for a request or a record that could not be mapped, which convicts nobody of a write.
+    # None stands for `unknown`, which convicts nobody of a write.
     kind: Kind | None = None
     target: str | None = None
     scopes: Sequence[str] = ()
@@ -84,8 +84,8 @@ class Rule:
 
     @property
     def kinds(self) -> set[str]:
-        """The kinds of its targets, such as `account`. One that a field supplies is not known."""
-        return {template.text.partition(":")[0] for template in self.target if template.has_kind}
+        """The kinds of its targets and scopes, such as `account`, unless a field supplies them."""
+        return {t.text.partition(":")[0] for t in (*self.target, *self.scope) if t.has_kind}
 
     def changed(self, values: Values) -> Values:
         return {name: term.value(values) for name, term in self.change.items()}

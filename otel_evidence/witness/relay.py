@@ -2,17 +2,16 @@
 
 import threading
 import time
-from collections.abc import Callable
 
-from otel_evidence.contract.errors import EvidenceError
-from otel_evidence.record.values import logger
+from otel_evidence.contract.errors import ConfigError, EvidenceError
+from otel_evidence.record.values import log_failure, logger
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.delivery import Delivery, GiveUp
-from otel_evidence.witness.effects import Effect
-from otel_evidence.witness.source import Source
+from otel_evidence.witness.source import Loss, Source
 
 _POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 30.0
+WATCH_EVERY_SECONDS = 10.0
 _CHECK_EVERY_SECONDS = 60.0
 _RETRY_SECONDS = 2.0
 
@@ -26,6 +25,7 @@ class Relay:
         self._delivery: Delivery | None = None
         self._thread: threading.Thread | None = None
         self._stop = threading.Event()
+        self._is_blind = False
 
     def prepare(self) -> Delivery:
         """Raises whatever is wrong with the set-up. Until now no key was needed."""
@@ -38,23 +38,31 @@ class Relay:
         return self._delivery
 
     def drain(self, timeout: float, *, is_finished: bool = True) -> int:
-        delivery = self._delivery or self.prepare()
-        reported = self._pass(delivery, lambda: _after(timeout), is_finished)
-        delivery.send([], _after(timeout), closing=True)
-        self._source.check()  # last, so that what was seen before a trigger went is delivered
+        delivery, watch = self._delivery or self.prepare(), self._source.watch()
+        reported = delivery.send_all(
+            lambda: _after(timeout), watch, is_finished=is_finished, closing=True
+        )
+        # Last, so that what was seen before a trigger went is delivered.
+        self._check(delivery, _after(timeout))
         return reported
 
     def follow(self, stop: threading.Event) -> None:
-        delivery = self._delivery or self.prepare()
-        is_check_due = _after(_CHECK_EVERY_SECONDS)
+        is_check_due, is_watch_due = _after(_CHECK_EVERY_SECONDS), _after(WATCH_EVERY_SECONDS)
         while not stop.is_set():
             try:
-                self._pass(delivery, lambda: stop.is_set, is_finished=False, stop=stop)
+                delivery, watch = self._delivery or self.prepare(), None
+                if is_watch_due():
+                    is_watch_due, watch = _after(WATCH_EVERY_SECONDS), self._source.watch()
+                delivery.send_all(
+                    lambda: stop.is_set, watch, is_finished=False, is_stopped=stop.is_set
+                )
                 if is_check_due():
                     is_check_due = _after(_CHECK_EVERY_SECONDS)
-                    self._source.check()
-            except EvidenceError as error:
-                if not stop.is_set():
+                    self._check(delivery, stop.is_set)
+            except Exception as error:  # A thread that died would leave the target unwatched.
+                if not isinstance(error, EvidenceError):
+                    log_failure("a witness's effects for now", error)
+                elif not stop.is_set():
                     logger.error("%s", error)
                 stop.wait(_RETRY_SECONDS)
             stop.wait(_POLL_SECONDS)
@@ -84,21 +92,15 @@ class Relay:
             self._own_recorder.shutdown()
         self._own_recorder = self._delivery = None
 
-    def _pass(
-        self,
-        delivery: Delivery,
-        patience: Callable[[], GiveUp],
-        is_finished: bool,
-        stop: threading.Event | None = None,
-    ) -> int:
-        reported = 0
-        for batch in self._source.batches(is_finished):
-            if stop and stop.is_set():
-                break
-            delivery.send(batch, patience())
-            reported += sum(isinstance(item, Effect) for item in batch)
-        delivery.send([], patience())
-        return reported
+    def _check(self, delivery: Delivery, give_up: GiveUp) -> None:
+        try:
+            self._source.check()
+        except ConfigError:
+            if not self._is_blind:
+                self._is_blind = True
+                delivery.report(Loss("witness_blind"), give_up)
+            raise
+        self._is_blind = False
 
 
 def _after(seconds: float) -> GiveUp:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from otel_evidence.contract.errors import InputError
+from otel_evidence.contract.tallies import Watch as Watch
 from otel_evidence.witness.effects import Effect
 
 BATCH_SIZE = 2000
@@ -18,14 +19,6 @@ class Loss(NamedTuple):
 
     cause: str
     token: str | None = None
-
-
-class Watch(NamedTuple):
-    """Each write to a target of these kinds between these times, in microseconds, was seen."""
-
-    kinds: Sequence[str]
-    since: int
-    until: int
 
 
 Batch = Sequence[Effect | Loss]

@@ -99,7 +99,12 @@ class RequestOutbox:
     def _loaded(self, text: str) -> list[Effect]:
         try:
             stored = json.loads(text)
-            return [Effect(**e | {"time": datetime.fromisoformat(e["time"])}) for e in stored]
+            return [
+                Effect(
+                    **e | {"time": datetime.fromisoformat(e["time"]), "change": e["change"] or None}
+                )
+                for e in stored
+            ]
         except (ValueError, TypeError, KeyError):
             raise SourceError(f"{self.name}: an entry is damaged") from None
 
