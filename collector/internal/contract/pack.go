@@ -3,6 +3,8 @@ package contract
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
+	"strings"
 	"unsafe"
 )
 
@@ -43,6 +45,28 @@ func (e *Event) Pack(out []byte, base *Event) []byte {
 			out = packText(out, e.texts[field])
 		}
 	}
+	return e.packCustom(out)
+}
+
+// AppendFields appends what the event says, in a form that is the same under every Layout.
+func (e *Event) AppendFields(out []byte) []byte {
+	for _, field := range fieldsByName {
+		switch {
+		case !e.Has(field):
+		case field.IsNumber():
+			out = binary.AppendUvarint(packText(out, field.String()), uint64(e.Number(field)))
+		default:
+			out = packText(packText(out, field.String()), e.texts[field])
+		}
+	}
+	return e.packCustom(out)
+}
+
+var fieldsByName = slices.SortedFunc(FieldSet(1<<FieldCount-1).All(), func(a, b Field) int {
+	return strings.Compare(a.String(), b.String())
+})
+
+func (e *Event) packCustom(out []byte) []byte {
 	out = binary.AppendUvarint(out, uint64(len(e.Custom)))
 	for _, custom := range e.Custom {
 		out = packText(out, custom.Name)

@@ -52,6 +52,12 @@ func (s *Storage) GetClient(context.Context, component.Kind, component.ID, strin
 	return s, nil
 }
 
+func (s *Storage) Get(_ context.Context, key string) ([]byte, error) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	return s.records[key], nil
+}
+
 func (s *Storage) Batch(_ context.Context, operations ...*storage.Operation) error {
 	s.lock.Lock()
 	defer s.lock.Unlock()

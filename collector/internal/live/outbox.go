@@ -19,37 +19,37 @@ const (
 	minOutboxLength       = 2 * verdictsPerRequest
 )
 
-// letter holds verdicts that were reached together, and that fit in one request.
-type letter struct {
+// bundle holds verdicts that were reached together, and that fit in one request.
+type bundle struct {
 	// serial names its record, if there is a store.
-	serial  uint64
-	notices []notice
+	serial   uint64
+	verdicts []outgoing
 }
 
 // outbox holds the verdicts that the next component has yet to take, the earliest first.
 type outbox struct {
-	letters []letter
+	bundles []bundle
 	length  int
 }
 
-func (o *outbox) add(added letter) {
-	o.letters, o.length = append(o.letters, added), o.length+len(added.notices)
+func (o *outbox) add(added bundle) {
+	o.bundles, o.length = append(o.bundles, added), o.length+len(added.verdicts)
 }
 
-// front returns the letters of the next request, and how many verdicts they hold.
-func (o *outbox) front() (letters []letter, count int) {
-	for position, next := range o.letters {
-		if position > 0 && count+len(next.notices) > verdictsPerRequest {
-			return o.letters[:position], count
+// front returns the bundles of the next request, and how many verdicts they hold.
+func (o *outbox) front() (bundles []bundle, count int) {
+	for position, next := range o.bundles {
+		if position > 0 && count+len(next.verdicts) > verdictsPerRequest {
+			return o.bundles[:position], count
 		}
-		count += len(next.notices)
+		count += len(next.verdicts)
 	}
-	return o.letters, count
+	return o.bundles, count
 }
 
-func (o *outbox) removeFront(letters []letter, count int) {
-	clear(o.letters[:len(letters)])
-	o.letters, o.length = o.letters[len(letters):], o.length-count
+func (o *outbox) removeFront(bundles []bundle, count int) {
+	clear(o.bundles[:len(bundles)])
+	o.bundles, o.length = o.bundles[len(bundles):], o.length-count
 }
 
 // queue needs the lock. Verdicts leave in the order that they were reached, from one goroutine.
@@ -58,19 +58,19 @@ func (v *Validator) queue(ctx context.Context, verdicts []window.Verdict) {
 		return
 	}
 	v.telemetry.count(ctx, verdicts, v.policy)
-	now := time.Now()
+	now := v.clock.wall()
 	for some := range slices.Chunk(verdicts, verdictsPerRequest) {
-		added := letter{notices: make([]notice, len(some))}
+		added := bundle{verdicts: make([]outgoing, len(some))}
 		for position := range some {
-			added.notices[position] = noticeOf(&some[position], v.policy, now)
+			added.verdicts[position] = outgoingOf(&some[position], v.policy, now)
 		}
 		if v.store != nil {
-			added.serial = v.store.keep(added.notices)
+			added.serial = v.store.keep(added.verdicts)
 		}
 		v.outbox.add(added)
 	}
 	select {
-	case v.hasMail <- struct{}{}:
+	case v.hasVerdicts <- struct{}{}:
 	default:
 	}
 }
@@ -85,12 +85,12 @@ func (v *Validator) isOutboxFull() bool {
 func (v *Validator) deliver(ctx context.Context) bool {
 	for {
 		v.lock.Lock()
-		letters, count := v.outbox.front()
+		bundles, count := v.outbox.front()
 		v.lock.Unlock()
-		if len(letters) == 0 {
+		if len(bundles) == 0 {
 			return true
 		}
-		err := v.next(ctx, verdictSpans(letters, count))
+		err := v.next(ctx, verdictSpans(bundles, count))
 		if err != nil && !consumererror.IsPermanent(err) {
 			v.logger.Warn("Verdicts were not taken, and will be offered again", zap.Error(err))
 			return false
@@ -101,9 +101,9 @@ func (v *Validator) deliver(ctx context.Context) bool {
 		}
 		v.lock.Lock()
 		if v.store != nil {
-			v.store.noteDelivered(letters, time.Now())
+			v.store.noteDelivered(bundles, time.Now())
 		}
-		v.outbox.removeFront(letters, count)
+		v.outbox.removeFront(bundles, count)
 		v.lock.Unlock()
 	}
 }

@@ -196,3 +196,39 @@ func TestASendersNamesCannotMakeAVerdictUndeliverable(t *testing.T) {
 		}
 	})
 }
+
+func TestAStepOfTheWallClockMovesNoWait(t *testing.T) {
+	for _, step := range []time.Duration{2 * time.Hour, -2 * time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			store := et.NewStorage(nil)
+			r := start(t, usual, store)
+			wall := func() time.Time { return time.Now().Add(step) }
+			slow := et.Chain("slow", wall())
+			r.send(et.Chain("before", time.Now())...)
+			r.lock.Lock()
+			r.clock.wall = func() int64 { return wall().UnixMicro() }
+			r.lock.Unlock()
+			r.send(slow[0], slow[1], slow[3])
+			time.Sleep(usual / 2)
+			assert.Empty(t, r.verdicts())
+			time.Sleep(20 * usual)
+			assert.Equal(t, map[string][]string{"before": {"pass"}}, r.verdicts())
+			time.Sleep(time.Hour)
+			assert.Equal(t, []string{"missing_tool"}, r.verdicts()["slow"])
+		})
+	}
+}
+
+func TestAStoreWrittenWhileTheClockWasAheadStallsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := et.NewStorage(nil)
+		ahead := unstarted(t, usual, store)
+		ahead.clock.base += (2 * time.Hour).Microseconds()
+		require.NoError(t, ahead.Start(t.Context(), store))
+		ahead.send(et.Chain("a", time.Now())...)
+		require.NoError(t, ahead.Shutdown(t.Context()))
+		after := start(t, usual, store)
+		time.Sleep(2 * usual)
+		assert.Equal(t, []string{"pass"}, after.verdicts()["a"])
+	})
+}

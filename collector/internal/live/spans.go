@@ -1,10 +1,10 @@
 package live
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
 	"strings"
-	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -24,19 +24,22 @@ const (
 	maxNameBytes    = 256
 )
 
-// notice is all that a verdict's span says, so it is the same span each time that it is offered,
+// outgoing is all that a verdict's span says, so it is the same span each time that it is offered,
 // even after a restart under another policy.
-type notice struct {
+type outgoing struct {
 	contract.Place
-	Time                         pcommon.Timestamp
+	// Time is the span's, which lies within the action's own so as not to stretch its trace.
+	Time pcommon.Timestamp
+	// JudgedAt is in microseconds. A store of format 1 does not have it.
+	JudgedAt                     int64
 	ActionID, RunID, Operation   string
 	Result, Rule, Stage, Message string `json:",omitempty"`
 	Revision                     int32
 }
 
-func noticeOf(verdict *window.Verdict, rules *policy.Policy, now time.Time) notice {
-	n := notice{
-		Place: placeUnder(verdict.Anchor), Time: pcommon.NewTimestampFromTime(now),
+func outgoingOf(verdict *window.Verdict, rules *policy.Policy, now int64) outgoing {
+	n := outgoing{
+		Place: placeUnder(verdict.Anchor), Time: pcommon.Timestamp(min(cmp.Or(verdict.Time, now), now) * 1000), JudgedAt: now,
 		ActionID: safeName(verdict.ActionID), RunID: safeName(verdict.RunID), Operation: safeName(verdict.Operation),
 		Result: verdict.Result(), Revision: verdict.Revision,
 	}
@@ -64,22 +67,22 @@ func placeUnder(anchor contract.Place) (place contract.Place) {
 }
 
 // verdictSpans renders verdicts as semconv/verdict.yaml describes.
-func verdictSpans(letters []letter, count int) ptrace.Traces {
+func verdictSpans(bundles []bundle, count int) ptrace.Traces {
 	traces := ptrace.NewTraces()
 	resource := traces.ResourceSpans().AppendEmpty()
 	resource.Resource().Attributes().PutStr("service.name", ServiceName)
 	scope := resource.ScopeSpans().AppendEmpty()
 	scope.Scope().SetName(ScopeName)
 	scope.Spans().EnsureCapacity(count)
-	for _, each := range letters {
-		for position := range each.notices {
-			each.notices[position].fill(scope.Spans().AppendEmpty())
+	for _, each := range bundles {
+		for position := range each.verdicts {
+			each.verdicts[position].fill(scope.Spans().AppendEmpty())
 		}
 	}
 	return traces
 }
 
-func (n *notice) fill(span ptrace.Span) {
+func (n *outgoing) fill(span ptrace.Span) {
 	span.SetName(verdictSpanName)
 	span.SetKind(ptrace.SpanKindInternal)
 	span.SetStartTimestamp(n.Time)

@@ -21,11 +21,11 @@ import (
 // Beside the window's records, a store has these:
 //
 //	header            the format and the Kafka offsets, as JSON
-//	verdicts/SERIAL   a letter's notices, as JSON
+//	verdicts/SERIAL   a bundle's verdicts, as JSON
 const (
 	formatVersion = 2
 	headerKey     = "header"
-	letterPrefix  = "verdicts/"
+	bundlePrefix  = "verdicts/"
 	// A verdict stays stored this long after its delivery, and so goes out again after a crash: it may
 	// not have got past an exporter's queue.
 	unconfirmedTime = time.Minute
@@ -56,8 +56,8 @@ type delivery struct {
 type contents struct {
 	header
 	records []window.Record
-	letters []letter
-	// damage names a letter that had to be dropped.
+	bundles []bundle
+	// damage names a bundle that had to be dropped.
 	damage error
 }
 
@@ -83,9 +83,9 @@ func (s *store) load(ctx context.Context) (saved contents, err error) {
 		switch isNew = false; {
 		case key == headerKey:
 			return nil, json.Unmarshal(value, &saved.header)
-		case strings.HasPrefix(key, letterPrefix):
-			s.loadLetter(key, value, &saved)
-		default:
+		case strings.HasPrefix(key, bundlePrefix):
+			s.loadBundle(key, value, &saved)
+		case !window.IsLookedUp(key):
 			saved.records = append(saved.records, window.Record{Key: key, Value: bytes.Clone(value)})
 		}
 		return nil, nil
@@ -96,42 +96,52 @@ func (s *store) load(ctx context.Context) (saved contents, err error) {
 	if !isNew && (saved.Format < 1 || saved.Format > formatVersion) {
 		return saved, fmt.Errorf("the state has format %d, and this version reads formats 1 to %d", saved.Format, formatVersion)
 	}
-	slices.SortFunc(saved.letters, func(a, b letter) int { return cmp.Compare(a.serial, b.serial) })
+	slices.SortFunc(saved.bundles, func(a, b bundle) int { return cmp.Compare(a.serial, b.serial) })
 	return saved, nil
 }
 
-func (s *store) loadLetter(key string, value []byte, saved *contents) {
-	var notices []notice
-	serial, err := strconv.ParseUint(strings.TrimPrefix(key, letterPrefix), 16, 64)
-	if err = cmp.Or(err, json.Unmarshal(value, &notices)); err != nil {
+func (s *store) loadBundle(key string, value []byte, saved *contents) {
+	var verdicts []outgoing
+	serial, err := strconv.ParseUint(strings.TrimPrefix(key, bundlePrefix), 16, 64)
+	if err = cmp.Or(err, json.Unmarshal(value, &verdicts)); err != nil {
 		saved.damage = fmt.Errorf("the record %s: %w", key, err)
 		s.unwritten = append(s.unwritten, storage.DeleteOperation(key))
 		return
 	}
-	saved.letters, s.lastSerial = append(saved.letters, letter{serial, notices}), max(s.lastSerial, serial)
+	saved.bundles, s.lastSerial = append(saved.bundles, bundle{serial, verdicts}), max(s.lastSerial, serial)
 }
 
-func letterKey(serial uint64) string { return fmt.Sprintf("%s%016x", letterPrefix, serial) }
+func bundleKey(serial uint64) string { return fmt.Sprintf("%s%016x", bundlePrefix, serial) }
 
-// keep has the next write store a letter, together with the state that says it was sent.
-func (s *store) keep(notices []notice) (serial uint64) {
+// lookUp reads a record of the window's, as it will be after the next write.
+func (s *store) lookUp(key string) ([]byte, error) {
+	for _, operation := range slices.Backward(s.unwritten) {
+		if operation.Key == key {
+			return operation.Value, nil
+		}
+	}
+	return s.client.Get(context.Background(), key)
+}
+
+// keep has the next write store a bundle, together with the state that says it was sent.
+func (s *store) keep(verdicts []outgoing) (serial uint64) {
 	s.lastSerial++
 	// Nothing in them can fail to encode.
-	encoded, _ := json.Marshal(notices)
-	s.unwritten = append(s.unwritten, storage.SetOperation(letterKey(s.lastSerial), encoded))
+	encoded, _ := json.Marshal(verdicts)
+	s.unwritten = append(s.unwritten, storage.SetOperation(bundleKey(s.lastSerial), encoded))
 	return s.lastSerial
 }
 
-func (s *store) noteDelivered(letters []letter, now time.Time) {
-	for _, each := range letters {
+func (s *store) noteDelivered(bundles []bundle, now time.Time) {
+	for _, each := range bundles {
 		s.delivered = append(s.delivered, delivery{each.serial, now})
 	}
 }
 
-// confirm has the next write delete the letters that had been delivered by the time.
+// confirm has the next write delete the bundles that had been delivered by the time.
 func (s *store) confirm(until time.Time) {
 	for len(s.delivered) > 0 && !s.delivered[0].at.After(until) {
-		s.unwritten = append(s.unwritten, storage.DeleteOperation(letterKey(s.delivered[0].serial)))
+		s.unwritten = append(s.unwritten, storage.DeleteOperation(bundleKey(s.delivered[0].serial)))
 		s.delivered = s.delivered[1:]
 	}
 }

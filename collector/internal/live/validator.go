@@ -37,15 +37,16 @@ type Validator struct {
 	logger *zap.Logger
 	next   consumer.ConsumeTracesFunc
 
-	telemetry *telemetry
-	hasMail   chan struct{}
-	stopping  chan struct{}
+	telemetry   *telemetry
+	hasVerdicts chan struct{}
+	stopping    chan struct{}
 	// abort ends a delivery that is under way.
 	abort   context.CancelFunc
 	stopped sync.WaitGroup
 
 	lock    sync.Mutex
 	window  *window.Window
+	clock   clock
 	sources sources
 	store   *store
 	outbox  outbox
@@ -63,7 +64,8 @@ func NewValidator(config Config, owner Owner, next consumer.ConsumeTracesFunc) (
 	}
 	return &Validator{
 		config: config, policy: rules, owner: owner, logger: owner.Telemetry.Logger, next: next,
-		hasMail: make(chan struct{}, 1), window: window.New(rules, config.Limits()), sources: sources{},
+		hasVerdicts: make(chan struct{}, 1), window: window.New(rules, config.Limits()), sources: sources{},
+		clock: newClock(),
 	}, nil
 }
 
@@ -73,7 +75,7 @@ func (v *Validator) Policy() *policy.Policy { return v.policy }
 // Start implements component.Component.
 func (v *Validator) Start(ctx context.Context, host component.Host) (err error) {
 	if v.config.Storage == nil {
-		v.startedAt = time.Now().UnixMicro()
+		v.startedAt = v.now()
 	} else if err := v.restore(ctx, host); err != nil {
 		return err
 	}
@@ -83,7 +85,9 @@ func (v *Validator) Start(ctx context.Context, host component.Host) (err error) 
 	}
 	v.stopping = make(chan struct{})
 	ctx, v.abort = context.WithCancel(context.Background())
-	v.stopped.Go(func() { v.run(ctx) })
+	// Judging has a goroutine of its own, so that it never waits for the next component.
+	v.stopped.Go(func() { v.judgeOnTicks(ctx) })
+	v.stopped.Go(func() { v.deliverUntilStopped(ctx) })
 	return nil
 }
 
@@ -96,13 +100,14 @@ func (v *Validator) restore(ctx context.Context, host component.Host) error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("storage: %s: %w", v.config.Storage, err), opened.client.Close(ctx))
 	}
-	if damage := v.window.Restore(saved.records, time.Now().UnixMicro()); damage != nil {
+	if damage := v.window.Restore(saved.records, opened.lookUp, v.now()); damage != nil {
 		v.logger.Error("Part of the stored state is damaged, so actions under way will be state_lost", zap.Error(damage))
 	}
+	v.clock.catchUp(v.window.Now())
 	if saved.damage != nil {
 		v.logger.Error("Some stored verdicts are damaged, and will not go out again", zap.Error(saved.damage))
 	}
-	for _, unconfirmed := range saved.letters {
+	for _, unconfirmed := range saved.bundles {
 		v.outbox.add(unconfirmed)
 	}
 	if v.store = opened; saved.Sources != nil {
@@ -112,21 +117,33 @@ func (v *Validator) restore(ctx context.Context, host component.Host) error {
 	return v.store.write(ctx, v.sources)
 }
 
-func (v *Validator) run(ctx context.Context) {
-	ticker := time.NewTicker(min(v.config.Wait/4, longestTick))
+func (v *Validator) tick() time.Duration { return min(v.config.Wait/4, longestTick) }
+
+func (v *Validator) judgeOnTicks(ctx context.Context) {
+	ticker := time.NewTicker(v.tick())
 	defer ticker.Stop()
 	for {
-		// After a refusal, only the next tick tries again.
-		var hasMail <-chan struct{}
-		if v.deliver(ctx) {
-			hasMail = v.hasMail
-		}
 		select {
 		case <-v.stopping:
 			return
 		case <-ticker.C:
 			v.advance(ctx)
-		case <-hasMail:
+		}
+	}
+}
+
+func (v *Validator) deliverUntilStopped(ctx context.Context) {
+	for {
+		hasVerdicts := v.hasVerdicts
+		var retry <-chan time.Time
+		if !v.deliver(ctx) {
+			hasVerdicts, retry = nil, time.After(v.tick())
+		}
+		select {
+		case <-v.stopping:
+			return
+		case <-hasVerdicts:
+		case <-retry:
 		}
 	}
 }
@@ -137,7 +154,7 @@ func (v *Validator) advance(ctx context.Context) {
 	if v.isRefusing {
 		v.noteRefusal(v.whyRefusing(ctx))
 	}
-	v.queue(ctx, v.window.Advance(time.Now().UnixMicro()))
+	v.queue(ctx, v.window.Advance(v.now()))
 	if v.store != nil {
 		v.store.confirm(time.Now().Add(-unconfirmedTime))
 	}
@@ -161,10 +178,12 @@ func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) (err error)
 		if err != nil {
 			return
 		}
-		now := time.Now().UnixMicro()
-		if batch.Horizon = v.startedAt; isFromKafka {
+		now := v.now()
+		if isFromKafka {
 			// Offsets show exactly whether anything was missed, a restart included.
-			batch.Horizon = v.sources.take(at, cmp.Or(keyedAt, now)+v.policy.Skew)
+			batch.Horizon = v.sources.take(at, cmp.Or(keyedAt, v.clock.wall())+v.policy.Skew)
+		} else if v.startedAt != 0 {
+			batch.Horizon = v.startedAt - v.clock.lead
 		}
 		v.queue(ctx, v.window.Add(batch, now))
 	})
@@ -174,12 +193,19 @@ func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) (err error)
 	v.lock.Lock()
 	defer v.lock.Unlock()
 	if isFromKafka {
-		v.sources.take(at, time.Now().UnixMicro()+v.policy.Skew)
+		v.sources.take(at, v.clock.wall()+v.policy.Skew)
 	}
 	if err = v.save(ctx); err != nil {
 		v.noteRefusal(err)
 	}
 	return err
+}
+
+// now returns the window's time, and tells the window how that stands to the wall clock. It needs the lock.
+func (v *Validator) now() int64 {
+	steady, lead := v.clock.read()
+	v.window.SetLead(lead)
+	return steady
 }
 
 // whyRefusing needs the lock.
@@ -196,7 +222,7 @@ func (v *Validator) whyRefusing(ctx context.Context) error {
 // noteRefusal pauses the window from a refusal until a wait after its cause ends. It needs the lock.
 func (v *Validator) noteRefusal(cause error) {
 	if v.isRefusing || cause != nil {
-		v.window.Pause(time.Now().UnixMicro())
+		v.window.Pause(v.now())
 	}
 	v.isRefusing = cause != nil
 }
@@ -247,7 +273,7 @@ func (v *Validator) Shutdown(ctx context.Context) (err error) {
 func (v *Validator) flush(ctx context.Context) {
 	if v.store == nil {
 		v.lock.Lock()
-		v.queue(ctx, v.window.EvictAll(time.Now().UnixMicro()))
+		v.queue(ctx, v.window.EvictAll(v.now()))
 		v.lock.Unlock()
 	}
 	if !v.deliver(ctx) && v.store == nil {

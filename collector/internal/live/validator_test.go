@@ -173,7 +173,7 @@ func TestAStoreOfFormat1StillOpens(t *testing.T) {
 	saved, err := (&store{client: et.NewStorage(records)}).load(t.Context())
 	require.NoError(t, err)
 	const now = 1_798_200_419_534_560
-	require.NoError(t, r.window.Restore(saved.records, now))
+	require.NoError(t, r.window.Restore(saved.records, nil, now))
 
 	var rules []string
 	Read(et.Traces(et.Chain("a", sampleTime)[2:]...), r.policy, func(batch window.Batch, _ int64) {

@@ -23,15 +23,15 @@ func (w *Window) takeAwaiting(arrived key) (runs []*run) {
 	return runs
 }
 
-// wake has the dossiers that awaited the key looked at again.
-func (w *Window) wake(arrived key) {
+// notifyAwaiting has the groups that awaited the key looked at again.
+func (w *Window) notifyAwaiting(arrived key) {
 	for _, r := range w.takeAwaiting(arrived) {
 		r.lineage = nil
-		for d := range r.dossiers.members() {
+		for d := range r.groups.members() {
 			if d.kind == ofToolSpans && len(d.sent) > 0 {
-				d.roused = w.now
+				d.contextChanged = w.now
 			}
-			if d.absentPrompt != 0 || r.borrows || d.kind == ofToolSpans {
+			if d.absentPrompt != 0 || r.usesOtherRuns || d.kind == ofToolSpans {
 				w.touch(d)
 			}
 		}

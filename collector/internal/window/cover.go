@@ -15,7 +15,7 @@ func (w *Window) trackTies() {
 	}
 	w.ties = map[key]int32{}
 	for _, r := range w.allRuns() {
-		for d := range r.dossiers.members() {
+		for d := range r.groups.members() {
 			if d.hasMoreThanPrompts {
 				w.events = d.events(w.events)
 				w.graph.Build(w.events)
@@ -25,8 +25,8 @@ func (w *Window) trackTies() {
 	}
 }
 
-// noteTies needs the dossier's graph to be built.
-func (w *Window) noteTies(d *dossier) {
+// noteTies needs the group's graph to be built.
+func (w *Window) noteTies(d *group) {
 	if w.ties != nil {
 		w.newTies = w.newTies[:0]
 		w.graph.Ties(w.addTie)
@@ -34,7 +34,7 @@ func (w *Window) noteTies(d *dossier) {
 	}
 }
 
-func (w *Window) lookAtSpans(d *dossier, visit func(*judge.Action)) (changed int64) {
+func (w *Window) lookAtSpans(d *group, visit func(*judge.Action)) (changed int64) {
 	spans := d.spans()
 	if d.count != d.lookedAt {
 		spans = w.noteSpans(d, spans)
@@ -45,7 +45,7 @@ func (w *Window) lookAtSpans(d *dossier, visit func(*judge.Action)) (changed int
 	}
 	isCovered := true
 	for action := range w.judge.Uncovered(spans, w) {
-		if d.wasCovered && w.isAffected(action, d.run) {
+		if d.wasCovered && w.isInDoubt(action, d.run) {
 			// What covered it has been forgotten since.
 			continue
 		}
@@ -60,7 +60,7 @@ func (w *Window) lookAtSpans(d *dossier, visit func(*judge.Action)) (changed int
 }
 
 // noteSpans drops the spans that arrived twice, and returns the others.
-func (w *Window) noteSpans(d *dossier, spans []contract.ToolSpan) []contract.ToolSpan {
+func (w *Window) noteSpans(d *group, spans []contract.ToolSpan) []contract.ToolSpan {
 	seen := map[contract.ToolSpan]bool{}
 	spans = slices.DeleteFunc(spans, func(span contract.ToolSpan) bool {
 		span.Arrived = 0
@@ -104,21 +104,21 @@ func (w *Window) addTie(tie judge.Tie) {
 	}
 }
 
-// replaceTies makes w.newTies those of the dossier.
-func (w *Window) replaceTies(d *dossier) {
+// replaceTies makes w.newTies those of the group.
+func (w *Window) replaceTies(d *group) {
 	if slices.Equal(d.ties, w.newTies) {
 		return
 	}
 	for _, tie := range w.newTies {
 		w.ties[tie]++
-		w.wake(tie)
+		w.notifyAwaiting(tie)
 	}
 	w.removeTies(d)
 	d.ties = slices.Clone(w.newTies)
 	w.charge(d, len(d.ties)*tieBytes)
 }
 
-func (w *Window) removeTies(d *dossier) {
+func (w *Window) removeTies(d *group) {
 	for _, tie := range d.ties {
 		if count := w.ties[tie]; count > 1 {
 			w.ties[tie] = count - 1
@@ -135,7 +135,7 @@ func (w *Window) Count(tie judge.Tie) int { return int(w.ties[w.keyOfTie(tie)]) 
 // Covering implements judge.Cover.
 func (w *Window) Covering(actionID string) []contract.Event {
 	for _, ids := range [...]space{coverIDSpace, idSpace} {
-		if d := w.dossiers[keyOf(ids, actionID)]; d != nil && d.kind != ofToolSpans {
+		if d := w.groups[keyOf(ids, actionID)]; d != nil && d.kind != ofToolSpans {
 			w.lookedUp = d.events(w.lookedUp)
 			return w.lookedUp
 		}

@@ -7,8 +7,8 @@ import (
 	"otel-evidence.example/collector/internal/judge"
 )
 
-// fileEvent puts the event in the dossier of those that it must be judged with.
-func (w *Window) fileEvent(event *contract.Event) *dossier {
+// fileEvent puts the event in the group of those that it must be judged with.
+func (w *Window) fileEvent(event *contract.Event) *group {
 	w.dropNeedlessReceipt(event)
 	w.keys = slices.AppendSeq(w.keys[:0], keysOfEvent(event))
 	d := w.unite(nil, w.keys, kindOf(event))
@@ -22,6 +22,13 @@ func (w *Window) fileEvent(event *contract.Event) *dossier {
 	if d.run == nil {
 		w.attach(d, w.newRun(event.Arrived))
 	}
+	w.noteAge(d.run, contract.TimeInRunID(event.Text(contract.RunID)))
+	if event.Has(contract.Time) {
+		w.noteAge(d.run, event.Number(contract.Time))
+	}
+	if event.CarriedDecision(&w.carried) {
+		w.noteAge(d.run, w.carried.Number(contract.Time))
+	}
 	isPrompt := isAdmittedPrompt(event)
 	if d.count > 0 && (d.hasPrompt || isPrompt) {
 		d.run.lineage = nil
@@ -34,20 +41,20 @@ func (w *Window) fileEvent(event *contract.Event) *dossier {
 	w.pack(d, event)
 	w.index(d, w.keys)
 	for _, arrived := range w.keys {
-		w.wake(arrived)
+		w.notifyAwaiting(arrived)
 	}
 	return d
 }
 
 // dropNeedlessReceipt saves the memory of a carried decision in the usual case, where the decision
-// itself has come first and begins a dossier.
+// itself has come first and begins a group.
 func (w *Window) dropNeedlessReceipt(tool *contract.Event) {
 	carried := &w.carried
 	if !tool.CarriedDecision(carried) {
 		return
 	}
 	ids, _ := kindOf(tool).spaces()
-	d := w.dossiers[keyOf(ids, carried.ID())]
+	d := w.groups[keyOf(ids, carried.ID())]
 	if d == nil || d.kind != kindOf(tool) {
 		return
 	}
@@ -60,23 +67,23 @@ func (w *Window) dropNeedlessReceipt(tool *contract.Event) {
 	}
 }
 
-// fileSpan puts a foreign tool span in the dossier of its attempt, and of kin unless that is nil.
-func (w *Window) fileSpan(span *contract.ToolSpan, kin *dossier) *dossier {
+// fileSpan puts a foreign tool span in the group of its attempt, and of sibling unless that is nil.
+func (w *Window) fileSpan(span *contract.ToolSpan, sibling *group) *group {
 	w.trackTies()
 	keys := keysOfSpan(span)
 	if span.CallID != "" && judge.IsCallIDReused(span, w) {
 		keys = keys[:len(keys)-1]
 	}
 	parent := keyOfLink(judge.ParentLink(span))
-	_, hasParent := w.dossiers[parent]
+	_, hasParent := w.groups[parent]
 	if hasParent = hasParent && !span.ParentSpanID.IsEmpty(); hasParent {
 		keys = append(keys, parent)
 	}
-	d := w.unite(kin, keys, ofToolSpans)
+	d := w.unite(sibling, keys, ofToolSpans)
 	for _, link := range judge.OwnLinks(span) {
 		for _, child := range w.takeAwaiting(keyOfLink(link)) {
 			if !child.isGone {
-				d = w.merge(d, child.dossiers.first)
+				d = w.merge(d, child.groups.first)
 			}
 		}
 	}
@@ -92,31 +99,31 @@ func (w *Window) fileSpan(span *contract.ToolSpan, kin *dossier) *dossier {
 	return d
 }
 
-// unite merges a dossier, which may be nil, with those that have the keys. If there is none at all,
+// unite merges a group, which may be nil, with those that have the keys. If there is none at all,
 // it returns a new one with no run yet.
-func (w *Window) unite(united *dossier, keys []key, wanted kind) *dossier {
+func (w *Window) unite(united *group, keys []key, wanted kind) *group {
 	for _, shared := range keys {
-		if d := w.dossiers[shared]; d != nil && d.kind == wanted {
+		if d := w.groups[shared]; d != nil && d.kind == wanted {
 			united = w.merge(united, d)
 		}
 	}
 	if united == nil {
 		w.serial++
-		united = &dossier{kind: wanted, serial: w.serial, size: dossierBytes}
+		united = &group{kind: wanted, serial: w.serial, size: groupBytes}
 	}
 	return united
 }
 
-func (w *Window) index(d *dossier, keys []key) {
-	before := len(w.dossiers)
+func (w *Window) index(d *group, keys []key) {
+	before := len(w.groups)
 	for _, own := range keys {
-		w.dossiers[own] = d
+		w.groups[own] = d
 	}
-	w.charge(d, (len(w.dossiers)-before)*keyBytes)
+	w.charge(d, (len(w.groups)-before)*keyBytes)
 }
 
-// keysOf appends all that may lead to the dossier.
-func keysOf(keys []key, d *dossier, events []contract.Event) []key {
+// keysOf appends all that may lead to the group.
+func keysOf(keys []key, d *group, events []contract.Event) []key {
 	if d.kind == ofToolSpans {
 		for _, span := range d.spans() {
 			keys = append(keys, keysOfSpan(&span)...)
@@ -129,8 +136,8 @@ func keysOf(keys []key, d *dossier, events []contract.Event) []key {
 	return keys
 }
 
-// baseOf returns a dossier's first event, or nil. The next event is often for the same dossier.
-func (w *Window) baseOf(d *dossier) *contract.Event {
+// baseOf returns a group's first event, or nil. The next event is often for the same group.
+func (w *Window) baseOf(d *group) *contract.Event {
 	if d.count == 0 {
 		w.baseOwner = nil
 		return nil
@@ -142,19 +149,19 @@ func (w *Window) baseOf(d *dossier) *contract.Event {
 	return &w.base
 }
 
-func (w *Window) pack(d *dossier, event *contract.Event) {
+func (w *Window) pack(d *group, event *contract.Event) {
 	w.scratch = event.Pack(w.scratch[:0], w.baseOf(d))
 	w.grow(d, w.scratch)
 }
 
-func (w *Window) grow(d *dossier, packed []byte) {
+func (w *Window) grow(d *group, packed []byte) {
 	before := cap(d.packed)
 	d.add(packed)
 	w.charge(d, cap(d.packed)-before)
 	w.markUnsaved(d)
 }
 
-func (w *Window) charge(d *dossier, size int) {
+func (w *Window) charge(d *group, size int) {
 	d.size += size
 	w.chargeRun(d.run, size)
 }
@@ -164,8 +171,8 @@ func (w *Window) chargeRun(r *run, size int) {
 	w.size += size
 }
 
-// merge moves the smaller dossier into the larger, and returns that. The first may be nil or new.
-func (w *Window) merge(kept, other *dossier) *dossier {
+// merge moves the smaller group into the larger, and returns that. The first may be nil or new.
+func (w *Window) merge(kept, other *group) *group {
 	if kept == nil || kept == other || kept.run == nil {
 		return other
 	}
@@ -184,8 +191,8 @@ func (w *Window) merge(kept, other *dossier) *dossier {
 		}
 	}
 	for _, own := range keysOf(nil, other, events) {
-		if w.dossiers[own] == other {
-			w.dossiers[own] = kept
+		if w.groups[own] == other {
+			w.groups[own] = kept
 			w.charge(kept, keyBytes)
 		}
 	}
@@ -203,29 +210,29 @@ func (w *Window) merge(kept, other *dossier) *dossier {
 	return kept
 }
 
-// discard takes the dossier out of its run, but not out of the maps.
-func (w *Window) discard(d *dossier) {
+// discard takes the group out of its run, but not out of the maps.
+func (w *Window) discard(d *group) {
 	w.settle(d)
 	w.chargeRun(d.run, -d.size)
-	d.run.dossiers.remove(d)
+	d.run.groups.remove(d)
 	w.markDeleted(d)
-	*d = dossier{}
+	*d = group{}
 }
 
 func (w *Window) newRun(now int64) *run {
-	r := &run{firstSeen: now, active: now, horizon: w.forgotten.horizon.Happened, isOwing: true}
+	r := &run{firstSeen: now, active: now, earliest: never, horizons: w.horizons(), isOwing: true}
 	w.owing.append(r)
 	w.chargeRun(r, runBytes)
 	return r
 }
 
-func (w *Window) attach(d *dossier, r *run) {
+func (w *Window) attach(d *group, r *run) {
 	d.run = r
-	r.dossiers.append(d)
+	r.groups.append(d)
 	w.chargeRun(r, d.size)
 }
 
-func (w *Window) placeInRun(d *dossier, id key, now int64) {
+func (w *Window) placeInRun(d *group, id key, now int64) {
 	r := w.runs[id]
 	if r == nil {
 		if r = d.run; r == nil {
@@ -233,8 +240,8 @@ func (w *Window) placeInRun(d *dossier, id key, now int64) {
 		}
 		w.runs[id], r.ids = r, append(r.ids, id)
 		w.chargeRun(r, keyBytes)
-		value, wasForgotten := w.forgotten.find(id)
-		r.noteLoss(wasForgotten, value == spoiled)
+		value, wasForgotten := w.forgotten.ids.find(id, never)
+		r.noteLoss(wasForgotten, value == allInDoubt)
 	}
 	if d.run == nil {
 		w.attach(d, r)
@@ -249,8 +256,8 @@ func (w *Window) mergeRuns(kept, other *run) {
 	if kept.size < other.size {
 		kept, other = other, kept
 	}
-	for d := range other.dossiers.members() {
-		other.dossiers.remove(d)
+	for d := range other.groups.members() {
+		other.groups.remove(d)
 		w.chargeRun(other, -d.size)
 		w.attach(d, kept)
 	}
@@ -263,10 +270,11 @@ func (w *Window) mergeRuns(kept, other *run) {
 			w.await(kept, awaited)
 		}
 	}
-	kept.firstSeen, kept.horizon = min(kept.firstSeen, other.firstSeen), max(kept.horizon, other.horizon)
-	kept.active, kept.borrows = max(kept.active, other.active), kept.borrows || other.borrows
+	kept.firstSeen, kept.horizons = min(kept.firstSeen, other.firstSeen), kept.horizons.with(other.horizons)
+	kept.active, kept.usesOtherRuns = max(kept.active, other.active), kept.usesOtherRuns || other.usesOtherRuns
+	w.noteAge(kept, other.earliest)
 	kept.unsettled += other.unsettled
-	kept.noteLoss(other.isPartial, other.isSpoiled)
+	kept.noteLoss(other.isPartial, other.isAllInDoubt)
 	kept.lineage = nil
 	if other.seals != nil {
 		w.sealsOf(kept).absorb(other.seals)
@@ -274,7 +282,7 @@ func (w *Window) mergeRuns(kept, other *run) {
 	w.discardRun(other)
 }
 
-// discardRun takes out a run that has no dossier left.
+// discardRun takes out a run that has no group left.
 func (w *Window) discardRun(r *run) {
 	for _, id := range r.ids {
 		delete(w.runs, id)

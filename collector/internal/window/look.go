@@ -5,9 +5,9 @@ import (
 	"otel-evidence.example/collector/internal/judge"
 )
 
-// look judges a dossier as `check` would among all that is held, and shows each action to visit.
-// It returns when the dossier last got an item.
-func (w *Window) look(d *dossier, visit func(*judge.Action)) (changed int64) {
+// look judges a group as `check` would among all that is held, and shows each action to visit.
+// It returns when the group last got an item.
+func (w *Window) look(d *group, visit func(*judge.Action)) (changed int64) {
 	w.judged = d
 	if d.kind == ofToolSpans {
 		return w.lookAtSpans(d, visit)
@@ -36,14 +36,14 @@ func (w *Window) look(d *dossier, visit func(*judge.Action)) (changed int64) {
 		visit(action)
 	}
 	if d.absentPrompt != 0 && d.absentPrompt != absent {
-		d.roused = w.now
+		d.contextChanged = w.now
 	}
 	d.absentPrompt = absent
 	return w.changed
 }
 
-// repack drops the events that arrived twice. The dossier's graph is built.
-func (w *Window) repack(d *dossier) {
+// repack drops the events that arrived twice. The group's graph is built.
+func (w *Window) repack(d *group) {
 	w.charge(d, -cap(d.packed))
 	d.packed, d.count = nil, 0
 	for event := range w.graph.Distinct() {
@@ -51,38 +51,35 @@ func (w *Window) repack(d *dossier) {
 	}
 }
 
-// noteGrowth passes on what a dossier's new events mean to others. Its graph is built.
-func (w *Window) noteGrowth(d *dossier) {
+// noteGrowth passes on what a group's new events mean to others. Its graph is built.
+func (w *Window) noteGrowth(d *group) {
 	d.lookedAt = d.count
 	w.noteTies(d)
 	if len(w.awaiting) > 0 {
 		ids, _ := d.kind.spaces()
 		for id := range w.graph.ActionIDs() {
-			w.wake(keyOf(ids, id))
+			w.notifyAwaiting(keyOf(ids, id))
 		}
 	}
 	if isContested := w.graph.HasContestedPrompt(); isContested || d.wasContested {
 		d.wasContested, d.run.lineage = isContested, nil
-		for other := range d.run.dossiers.members() {
-			other.roused = w.now
-			w.touch(other)
-		}
+		w.touchAll(d.run)
 	}
 }
 
 // Around implements judge.Held.
 func (w *Window) Around(id string) []contract.Event {
-	d := w.dossiers[keyOf(idSpace, id)]
+	d := w.groups[keyOf(idSpace, id)]
 	if d == nil || !d.hasPrompt {
 		return nil
 	}
 	if d.run != w.judged.run {
-		// A change to it rouses only its own run, unless another awaits it.
-		w.judged.run.borrows = true
+		// A change to it reaches only its own run, unless another awaits it.
+		w.judged.run.usesOtherRuns = true
 		w.Await(id)
 	}
-	d.run.dossiers.remove(d)
-	d.run.dossiers.append(d)
+	d.run.groups.remove(d)
+	d.run.groups.append(d)
 	w.lookedUp = d.events(w.lookedUp)
 	return w.lookedUp
 }

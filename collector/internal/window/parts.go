@@ -13,7 +13,7 @@ import (
 
 // What the parts take beside their slices, with their share of the maps and the timer heap.
 const (
-	dossierBytes = int(unsafe.Sizeof(dossier{})) + 32
+	groupBytes   = int(unsafe.Sizeof(group{})) + 32
 	runBytes     = int(unsafe.Sizeof(run{})) + 80
 	keyBytes     = 32
 	tieBytes     = 40
@@ -36,9 +36,11 @@ const (
 	writeSpace
 	traceSpace
 	linkSpace
-	promptSpace
+	// Stores of format 1 have fingerprints of another form here.
+	_
 	callSpace
 	childSpace
+	promptSpace
 )
 
 func keyOf(in space, parts ...string) key {
@@ -54,12 +56,12 @@ func keyOfLink(link judge.Link) key {
 	return keyOf(linkSpace, link.Tool, link.CallID, string(link.TraceID[:])) + key(binary.LittleEndian.Uint64(link.SpanID[:]))
 }
 
-// kind says what a dossier holds.
+// kind says what a group holds.
 type kind uint8
 
 const (
 	ofEvents kind = iota
-	// ofCover dossiers hold copies that only cover foreign tool spans.
+	// ofCover groups hold copies that only cover foreign tool spans.
 	ofCover
 	ofToolSpans
 )
@@ -78,10 +80,10 @@ func (k kind) spaces() (ids, runs space) {
 	return idSpace, runSpace
 }
 
-// dossier holds what must be judged together: as a rule one action, one prompt, or the foreign
-// tool spans of one attempt. Dossiers merge, and never split.
-type dossier struct {
-	links[dossier]
+// group holds what must be judged together: as a rule one action, one prompt, or the foreign
+// tool spans of one attempt. Groups merge, and never split.
+type group struct {
+	links[group]
 	run *run
 	// packed is only ever appended to or replaced, since unpacked strings point into it. Its first
 	// event is the base of the others.
@@ -89,8 +91,8 @@ type dossier struct {
 	// ties are the hashes of those that it adds to Window.ties.
 	ties []key
 	sent []sent
-	// roused is when something outside it last changed what it rests on.
-	roused int64
+	// contextChanged is when evidence outside it that it rests on last changed.
+	contextChanged int64
 	// absentPrompt is the key of a prompt that it awaits, or 0.
 	absentPrompt key
 	// serial names its record in a store.
@@ -110,27 +112,29 @@ type dossier struct {
 	wasContested bool
 }
 
-// run is the unit of expiry and eviction. Runs merge when they share a dossier. What has no run
+// run is the unit of expiry and eviction. Runs merge when they share a group. What has no run
 // id is a run of its own.
 type run struct {
 	links[run]
-	dossiers list[dossier, *dossier]
-	ids      []key
-	awaited  []key
-	lineage  judge.Lineage
-	seals    *sealState
+	groups  list[group, *group]
+	ids     []key
+	awaited []key
+	lineage judge.Lineage
+	seals   *sealState
 
 	firstSeen, active int64
-	// horizon is the time up to which spans of it may have gone to a validator that lost them.
-	horizon int64
+	// earliest is when it is known to have been under way.
+	earliest int64
+	// horizons are the window's when it began to hold the run.
+	horizons horizons
 
 	size                 int
 	unsettled, timerSlot int32
-	// borrows says that it looked up a prompt of another run.
-	borrows bool
-	// isPartial says that some of it has been forgotten, and isSpoiled that this could count against
+	// usesOtherRuns says that it looked up a prompt of another run.
+	usesOtherRuns bool
+	// isPartial says that some of it has been forgotten, and isAllInDoubt that this could count against
 	// any of its actions. They outlast its tombstone.
-	isPartial, isSpoiled                 bool
+	isPartial, isAllInDoubt              bool
 	isOwing, isTouched, isGone, hasEnded bool
 }
 
@@ -221,18 +225,18 @@ func unpackSpans(packed []byte) (spans []contract.ToolSpan, err error) {
 }
 
 // events and spans cannot fail: the window packed these bytes, or checked them on restoring.
-func (d *dossier) events(into []contract.Event) []contract.Event {
+func (d *group) events(into []contract.Event) []contract.Event {
 	events, _ := unpackEvents(into, d.packed, (*contract.Event).Unpack)
 	return events
 }
 
-func (d *dossier) spans() []contract.ToolSpan {
+func (d *group) spans() []contract.ToolSpan {
 	spans, _ := unpackSpans(d.packed)
 	return spans
 }
 
-// add wastes no memory on a small dossier, and no time on a large one.
-func (d *dossier) add(packed []byte) {
+// add wastes no memory on a small group, and no time on a large one.
+func (d *group) add(packed []byte) {
 	const small = 4096
 	if size := len(d.packed) + len(packed); size > cap(d.packed) && size < small {
 		d.packed = append(make([]byte, 0, size), d.packed...)

@@ -1,9 +1,9 @@
 package window
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"otel-evidence.example/collector/internal/contract"
@@ -11,14 +11,20 @@ import (
 
 // A window's state is a set of records, which a store keeps for it:
 //
-//	window               what it has forgotten, as JSON
-//	layout               what the numbers in the other records stand for, as JSON
-//	dossier/SERIAL       a line of JSON, then the packed events or spans
-//	tombstones/GEN/N     pairs of a key and a value
+//	window           its time and the state of its tables, as JSON
+//	layout           what the numbers in the other records stand for, as JSON
+//	dossier/SERIAL   a group: a line of JSON, then the packed events or spans
+//
+// Each table of tombstones has these, where T is its prefix:
+//
+//	T tombstones/GENERATION/N   pairs of a key and a value
+//	T archived                  the generations in its archive, as JSON
+//	archive/T GENERATION/PAGE   the pairs that stay out of memory
 const (
 	windowRecord     = "window"
 	layoutRecord     = "layout"
-	dossierPrefix    = "dossier/"
+	archiveRecord    = "archived"
+	groupPrefix      = "dossier/"
 	tombstonesPrefix = "tombstones/"
 	tombstoneLength  = 16
 )
@@ -30,22 +36,24 @@ type Record struct {
 }
 
 type savedWindow struct {
-	Horizon    extent `json:"horizon"`
-	LastLoss   int64  `json:"last_loss"`
-	YoungUntil extent `json:"young_until"`
-	OldUntil   extent `json:"old_until"`
-	Generation uint64 `json:"generation"`
+	tableState
+	// A store of format 1 has only the table of ids.
+	Writes   *tableState `json:"writes"`
+	Pauses   tableState  `json:"pauses"`
+	LastLoss int64       `json:"last_loss"`
+	Now      int64       `json:"now"`
 }
 
-type savedDossier struct {
-	Kind        kind           `json:"kind,omitempty"`
-	FirstSeen   int64          `json:"first_seen"`
-	Horizon     int64          `json:"horizon,omitempty"`
-	Roused      int64          `json:"roused,omitempty"`
-	IsPartial   bool           `json:"partial,omitempty"`
-	IsSpoiled   bool           `json:"spoiled,omitempty"`
-	IsUnsettled bool           `json:"unsettled,omitempty"`
-	Sent        []savedVerdict `json:"sent,omitempty"`
+type savedGroup struct {
+	horizons
+	Kind           kind           `json:"kind,omitempty"`
+	FirstSeen      int64          `json:"first_seen"`
+	Earliest       int64          `json:"earliest"`
+	ContextChanged int64          `json:"roused,omitempty"`
+	IsPartial      bool           `json:"partial,omitempty"`
+	IsAllInDoubt   bool           `json:"spoiled,omitempty"`
+	IsUnsettled    bool           `json:"unsettled,omitempty"`
+	Sent           []savedVerdict `json:"sent,omitempty"`
 }
 
 type savedVerdict struct {
@@ -53,10 +61,12 @@ type savedVerdict struct {
 	RunID     string         `json:"run,omitempty"`
 	Operation string         `json:"operation,omitempty"`
 	Anchor    []byte         `json:"anchor,omitempty"`
+	Time      int64          `json:"time,omitempty"`
 	Level     contract.Level `json:"level"`
 	Rule      contract.Rule  `json:"rule,omitempty"`
 	Stage     contract.Stage `json:"stage,omitempty"`
 	Revision  int32          `json:"revision"`
+	IsPaused  bool           `json:"paused,omitempty"`
 }
 
 type tombstone struct {
@@ -68,48 +78,41 @@ type tombstone struct {
 type journal struct {
 	// layout is set until the store has it.
 	layout  []byte
-	unsaved []*dossier
+	unsaved []*group
 	deleted []string
-	// buried is by generation, and records counts those of each generation in the store.
+}
+
+// tableJournal has the unsaved tombstones of each generation, and counts its records in the store.
+type tableJournal struct {
 	buried  map[uint64][]byte
 	records map[uint64]int
 }
 
-func (j *journal) noteTombstone(generation uint64, buried tombstone) {
-	if j != nil {
-		packed := binary.LittleEndian.AppendUint64(j.buried[generation], uint64(buried.gone))
-		j.buried[generation] = binary.LittleEndian.AppendUint64(packed, uint64(buried.value))
-	}
-}
-
-func (w *Window) markUnsaved(d *dossier) {
+func (w *Window) markUnsaved(d *group) {
 	if w.journal != nil && !d.isUnsaved {
 		d.isUnsaved, w.journal.unsaved = true, append(w.journal.unsaved, d)
 	}
 }
 
-func (w *Window) markDeleted(d *dossier) {
+func (w *Window) markDeleted(d *group) {
 	if w.journal != nil {
-		w.journal.deleted = append(w.journal.deleted, dossierKey(d.serial))
+		w.journal.deleted = append(w.journal.deleted, groupKey(d.serial))
 	}
 }
 
-// dossierKey sorts as the serials do, which keeps a store's writes close together.
-func dossierKey(serial uint64) string { return fmt.Sprintf("%s%016x", dossierPrefix, serial) }
+// groupKey sorts as the serials do, which keeps a store's writes close together.
+func groupKey(serial uint64) string { return fmt.Sprintf("%s%016x", groupPrefix, serial) }
 
-func tombstonesKey(generation uint64, number int) string {
-	return fmt.Sprintf("%s%d/%d", tombstonesPrefix, generation, number)
+func (t *table) recordKey(generation uint64, number int) string {
+	return fmt.Sprintf("%s%s%d/%d", t.prefix, tombstonesPrefix, generation, number)
 }
 
 // Changes returns what a store must do, in order, to hold the state as it is now. It is for a
 // window that was restored.
 func (w *Window) Changes() (records []Record) {
 	j, f := w.journal, &w.forgotten
-	if len(j.layout)+len(j.unsaved)+len(j.deleted)+len(j.buried) == 0 {
-		return nil
-	}
 	if j.layout != nil {
-		records, j.layout = append(records, Record{layoutRecord, j.layout}), nil
+		records = append(records, Record{layoutRecord, j.layout})
 	}
 	for _, name := range j.deleted {
 		records = append(records, Record{Key: name})
@@ -117,37 +120,56 @@ func (w *Window) Changes() (records []Record) {
 	for _, d := range j.unsaved {
 		if d.isUnsaved {
 			d.isUnsaved = false
-			records = append(records, Record{dossierKey(d.serial), d.encode()})
+			records = append(records, Record{groupKey(d.serial), d.encode()})
 		}
 	}
-	j.deleted, j.unsaved = nil, nil
+	*j = journal{}
+	for _, each := range f.tables() {
+		records = each.appendChanges(records)
+	}
+	if records == nil {
+		return nil
+	}
+	own, _ := json.Marshal(savedWindow{f.ids.tableState, &f.writes.tableState, f.pauses.tableState, f.lastLoss, w.now})
+	return append(records, Record{windowRecord, own})
+}
+
+func (t *table) appendChanges(records []Record) []Record {
+	j := t.journal
 	for generation, packed := range j.buried {
-		records = append(records, Record{tombstonesKey(generation, j.records[generation]), packed})
+		records = append(records, Record{t.recordKey(generation, j.records[generation]), packed})
 		j.records[generation]++
 	}
 	clear(j.buried)
 	for generation, count := range j.records {
-		if generation+1 < f.generation {
+		if generation+1 < t.Generation {
 			for number := range count {
-				records = append(records, Record{Key: tombstonesKey(generation, number)})
+				records = append(records, Record{Key: t.recordKey(generation, number)})
 			}
 			delete(j.records, generation)
 		}
 	}
-	own, _ := json.Marshal(savedWindow{f.horizon, f.lastLoss, f.youngUntil, f.oldUntil, f.generation})
-	return append(records, Record{windowRecord, own})
+	if t.archive == nil || len(t.archive.unsaved) == 0 {
+		return records
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.archive.unsaved)) {
+		records = append(records, Record{name, t.archive.unsaved[name]})
+	}
+	clear(t.archive.unsaved)
+	listed, _ := json.Marshal(t.archive.generations)
+	return append(records, Record{t.prefix + archiveRecord, listed})
 }
 
-func (d *dossier) encode() []byte {
+func (d *group) encode() []byte {
 	r := d.run
-	saved := savedDossier{d.kind, r.firstSeen, r.horizon, d.roused, r.isPartial, r.isSpoiled, d.isUnsettled, nil}
+	saved := savedGroup{r.horizons, d.kind, r.firstSeen, r.earliest, d.contextChanged, r.isPartial, r.isAllInDoubt, d.isUnsettled, nil}
 	for _, last := range d.sent {
 		entry := savedVerdict{
-			ActionID: last.actionID, Revision: last.revision,
+			ActionID: last.actionID, Revision: last.revision, IsPaused: last.isPaused,
 			Level: last.outcome.Level, Rule: last.outcome.Rule, Stage: last.outcome.Stage,
 		}
 		if verdict := last.verdict; verdict != nil {
-			entry.RunID, entry.Operation = verdict.RunID, verdict.Operation
+			entry.RunID, entry.Operation, entry.Time = verdict.RunID, verdict.Operation, verdict.Time
 			entry.Anchor = slices.Concat(verdict.Anchor.TraceID[:], verdict.Anchor.SpanID[:])
 		}
 		saved.Sent = append(saved.Sent, entry)

@@ -3,10 +3,10 @@ package window
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,78 +17,114 @@ import (
 
 var errUnknownRecord = errors.New("it is not one that a validator keeps")
 
-// storedDossier is a dossier's record, decoded.
-type storedDossier struct {
-	savedDossier
+// storedGroup is a group's record, decoded.
+type storedGroup struct {
+	savedGroup
 	serial uint64
 	packed []byte
 }
 
 // Restore fills a new window from a store's records, and from then on tracks Changes. If it held
-// anything, it begins with a Pause.
+// anything, it begins with a Pause. If the store's time is later than now, it goes on from that.
 //
 // It drops a damaged record, moves the horizon to now, and returns an error that names the record.
 // The window is usable all the same.
-func (w *Window) Restore(records []Record, now int64) (damage error) {
-	w.now, w.journal = now, &journal{buried: map[uint64][]byte{}, records: map[uint64]int{}}
+func (w *Window) Restore(records []Record, lookup Lookup, now int64) (damage error) {
+	w.now, w.journal, w.isRestoring = now, &journal{}, true
+	f, wall := &w.forgotten, now-w.lead
+	for _, each := range f.tables() {
+		each.journal = &tableJournal{map[uint64][]byte{}, map[uint64]int{}}
+	}
+	f.ids.archive = newArchive(f.ids.prefix, lookup, w.limits.MaxBytes)
+	f.writes.archive = newArchive(f.writes.prefix, lookup, w.limits.MaxBytes)
 	check := func(key string, err error) {
 		if err != nil {
-			damage = fmt.Errorf("the record %s: %w", key, err)
-			if key != layoutRecord {
-				w.journal.deleted = append(w.journal.deleted, key)
-			}
+			damage, w.journal.deleted = fmt.Errorf("the record %s: %w", key, err), append(w.journal.deleted, key)
 		}
 	}
-	layout, err := w.restoreLayout(records)
-	check(layoutRecord, err)
-	// Backwards, the window's own record comes before the tombstones, which need it.
-	slices.SortFunc(records, func(a, b Record) int { return strings.Compare(b.Key, a.Key) })
-	var dossiers []storedDossier
+	layout, damage := w.restoreLayout(records)
+	if value, found := valueOf(records, windowRecord); found {
+		check(windowRecord, w.restoreWindow(value))
+	}
+	w.lead = w.now - wall
+	var groups []storedGroup
 	for _, record := range records {
-		if record.Key == layoutRecord {
-			continue
-		}
-		if !strings.HasPrefix(record.Key, dossierPrefix) {
-			check(record.Key, w.restoreForgotten(record))
-		} else if stored, err := decodeDossier(record); err != nil {
-			check(record.Key, err)
-		} else {
-			dossiers, w.serial = append(dossiers, stored), max(w.serial, stored.serial)
+		switch name := record.Key; {
+		case name == layoutRecord, name == windowRecord, IsLookedUp(name):
+		case strings.HasPrefix(name, groupPrefix):
+			stored, err := decodeGroup(record)
+			if check(name, err); err == nil {
+				groups, w.serial = append(groups, stored), max(w.serial, stored.serial)
+			}
+		default:
+			owner := f.tableOf(name)
+			check(name, owner.restore(name[len(owner.prefix):], record.Value))
 		}
 	}
 	// Foreign tool spans come last: how they join depends on the events.
-	slices.SortFunc(dossiers, func(a, b storedDossier) int {
+	slices.SortFunc(groups, func(a, b storedGroup) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.serial, b.serial))
 	})
-	// A run keeps the horizon that it had, not the one that the window has come to since.
-	horizon := w.forgotten.horizon
-	w.forgotten.horizon = extent{}
-	for _, stored := range dossiers {
+	for _, stored := range groups {
 		if stored.Kind == ofToolSpans {
 			w.recallTouched()
 		}
-		check(dossierKey(stored.serial), w.restoreDossier(stored, layout))
+		check(groupKey(stored.serial), w.restoreGroup(stored, layout))
 	}
 	w.recallTouched()
-	if w.forgotten.horizon = horizon; damage != nil {
-		w.forgotten.horizon, w.forgotten.lastLoss = extent{now, now}, now
+	if w.isRestoring = false; damage != nil {
+		w.doubtAllBefore(wall)
 	}
+	w.resumeRuns()
+	return damage
+}
+
+func (f *forgotten) tableOf(recordKey string) *table {
+	for _, each := range f.tables() {
+		if each.prefix != "" && strings.HasPrefix(recordKey, each.prefix) {
+			return each
+		}
+	}
+	return &f.ids
+}
+
+func valueOf(records []Record, key string) ([]byte, bool) {
+	position := slices.IndexFunc(records, func(record Record) bool { return record.Key == key })
+	if position < 0 {
+		return nil, false
+	}
+	return records[position].Value, true
+}
+
+func (w *Window) doubtAllBefore(time int64) {
+	f := &w.forgotten
+	f.ids.Horizon, f.writes.Horizon, f.lastLoss = extent{time, w.now}, extent{time, w.now}, w.now
+	for _, pauses := range [...]map[key]int64{f.pauses.young, f.pauses.old} {
+		for _, action := range slices.Collect(maps.Keys(pauses)) {
+			f.pauses.add(action, resumed, extent{})
+		}
+	}
+	for _, r := range w.allRuns() {
+		r.horizons.Unseen = time
+		for d := range r.groups.members() {
+			w.markUnsaved(d)
+		}
+	}
+}
+
+func (w *Window) resumeRuns() {
 	runs := w.allRuns()
 	slices.SortStableFunc(runs, func(a, b *run) int { return cmp.Compare(a.active, b.active) })
 	for _, r := range runs {
-		if damage != nil {
-			r.horizon = now
-		}
 		if w.policy.IsSigned() {
 			w.sealsOf(r).isRestored = true
 		}
-		w.timers.noLaterThan(timer{due: now, run: r})
+		w.timers.noLaterThan(timer{due: w.now, run: r})
 		w.rank(r)
 	}
 	if len(runs) > 0 {
-		w.Pause(now)
+		w.Pause(w.now)
 	}
-	return damage
 }
 
 // restoreLayout returns the translation from the store's layout. If that is not the window's own,
@@ -97,16 +133,16 @@ func (w *Window) restoreLayout(records []Record) (_ *contract.Translation, err e
 	stored, own := layoutOfFormat1, contract.LayoutOf(w.policy.Rules)
 	// Nothing in it can fail to encode.
 	w.journal.layout, _ = json.Marshal(own)
-	if position := slices.IndexFunc(records, func(record Record) bool { return record.Key == layoutRecord }); position >= 0 {
+	if value, found := valueOf(records, layoutRecord); found {
 		stored = contract.Layout{}
-		if err = json.Unmarshal(records[position].Value, &stored); bytes.Equal(records[position].Value, w.journal.layout) {
+		if err = json.Unmarshal(value, &stored); bytes.Equal(value, w.journal.layout) {
 			w.journal.layout = nil
 		}
 	}
 	return contract.NewTranslation(stored, own), err
 }
 
-// recallTouched works out again what the dossiers await and cover, and sends nothing.
+// recallTouched works out again what the groups await and cover, and sends nothing.
 func (w *Window) recallTouched() {
 	for position := 0; position < len(w.touched); position++ {
 		if d := w.touched[position]; d.run != nil {
@@ -117,52 +153,65 @@ func (w *Window) recallTouched() {
 	w.touched = nil
 }
 
-func (w *Window) restoreForgotten(record Record) error {
+func (w *Window) restoreWindow(value []byte) error {
+	var saved savedWindow
+	err := json.Unmarshal(value, &saved)
 	f := &w.forgotten
-	if record.Key == windowRecord {
-		var saved savedWindow
-		err := json.Unmarshal(record.Value, &saved)
-		f.horizon, f.lastLoss = saved.Horizon, saved.LastLoss
-		f.youngUntil, f.oldUntil, f.generation = saved.YoungUntil, saved.OldUntil, saved.Generation
-		return err
+	f.ids.tableState, f.pauses.tableState, f.lastLoss, w.now = saved.tableState, saved.Pauses, saved.LastLoss, max(w.now, saved.Now)
+	if saved.Writes != nil {
+		f.writes.tableState = *saved.Writes
+	} else {
+		f.writes.Horizon = saved.YoungUntil
+	}
+	return err
+}
+
+func (t *table) restore(name string, value []byte) error {
+	if name == archiveRecord && t.archive != nil {
+		return json.Unmarshal(value, &t.archive.generations)
 	}
 	var generation uint64
 	var number int
-	_, err := fmt.Sscanf(record.Key, tombstonesPrefix+"%d/%d", &generation, &number)
-	if err != nil || len(record.Value)%tombstoneLength != 0 {
+	_, err := fmt.Sscanf(name, tombstonesPrefix+"%d/%d", &generation, &number)
+	if err != nil || len(value)%tombstoneLength != 0 {
 		return errUnknownRecord
 	}
-	w.journal.records[generation] = max(w.journal.records[generation], number+1)
-	into := f.young
-	if generation != f.generation {
-		into = f.old
+	t.journal.records[generation] = max(t.journal.records[generation], number+1)
+	into := t.young
+	if generation != t.Generation {
+		into = t.old
 	}
-	for packed := range slices.Chunk(record.Value, tombstoneLength) {
-		gone := key(binary.LittleEndian.Uint64(packed))
-		into[gone] = max(into[gone], int64(binary.LittleEndian.Uint64(packed[8:])))
+	for packed := range slices.Chunk(value, tombstoneLength) {
+		next := unpackTombstone(packed)
+		into[next.gone] = max(into[next.gone], next.value)
 	}
 	return nil
 }
 
-func decodeDossier(record Record) (stored storedDossier, err error) {
+func decodeGroup(record Record) (stored storedGroup, err error) {
 	head, packed, _ := bytes.Cut(record.Value, []byte("\n"))
-	stored.packed = packed
-	stored.serial, err = strconv.ParseUint(strings.TrimPrefix(record.Key, dossierPrefix), 16, 64)
+	stored.packed, stored.Earliest = packed, never
+	stored.serial, err = strconv.ParseUint(strings.TrimPrefix(record.Key, groupPrefix), 16, 64)
 	if err != nil || len(packed) == 0 {
 		return stored, errUnknownRecord
 	}
-	return stored, json.Unmarshal(head, &stored.savedDossier)
+	if err = json.Unmarshal(head, &stored.savedGroup); stored.Earliest == never {
+		// Format 1 has one horizon for all, and no earliest time.
+		stored.Unseen = max(stored.Unseen, stored.IDs)
+	}
+	return stored, err
 }
 
-func (w *Window) restoreDossier(stored storedDossier, layout *contract.Translation) error {
+func (w *Window) restoreGroup(stored storedGroup, layout *contract.Translation) error {
 	lastSerial := w.serial
 	d, count, err := w.refile(stored, layout)
 	if err != nil {
 		return err
 	}
-	d.roused = stored.Roused
-	d.run.firstSeen, d.run.horizon = min(d.run.firstSeen, stored.FirstSeen), max(d.run.horizon, stored.Horizon)
-	d.run.noteLoss(stored.IsPartial, stored.IsSpoiled)
+	d.contextChanged = stored.ContextChanged
+	d.run.firstSeen, d.run.horizons = min(d.run.firstSeen, stored.FirstSeen), d.run.horizons.with(stored.horizons)
+	d.run.earliest = min(d.run.earliest, stored.Earliest)
+	d.run.noteLoss(stored.IsPartial, stored.IsAllInDoubt)
 	for _, entry := range stored.Sent {
 		d.remember(entry.restore(layout))
 		w.charge(d, sentBytes)
@@ -173,14 +222,14 @@ func (w *Window) restoreDossier(stored storedDossier, layout *contract.Translati
 	if isAsStored := d.serial > lastSerial && int(d.count) == count; isAsStored {
 		d.serial, d.isUnsaved = stored.serial, w.journal.layout != nil
 	} else {
-		w.journal.deleted = append(w.journal.deleted, dossierKey(stored.serial))
+		w.journal.deleted = append(w.journal.deleted, groupKey(stored.serial))
 	}
 	return nil
 }
 
-// refile files a record's items as if they had just come, and returns the dossier of the last.
-func (w *Window) refile(stored storedDossier, layout *contract.Translation) (d *dossier, count int, err error) {
-	note := func(filed *dossier, arrived int64) {
+// refile files a record's items as if they had just come, and returns the group of the last.
+func (w *Window) refile(stored storedGroup, layout *contract.Translation) (d *group, count int, err error) {
+	note := func(filed *group, arrived int64) {
 		d, filed.run.active = filed, max(filed.run.active, arrived)
 		count++
 		w.touch(d)
@@ -200,10 +249,10 @@ func (w *Window) refile(stored storedDossier, layout *contract.Translation) (d *
 }
 
 func (v savedVerdict) restore(layout *contract.Translation) sent {
-	last := sent{v.ActionID, pass, v.Revision, nil}
+	last := sent{v.ActionID, pass, v.Revision, v.IsPaused, nil}
 	if v.Level != contract.Note {
 		last.outcome = Outcome{v.Level, layout.Rule(v.Rule), layout.Stage(v.Stage)}
-		last.verdict = &Verdict{ActionID: v.ActionID, RunID: v.RunID, Operation: v.Operation}
+		last.verdict = &Verdict{ActionID: v.ActionID, RunID: v.RunID, Operation: v.Operation, Time: v.Time}
 		anchor := &last.verdict.Anchor
 		copy(anchor.SpanID[:], v.Anchor[copy(anchor.TraceID[:], v.Anchor):])
 	}

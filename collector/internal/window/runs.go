@@ -31,7 +31,7 @@ func (w *Window) sealsOf(r *run) *sealState {
 	return r.seals
 }
 
-// openRun gives a signed run a dossier of its own, in which it is judged if it ends with no action.
+// openRun gives a signed run a group of its own, in which it is judged if it ends with no action.
 func (w *Window) openRun(event *contract.Event) {
 	runID := event.Text(contract.RunID)
 	if runID != "" && kindOf(event) == ofEvents && w.runs[keyOf(runSpace, runID)] == nil {
@@ -53,8 +53,8 @@ func (s *sealState) isComplete() bool {
 	return s == nil || !slices.ContainsFunc(s.balances, func(b judge.Balance) bool { return !b.IsComplete() })
 }
 
-// isSpoiled reports whether the run has a finding that would count against its later actions too.
-func (s *sealState) isSpoiled() bool {
+// isAllInDoubt reports whether the run has a finding that would count against its later actions too.
+func (s *sealState) isAllInDoubt() bool {
 	return s != nil && slices.ContainsFunc(s.balances, func(b judge.Balance) bool { return len(b.Rejected)+len(b.Gaps) > 0 })
 }
 
@@ -76,7 +76,7 @@ func (w *Window) scheduleRun(r *run) {
 
 func (w *Window) reviewRun(r *run) {
 	end := r.active + w.limits.Retain
-	for d := range r.dossiers.members() {
+	for d := range r.groups.members() {
 		if d.timerSlot != 0 {
 			end = max(end, w.timers.dueAt(d.timerSlot), w.now+1)
 		}
@@ -98,7 +98,7 @@ func (w *Window) end(r *run) {
 	if r.hasEnded = true; r.seals != nil {
 		w.updateRunFindings(r)
 	}
-	for d := range r.dossiers.members() {
+	for d := range r.groups.members() {
 		if d.isUnsettled {
 			w.sendDue(d)
 		}
@@ -134,7 +134,7 @@ func (w *Window) updateRunFindings(r *run) {
 		return a.HasActions == b.HasActions && slices.Equal(a.Findings, b.Findings)
 	})
 	r.seals.findings, r.seals.isRestored = updated, false
-	for d := range r.dossiers.members() {
+	for d := range r.groups.members() {
 		awaitsSeal := d.isUnsettled && d.timerSlot == 0
 		if hasChanged && d.hasMoreThanPrompts || awaitsSeal {
 			w.reopen(d, w.now)
@@ -147,7 +147,7 @@ func (w *Window) drawBalances(r *run) {
 		return
 	}
 	ledger := judge.Ledger{}
-	for d := range r.dossiers.members() {
+	for d := range r.groups.members() {
 		w.events = d.events(w.events)
 		w.graph.Build(w.events)
 		ledger.Enter(w.graph, w.policy)
@@ -159,11 +159,11 @@ func (w *Window) drawBalances(r *run) {
 // the whole run stays, or its other actions would pass without it.
 func (w *Window) trim(r *run) {
 	for r.size > w.limits.MaxRunBytes {
-		d := r.dossiers.first
+		d := r.groups.first
 		for d != nil && d.isOfRun {
 			d = d.next
 		}
-		if d == nil || r.dossiers.first == r.dossiers.last {
+		if d == nil || r.groups.first == r.groups.last {
 			w.evict(r)
 			return
 		}
@@ -187,7 +187,7 @@ func (w *Window) evict(r *run) {
 		w.updateRunFindings(r)
 	}
 	isUnsealed := !r.seals.isComplete()
-	for d := range r.dossiers.members() {
+	for d := range r.groups.members() {
 		if d.isUnsettled || isUnsealed {
 			w.sendLost(d, isUnsealed)
 		}
@@ -196,23 +196,23 @@ func (w *Window) evict(r *run) {
 }
 
 func (w *Window) forget(r *run) {
-	for d := range r.dossiers.members() {
+	for d := range r.groups.members() {
 		w.drop(d)
 	}
-	w.buryRun(r, r.seals.isSpoiled())
+	w.buryRun(r, r.seals.isAllInDoubt())
 	w.discardRun(r)
 }
 
-func (w *Window) drop(d *dossier) {
+func (w *Window) drop(d *group) {
 	w.events = w.events[:0]
 	if d.kind != ofToolSpans {
 		w.events = d.events(w.events)
 	}
-	w.buryDossier(d, w.events)
+	w.buryGroup(d, w.events)
 	w.keys = keysOf(w.keys[:0], d, w.events)
 	for _, own := range w.keys {
-		if w.dossiers[own] == d {
-			delete(w.dossiers, own)
+		if w.groups[own] == d {
+			delete(w.groups, own)
 		}
 	}
 	w.removeTies(d)

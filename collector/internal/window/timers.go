@@ -7,17 +7,17 @@ import (
 
 const never = math.MaxInt64
 
-// timer says when a dossier or a run, whichever is set, is next looked at.
+// timer says when a group or a run, whichever is set, is next looked at.
 type timer struct {
-	due     int64
-	dossier *dossier
-	run     *run
+	due   int64
+	group *group
+	run   *run
 }
 
 // slot is where a timer's owner keeps its position in the heap, from 1. 0 is no timer.
 func (t timer) slot() *int32 {
-	if t.dossier != nil {
-		return &t.dossier.timerSlot
+	if t.group != nil {
+		return &t.group.timerSlot
 	}
 	return &t.run.timerSlot
 }

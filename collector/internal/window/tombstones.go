@@ -16,81 +16,64 @@ const (
 	convicted  = never
 
 	// A run's holds this if a finding on it would count against its later actions too.
-	spoiled = 1
+	allInDoubt = 1
+
+	// A pause's holds one of these.
+	paused  = 1
+	resumed = 2
 )
 
-// extent is how far some forgotten spans reach, by their own times and by when they arrived. The
-// two differ behind a backlog.
-type extent struct {
-	Happened int64 `json:"happened"`
-	Arrived  int64 `json:"arrived"`
-}
-
-func (e extent) with(other extent) extent {
-	return extent{max(e.Happened, other.Happened), max(e.Arrived, other.Arrived)}
-}
-
-// forgotten is what a window knows of what it no longer holds: tombstones in two generations, and
-// the horizon, before which even those are gone.
+// forgotten is what a window knows of what it no longer holds. The rare things that matter for a
+// long time have tables of their own, which ordinary traffic does not flush.
 type forgotten struct {
-	young, old                    map[key]int64
-	youngUntil, oldUntil, horizon extent
-	capacity                      int
-	generation                    uint64
-	lastLoss                      int64
+	// ids has a tombstone for each run, prompt, action and call.
+	ids table
+	// writes has one for each idempotency key and target.
+	writes table
+	// pauses has one for each action that was waiting for an answer.
+	pauses   table
+	lastLoss int64
 }
 
 func newForgotten(maxBytes int) forgotten {
-	return forgotten{young: map[key]int64{}, old: map[key]int64{}, capacity: maxBytes / tombstoneBytes / 2}
+	return forgotten{ids: newTable("", maxBytes/2), writes: newTable("writes/", maxBytes/4), pauses: newTable("pauses/", maxBytes/4)}
 }
 
-func (f *forgotten) size() int { return (len(f.young) + len(f.old)) * tombstoneBytes }
+func (f *forgotten) tables() [3]*table { return [...]*table{&f.ids, &f.writes, &f.pauses} }
 
-func (f *forgotten) find(gone key) (int64, bool) {
-	young, isYoung := f.young[gone]
-	old, isOld := f.old[gone]
-	return max(young, old), isYoung || isOld
-}
+func (f *forgotten) size() int { return f.ids.size() + f.writes.size() + f.pauses.size() }
 
-func (f *forgotten) has(gone key) bool {
-	_, found := f.find(gone)
-	return found
-}
-
-func (f *forgotten) wasConvicted(actionID string) bool {
-	time, _ := f.find(keyOf(idSpace, actionID))
+func (f *forgotten) wasConvicted(actionID string, since int64) bool {
+	time, _ := f.ids.find(keyOf(idSpace, actionID), since)
 	return time == convicted
 }
 
-// bury leaves a tombstone. Of two values for one key, the greater stays.
-func (w *Window) bury(gone key, value int64, reach extent) {
-	f := &w.forgotten
-	f.young[gone], f.youngUntil, f.lastLoss = max(value, f.young[gone]), f.youngUntil.with(reach), w.now
-	w.journal.noteTombstone(f.generation, tombstone{gone, value})
-	if len(f.young) >= f.capacity {
-		clear(f.old)
-		f.old, f.young = f.young, f.old
-		f.horizon, f.oldUntil = f.horizon.with(f.oldUntil), f.youngUntil
-		f.generation++
-	}
+func (f *forgotten) isPaused(actionID string) bool {
+	state, _ := f.pauses.find(keyOf(idSpace, actionID), never)
+	return state == paused
 }
 
-func (w *Window) buryRun(r *run, isSpoiled bool) {
+func (w *Window) bury(gone key, value int64, reach extent) {
+	w.forgotten.lastLoss = w.now
+	w.forgotten.ids.add(gone, value, reach)
+}
+
+func (w *Window) buryRun(r *run, isAllInDoubt bool) {
 	var value int64
-	if r.noteLoss(true, isSpoiled); r.isSpoiled {
-		value = spoiled
+	if r.noteLoss(true, isAllInDoubt); r.isAllInDoubt {
+		value = allInDoubt
 	}
 	for _, id := range r.ids {
 		w.bury(id, value, extent{Arrived: r.active})
 	}
 }
 
-func (w *Window) buryDossier(d *dossier, events []contract.Event) {
+func (w *Window) buryGroup(d *group, events []contract.Event) {
 	if d.wasContested {
 		w.buryRun(d.run, true)
 	}
 	for position := range events {
-		w.buryEvent(&events[position])
+		w.buryEvent(&events[position], d)
 	}
 	if d.kind == ofToolSpans {
 		for _, span := range d.spans() {
@@ -98,24 +81,31 @@ func (w *Window) buryDossier(d *dossier, events []contract.Event) {
 		}
 	}
 	for _, last := range d.sent {
+		if last.isPaused && !d.isUnsettled {
+			w.forgotten.pauses.add(keyOf(idSpace, last.actionID), paused, extent{})
+		} else if w.forgotten.isPaused(last.actionID) {
+			w.forgotten.pauses.add(keyOf(idSpace, last.actionID), resumed, extent{})
+		}
 		if last.outcome.Level == contract.Violation {
 			w.bury(keyOf(idSpace, last.actionID), convicted, extent{})
 		}
 	}
 }
 
-func (w *Window) buryEvent(event *contract.Event) {
+func (w *Window) buryEvent(event *contract.Event, d *group) {
 	time := min(event.Number(contract.Time), neverWhole-1)
 	reach := w.reachOf(time, event.Arrived)
 	if isAdmittedPrompt(event) {
-		w.bury(keyOf(promptSpace, event.ID()), w.gistOf(event), reach)
+		w.bury(keyOf(promptSpace, event.ID()), w.fingerprintOf(event), reach)
 	}
 	if event.Stage == contract.StagePrompt || event.Stage == contract.StageSeal {
 		return
 	}
 	w.buryPlaces(event.Place, event.Text(contract.Operation), event.Text(contract.CallID), time, event.Arrived)
 	// A rejected event marks its action too, which must not be forgotten into a pass.
-	if event.Stage != contract.StageDecision || event.Is(contract.Rejected) {
+	if last := d.lastSent(event.Text(contract.ActionID)); last != nil && last.isPaused && !d.isUnsettled {
+		time = 0
+	} else if event.Stage != contract.StageDecision || event.Is(contract.Rejected) {
 		time = neverWhole
 	}
 	if ids, _ := kindOf(event).spaces(); event.Has(contract.ActionID) {
@@ -124,13 +114,13 @@ func (w *Window) buryEvent(event *contract.Event) {
 		w.bury(keyOf(childSpace, event.Text(contract.ParentID)), neverWhole, reach)
 	}
 	for write := range keysOfWrite(event) {
-		w.bury(write, neverWhole, reach)
+		w.forgotten.writes.add(write, neverWhole, reach)
 	}
 }
 
 // reachOf does not let a clock that is ahead by more than the skew move the horizon into the future.
 func (w *Window) reachOf(time, arrived int64) extent {
-	return extent{min(time, arrived+w.policy.Skew) + 1, arrived}
+	return extent{min(time, arrived-w.lead+w.policy.Skew) + 1, arrived}
 }
 
 // buryPlaces marks where a foreign tool span would have looked for what is gone.
@@ -145,20 +135,18 @@ func keyOfTrace(place contract.Place) key {
 	return key(xxhash.Sum64(place.TraceID[:])) + key(traceSpace)
 }
 
-// gistOf is equal for copies that say the same.
-func (w *Window) gistOf(event *contract.Event) int64 {
-	arrival := event.Arrival
-	event.Arrival = contract.Arrival{}
-	w.scratch, event.Arrival = event.Pack(w.scratch[:0], nil), arrival
+// fingerprintOf is equal for copies that say the same, in any release.
+func (w *Window) fingerprintOf(event *contract.Event) int64 {
+	w.scratch = event.AppendFields(w.scratch[:0])
 	return int64(xxhash.Sum64(w.scratch) >> 1)
 }
 
-// checkAgainstForgotten spoils the run of a prompt whose forgotten copy said something else.
+// checkAgainstForgotten puts in doubt the whole run of a prompt whose forgotten copy said something else.
 func (w *Window) checkAgainstForgotten(event *contract.Event, r *run) {
 	if !isAdmittedPrompt(event) {
 		return
 	}
-	if gist, found := w.forgotten.find(keyOf(promptSpace, event.ID())); found && gist != w.gistOf(event) {
+	if fingerprint, found := w.forgotten.ids.find(keyOf(promptSpace, event.ID()), event.Number(contract.Time)); found && fingerprint != w.fingerprintOf(event) {
 		w.buryRun(r, true)
 	}
 }

@@ -41,6 +41,8 @@ type Verdict struct {
 	Outcome
 	ActionID, RunID, Operation string
 	Anchor                     contract.Place
+	// Time is that of the action's latest event, or 0 if its evidence does not say.
+	Time int64
 	// Revision counts from 1. A later one corrects an earlier one.
 	Revision int32
 }
@@ -50,20 +52,22 @@ type sent struct {
 	actionID string
 	outcome  Outcome
 	revision int32
+	// isPaused says that it passed as an action that waits for an answer.
+	isPaused bool
 	// verdict is kept unless it was a pass, so that it can be taken back.
 	verdict *Verdict
 }
 
-func (w *Window) reopen(d *dossier, due int64) {
+func (w *Window) reopen(d *group, due int64) {
 	if !d.isUnsettled {
 		d.isUnsettled = true
 		d.run.unsettled++
 		w.markUnsaved(d)
 	}
-	w.timers.noLaterThan(timer{due: due, dossier: d})
+	w.timers.noLaterThan(timer{due: due, group: d})
 }
 
-func (w *Window) settle(d *dossier) {
+func (w *Window) settle(d *group) {
 	if d.isUnsettled {
 		d.isUnsettled = false
 		d.run.unsettled--
@@ -72,7 +76,7 @@ func (w *Window) settle(d *dossier) {
 	w.timers.cancel(d.timerSlot)
 }
 
-func (w *Window) reviewDossier(d *dossier) {
+func (w *Window) reviewGroup(d *group) {
 	r := d.run
 	if r.seals != nil && r.seals.isStale {
 		w.updateRunFindings(r)
@@ -83,19 +87,19 @@ func (w *Window) reviewDossier(d *dossier) {
 		if w.settle(d); r.unsettled == 0 {
 			w.rank(r)
 		}
-	case d.count > smallDossier:
+	case d.count > smallGroup:
 		w.reopen(d, max(due, w.now+w.limits.Wait))
 	default:
 		w.reopen(d, due)
 	}
 }
 
-func (w *Window) sendProven(d *dossier) {
+func (w *Window) sendProven(d *group) {
 	w.look(d, func(action *judge.Action) { w.sendIfProven(action, d) })
 }
 
 // sendDue returns when more is due, which is never if that depends on a seal.
-func (w *Window) sendDue(d *dossier) (next int64, isOwing bool) {
+func (w *Window) sendDue(d *group) (next int64, isOwing bool) {
 	next = never
 	present := map[string]bool{}
 	changed := w.look(d, func(action *judge.Action) {
@@ -111,7 +115,7 @@ func (w *Window) sendDue(d *dossier) (next int64, isOwing bool) {
 	if !slices.ContainsFunc(d.sent, isGone) {
 		return next, isOwing
 	}
-	if due := max(changed, d.roused) + w.limits.Wait; due > w.now && !d.run.hasEnded {
+	if due := max(changed, d.contextChanged) + w.limits.Wait; due > w.now && !d.run.hasEnded {
 		return min(next, due), true
 	}
 	w.takeBack(d, isGone)
@@ -119,7 +123,7 @@ func (w *Window) sendDue(d *dossier) (next int64, isOwing bool) {
 }
 
 // takeBack passes what stood alone and has turned out to belong to another action.
-func (w *Window) takeBack(d *dossier, isGone func(sent) bool) {
+func (w *Window) takeBack(d *group, isGone func(sent) bool) {
 	for position, last := range d.sent {
 		if isGone(last) {
 			corrected := *last.verdict
@@ -131,34 +135,37 @@ func (w *Window) takeBack(d *dossier, isGone func(sent) bool) {
 	w.markUnsaved(d)
 }
 
-// sendLost is for a dossier that goes before its time.
-func (w *Window) sendLost(d *dossier, isUnsealed bool) {
+// sendLost is for a group that goes before its time.
+func (w *Window) sendLost(d *group, isUnsealed bool) {
 	w.look(d, func(action *judge.Action) {
 		if !isUnsealed && !w.isPaused() && w.dueOf(action, d) <= w.now {
 			w.sendFinal(action, d)
 			return
 		}
 		w.evictions++
-		w.send(action, w.asLost(action), d)
+		w.send(action, action.AsLost(w.policy), d)
 	})
 }
 
-func (w *Window) sendFinal(action *judge.Action, d *dossier) {
+func (w *Window) sendFinal(action *judge.Action, d *group) {
 	findings := action.Findings
-	if w.isAffected(action, d.run) {
-		findings = w.asLost(action)
+	if w.isInDoubt(action, d.run) {
+		findings = action.AsLost(w.policy)
 	}
 	w.send(action, findings, d)
+	if last := d.lastSent(action.ID); last != nil {
+		last.isPaused = last.outcome == pass && action.IsPaused()
+	}
 }
 
-func (w *Window) dueOf(action *judge.Action, d *dossier) int64 {
+func (w *Window) dueOf(action *judge.Action, d *group) int64 {
 	changed := w.changed
 	if !w.graph.IsOneAction() || d.kind == ofToolSpans {
 		changed = lastArrivalOf(action, changed)
 	}
-	due := max(changed, d.roused) + w.limits.Wait
-	if expires, isUnused := unusedUntil(action); isUnused {
-		return max(due, min(expires, changed+longestReceipt)+w.policy.Skew+w.limits.Wait)
+	due := max(changed, d.contextChanged) + w.limits.Wait
+	if expires, isAwaited := action.AwaitsToolUntil(); isAwaited {
+		return max(due, min(expires, changed+longestReceipt-w.lead)+w.lead+w.policy.Skew+w.limits.Wait)
 	}
 	if needsSeals(action) && !d.run.seals.vouchesFor(action) {
 		return never
@@ -179,54 +186,34 @@ func lastArrivalOf(action *judge.Action, otherwise int64) (last int64) {
 	return last
 }
 
-// unusedUntil returns the expiry of a receipt that has yet to be used.
-func unusedUntil(action *judge.Action) (expires int64, isUnused bool) {
-	var latest *contract.Event
-	for _, event := range action.Events {
-		if event.Stage == contract.StageDecision {
-			latest = event
-		} else if event.Text(contract.ToolStatus) != "pending" {
-			return 0, false
-		}
-	}
-	if latest == nil || !latest.Permits() {
-		return 0, false
-	}
-	return latest.Number(contract.DecisionExpires), latest.Has(contract.DecisionExpires)
-}
-
 // needsSeals reports whether a missing seal would change the verdict's result.
 func needsSeals(action *judge.Action) bool {
-	return OutcomeOf(action.Findings).Level != contract.Quarantine && !slices.ContainsFunc(action.Findings, isProven)
+	return OutcomeOf(action.Findings).Level != contract.Quarantine && !slices.ContainsFunc(action.Findings, judge.IsProven)
 }
 
-func isProven(found judge.Finding) bool {
-	return found.Level == contract.Violation && !found.Provisional
-}
-
-func (w *Window) sendIfProven(action *judge.Action, d *dossier) {
+func (w *Window) sendIfProven(action *judge.Action, d *group) {
 	findings := action.Findings
-	if !slices.ContainsFunc(findings, isProven) {
+	if !slices.ContainsFunc(findings, judge.IsProven) {
 		return
 	}
 	if last := d.lastSent(action.ID); last != nil && last.outcome.Level == contract.Violation {
 		return
 	}
-	if w.isAffected(action, d.run) {
-		findings = w.asLost(action)
+	if w.isInDoubt(action, d.run) {
+		findings = action.AsLost(w.policy)
 	}
-	if first := slices.IndexFunc(findings, isProven); first >= 0 {
+	if first := slices.IndexFunc(findings, judge.IsProven); first >= 0 {
 		w.send(action, findings[first:], d)
 	}
 }
 
-func (d *dossier) findSent(actionID string) (position int, found bool) {
+func (d *group) findSent(actionID string) (position int, found bool) {
 	return slices.BinarySearchFunc(d.sent, actionID, func(last sent, id string) int {
 		return strings.Compare(last.actionID, id)
 	})
 }
 
-func (d *dossier) lastSent(actionID string) *sent {
+func (d *group) lastSent(actionID string) *sent {
 	if position, found := d.findSent(actionID); found {
 		return &d.sent[position]
 	}
@@ -234,27 +221,27 @@ func (d *dossier) lastSent(actionID string) *sent {
 }
 
 // remember keeps d.sent sorted by action id.
-func (d *dossier) remember(last sent) *sent {
+func (d *group) remember(last sent) *sent {
 	position, _ := d.findSent(last.actionID)
 	d.sent = slices.Insert(d.sent, position, last)
 	return &d.sent[position]
 }
 
-func (w *Window) send(action *judge.Action, findings []judge.Finding, d *dossier) {
+func (w *Window) send(action *judge.Action, findings []judge.Finding, d *group) {
 	outcome, last := OutcomeOf(findings), d.lastSent(action.ID)
 	if last != nil && last.outcome == outcome {
 		return
 	}
 	isLost := slices.ContainsFunc(findings, func(found judge.Finding) bool { return found.Rule == contract.StateLost })
 	if isLost && outcome.Level != contract.Violation &&
-		(last != nil && last.outcome.Level == contract.Violation || w.forgotten.wasConvicted(action.ID)) {
+		(last != nil && last.outcome.Level == contract.Violation || w.forgotten.wasConvicted(action.ID, d.run.earliest)) {
 		return
 	}
 	if last == nil {
 		last = d.remember(sent{actionID: strings.Clone(action.ID)})
 		w.charge(d, sentBytes)
 	}
-	verdict := Verdict{outcome, last.actionID, action.RunID, action.Operation, action.Anchor, last.revision + 1}
+	verdict := Verdict{outcome, last.actionID, action.RunID, action.Operation, action.Anchor, action.LastTime(), last.revision + 1}
 	*last = sent{actionID: last.actionID, outcome: outcome, revision: verdict.Revision}
 	if outcome != pass {
 		kept := verdict

@@ -5,7 +5,7 @@
 //     once its action has been quiet for Wait, and a late event corrects it.
 //   - What is held is judged as `check` judges it. Where something is no longer held that could
 //     have mattered, the verdict is state_lost.
-//   - Times are microseconds since the epoch.
+//   - Times are microseconds since the epoch. The time that it is given never goes back.
 //
 // It behaves as otel_evidence/live does, and both run the cases in tests/timelines.
 package window
@@ -19,8 +19,8 @@ import (
 	"otel-evidence.example/collector/internal/policy"
 )
 
-// A dossier with more items is judged again only once it has grown by an eighth, or after a wait.
-const smallDossier = 64
+// A group with more items is judged again only once it has grown by an eighth, or after a wait.
+const smallGroup = 64
 
 // Limits say how long a window waits, and how much it holds.
 type Limits struct {
@@ -43,11 +43,13 @@ type Window struct {
 	limits Limits
 	judge  *judge.Judge
 	now    int64
+	// lead is how far now is ahead of the wall clock, which the times in events follow.
+	lead int64
 	// resumeAt is when verdicts can come due again, after a Pause.
 	resumeAt int64
 
-	dossiers map[key]*dossier
-	runs     map[key]*run
+	groups map[key]*group
+	runs   map[key]*run
 	// ties counts what events say about foreign tool spans. A collision here could cover a span, so
 	// its hash has a secret seed.
 	ties     map[key]int32
@@ -59,20 +61,21 @@ type Window struct {
 	forgotten      forgotten
 	size           int
 	serial         uint64
+	isRestoring    bool
 	journal        *journal
 
-	touched     []*dossier
+	touched     []*group
 	touchedRuns []*run
 	ready       []Verdict
 	evictions   int64
 
 	// Memory that each look reuses.
-	judged           *dossier
+	judged           *group
 	changed          int64
 	graph            *judge.Graph
 	events, lookedUp []contract.Event
 	base, carried    contract.Event
-	baseOwner        *dossier
+	baseOwner        *group
 	keys, newTies    []key
 	scratch          []byte
 }
@@ -81,12 +84,19 @@ type Window struct {
 func New(rules *policy.Policy, limits Limits) *Window {
 	w := &Window{
 		policy: rules, limits: limits, graph: judge.NewGraph(rules.IsSigned()), tieSeed: maphash.MakeSeed(),
-		dossiers: map[key]*dossier{}, runs: map[key]*run{}, awaiting: map[key]map[*run]struct{}{},
+		groups: map[key]*group{}, runs: map[key]*run{}, awaiting: map[key]map[*run]struct{}{},
 		forgotten: newForgotten(limits.MaxBytes / tombstoneShare),
 	}
 	w.judge = judge.New(rules, w)
 	return w
 }
+
+// SetLead says how far the times that it is given are ahead of the wall clock. A step of the wall
+// clock changes only that, and so moves no wait.
+func (w *Window) SetLead(lead int64) { w.lead = lead }
+
+// Now returns the latest time that it was given, or that its store knew.
+func (w *Window) Now() int64 { return w.now }
 
 // Size is an estimate of the bytes held.
 func (w *Window) Size() int { return w.size + w.forgotten.size() }
@@ -119,20 +129,28 @@ func (w *Window) Add(batch Batch, now int64) []Verdict {
 	return w.takeReady()
 }
 
-func (w *Window) noteArrival(d *dossier, horizon int64) {
+func (w *Window) noteArrival(d *group, horizon int64) {
 	r := d.run
-	r.active, r.horizon = max(r.active, w.now), max(r.horizon, horizon)
-	r.dossiers.remove(d)
-	r.dossiers.append(d)
+	r.active, r.horizons.Unseen = max(r.active, w.now), max(r.horizons.Unseen, horizon)
+	r.groups.remove(d)
+	r.groups.append(d)
 	if w.policy.IsSigned() && d.kind == ofEvents {
 		w.sealsOf(r).isStale = true
 	}
 	w.touch(d)
 }
 
-func (w *Window) touch(d *dossier) {
+func (w *Window) touch(d *group) {
 	if !d.isTouched {
 		d.isTouched, w.touched = true, append(w.touched, d)
+	}
+}
+
+// touchAll has each group of the run judged again, after a wait.
+func (w *Window) touchAll(r *run) {
+	for d := range r.groups.members() {
+		d.contextChanged = w.now
+		w.touch(d)
 	}
 }
 
@@ -152,7 +170,7 @@ func (w *Window) lookAtTouched() {
 			w.reopen(d, w.now+w.limits.Wait)
 		}
 		isLonePrompt := d.count == 1 && d.hasPrompt
-		if !isLonePrompt && (d.count <= smallDossier || d.count > d.lookedAt+d.lookedAt/8) {
+		if !isLonePrompt && (d.count <= smallGroup || d.count > d.lookedAt+d.lookedAt/8) {
 			w.sendProven(d)
 		}
 	}
@@ -191,8 +209,8 @@ func (w *Window) Advance(now int64) []Verdict {
 	}
 	w.lookAtTouched()
 	for due, found := w.timers.popDue(now); found; due, found = w.timers.popDue(now) {
-		if due.dossier != nil {
-			w.reviewDossier(due.dossier)
+		if due.group != nil {
+			w.reviewGroup(due.group)
 		} else {
 			w.reviewRun(due.run)
 		}
@@ -208,7 +226,7 @@ func (w *Window) Close(now int64, report func(*judge.Action)) []Verdict {
 	w.now = now
 	runs := w.allRuns()
 	for _, r := range runs {
-		for d := range r.dossiers.members() {
+		for d := range r.groups.members() {
 			if d.count != d.lookedAt || d.kind == ofToolSpans {
 				w.reopen(d, now)
 				w.sendProven(d)
@@ -218,7 +236,7 @@ func (w *Window) Close(now int64, report func(*judge.Action)) []Verdict {
 	w.lookAtTouched()
 	for _, r := range runs {
 		w.end(r)
-		for d := range r.dossiers.members() {
+		for d := range r.groups.members() {
 			w.look(d, report)
 		}
 	}

@@ -162,7 +162,7 @@ func TestRealMemoryStaysNearTheLimit(t *testing.T) {
 	limits := Limits{Wait: small.Wait, Retain: small.Retain, MaxBytes: 1 << 20, MaxRunBytes: 1 << 19}
 	for name, traffic := range map[string]func(int) []et.Attributes{
 		"whole":         chain,
-		"stray writes":  func(n int) []et.Attributes { return chain(n)[3:] },
+		"writes alone":  func(n int) []et.Attributes { return chain(n)[3:] },
 		"no prompts":    func(n int) []et.Attributes { return chain(n)[1:] },
 		"one run":       turn,
 		"foreign spans": func(n int) []et.Attributes { return []et.Attributes{foreign(n)} },
@@ -185,13 +185,13 @@ func TestRealMemoryStaysNearTheLimit(t *testing.T) {
 	}
 }
 
-// Events that share ids at random make dossiers and runs merge in every way, while limits evict them.
+// Events that share ids at random make groups and runs merge in every way, while limits evict them.
 func TestNothingIsLeftOnceEveryRunHasExpired(t *testing.T) {
 	keys := []string{"evidence.event.id", "evidence.parent.id", "evidence.action.id", "evidence.run.id", "evidence.sources", "evidence.call.id", "gen_ai.tool.call.id"}
 	for seed := range uint64(15) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		d := drive(t, Limits{Wait: small.Wait, Retain: 100 * second, MaxBytes: 64 << 10, MaxRunBytes: 8 << 10}, "")
-		require.NoError(t, d.Restore(nil, d.clock))
+		require.NoError(t, d.Restore(nil, func(string) ([]byte, error) { return nil, nil }, d.clock))
 		for range 150 {
 			spans := append(chain(random.IntN(40)), foreign(random.IntN(40)))
 			for range random.IntN(4) {
@@ -205,7 +205,7 @@ func TestNothingIsLeftOnceEveryRunHasExpired(t *testing.T) {
 		}
 		d.send(2 * 24 * 3600)
 		d.send(1)
-		left := []int{d.size, len(d.dossiers), len(d.runs), len(d.ties), len(d.awaiting), len(d.timers), len(d.allRuns())}
+		left := []int{d.size, len(d.groups), len(d.runs), len(d.ties), len(d.awaiting), len(d.timers), len(d.allRuns())}
 		require.Equal(t, make([]int, len(left)), left, "seed %d", seed)
 	}
 }

@@ -156,7 +156,7 @@ func (v *validator) open(now int64) error {
 	for key, value := range v.store {
 		records = append(records, window.Record{Key: key, Value: value})
 	}
-	return v.window.Restore(records, now)
+	return v.window.Restore(records, func(key string) ([]byte, error) { return v.store[key], nil }, now)
 }
 
 func (v *validator) take(traces ptrace.Traces, next step) error {

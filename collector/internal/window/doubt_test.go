@@ -48,9 +48,11 @@ type stored struct {
 
 func driveStored(t *testing.T, limits Limits, policyText string) *stored {
 	s := &stored{drive(t, limits, policyText), t, map[string]Record{}}
-	require.NoError(t, s.Restore(nil, s.clock))
+	require.NoError(t, s.Restore(nil, s.lookUp, s.clock))
 	return s
 }
+
+func (s *stored) lookUp(key string) ([]byte, error) { return s.records[key].Value, nil }
 
 func (s *stored) restartAfter(pause int64) {
 	for _, change := range s.Changes() {
@@ -60,7 +62,57 @@ func (s *stored) restartAfter(pause int64) {
 	}
 	s.clock += pause * second
 	s.Window = New(s.policy, s.limits)
-	require.NoError(s.t, s.Restore(slices.Collect(maps.Values(s.records)), s.clock))
+	require.NoError(s.t, s.Restore(slices.Collect(maps.Values(s.records)), s.lookUp, s.clock))
+}
+
+// pauseForHours sends the events of a run, and then so many others that its tombstones leave memory.
+func (d *driven) pauseForHours(events ...et.Attributes) {
+	d.send(2*3600, events...)
+	for number, until := 0, d.forgotten.ids.Generation+4; d.forgotten.ids.Generation < until; number++ {
+		d.send(1, et.Chain(fmt.Sprint("other", number), time.UnixMicro(d.clock))...)
+	}
+	d.send(2 * 3600)
+}
+
+func TestAResumedRunPassesOnlyWhereItsPastIsKnownToBeHarmless(t *testing.T) {
+	ask := turn(0)[0].With("evidence.event.id", "ask").With("evidence.decision.outcome", "ask")
+	keyed := func(events []et.Attributes, key string) []et.Attributes {
+		return []et.Attributes{events[0], events[1], events[2].With("evidence.idempotency.key", key)}
+	}
+	used := []et.Attributes{ask, turn(0)[0].With("evidence.event.id", "first"), turn(0)[1].With("evidence.event.id", "use")}
+	answer := func(d *driven) []et.Attributes { return append(d.turnAt(0), ask) }
+	for name, c := range map[string]struct {
+		before             []et.Attributes
+		after              func(*driven) []et.Attributes
+		withStore, without string
+	}{
+		"an open question":     {used[:1], answer, "pass", "pass"},
+		"an answered question": {used, answer, "state_lost", "state_lost"},
+		"a new key":            {keyed(turn(1), "1"), func(d *driven) []et.Attributes { return keyed(d.turnAt(0), "0") }, "pass", "pass"},
+		"a used key":           {keyed(turn(1), "0"), func(d *driven) []et.Attributes { return keyed(d.turnAt(0), "0") }, "state_lost", "state_lost"},
+		"a new turn":           {turn(1), func(d *driven) []et.Attributes { return d.turnAt(0) }, "pass", "pass"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			kept, unkept := driveStored(t, small, ""), drive(t, small, "")
+			for _, d := range []*driven{kept.driven, unkept} {
+				d.pauseForHours(append(slices.Clone(c.before), chain(0)[0])...)
+			}
+			kept.restartAfter(0)
+			for _, d := range []*driven{kept.driven, unkept} {
+				d.send(31, append(c.after(d), chain(0)[0])...)
+			}
+			assert.Equal(t, []string{c.withStore, c.without}, []string{kept.last["a0"], unkept.last["a0"]})
+		})
+	}
+}
+
+func TestALostPageOfTheArchiveIsStateLost(t *testing.T) {
+	d := driveStored(t, small, "")
+	d.pauseForHours(chain(0)[0])
+	d.restartAfter(0)
+	maps.DeleteFunc(d.records, func(key string, _ Record) bool { return IsLookedUp(key) })
+	d.send(31, append(d.turnAt(0), chain(0)[0])...)
+	assert.Equal(t, "state_lost", d.last["a0"])
 }
 
 // turnAt is a turn that happens at the window's time.
@@ -74,7 +126,7 @@ func (d *driven) turnAt(number int) (events []et.Attributes) {
 
 // outlastTombstones keeps the run of chain(0) in use while others push its tombstones out.
 func (d *driven) outlastTombstones() {
-	for number, until := 0, d.forgotten.generation+4; d.forgotten.generation < until; number++ {
+	for number, until := 0, d.forgotten.ids.Generation+4; d.forgotten.ids.Generation < until; number++ {
 		d.send(1, append(et.Chain(fmt.Sprint("other", number), time.UnixMicro(d.clock)), chain(0)[0])...)
 	}
 }
@@ -119,7 +171,7 @@ func TestAClockThatIsAheadWithinTheSkewHidesNoLoss(t *testing.T) {
 	denied[1] = denied[1].With("evidence.decision.outcome", "deny")
 	d.send(0, denied...)
 	d.EvictAll(d.clock)
-	for number := 0; d.forgotten.generation < 2; number++ {
+	for number := 0; d.forgotten.ids.Generation < 2; number++ {
 		d.send(0, chain(number)[0])
 	}
 	d.send(31, denied[:2]...)
@@ -142,7 +194,7 @@ func TestAToolSpanWhoseCoverLeftNoTombstoneIsNotMissingItsDecision(t *testing.T)
 	d.send(31, events...)
 	d.send(0, foreign(0))
 	// Runs that owe no verdict go first, so the span outlasts them.
-	for number := 1; d.forgotten.generation < 3; number++ {
+	for number := 1; d.forgotten.ids.Generation < 3; number++ {
 		d.send(0, chain(number)[0])
 	}
 	assert.Equal(t, map[string]int{"pass": 1}, d.tally())
