@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"iter"
 	"slices"
 
 	"otel-evidence.example/collector/internal/contract"
@@ -102,4 +103,42 @@ func (a *Action) LastTime() (last int64) {
 		last = max(last, span.Time)
 	}
 	return last
+}
+
+// KeyedWrite is what a write shares with one of another action that would repeat it.
+type KeyedWrite struct{ RunID, Key, Target string }
+
+// KeyedWrites yields those of each write, under its own idempotency key or else under that of any
+// decision of its action.
+func KeyedWrites(events []*contract.Event) iter.Seq2[KeyedWrite, *contract.Event] {
+	return func(yield func(KeyedWrite, *contract.Event) bool) {
+		// A write that names no action could be that of any decision.
+		var ofAction map[string][]*contract.Event
+		for _, event := range events {
+			if event.Stage == contract.StageDecision && event.Has(contract.IdempotencyKey) {
+				if ofAction == nil {
+					ofAction = map[string][]*contract.Event{}
+				}
+				for _, action := range [...]string{event.Text(contract.ActionID), ""} {
+					ofAction[action] = append(ofAction[action], event)
+				}
+			}
+		}
+		for _, write := range events {
+			if !write.IsWrite() {
+				continue
+			}
+			keyed := ofAction[write.Text(contract.ActionID)]
+			if write.Has(contract.IdempotencyKey) {
+				keyed = []*contract.Event{write}
+			}
+			for _, holder := range keyed {
+				for target := range write.List(contract.Targets).All() {
+					if holder.Has(contract.RunID) && !yield(KeyedWrite{holder.Text(contract.RunID), holder.Text(contract.IdempotencyKey), target}, write) {
+						return
+					}
+				}
+			}
+		}
+	}
 }

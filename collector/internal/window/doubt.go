@@ -108,11 +108,12 @@ func (w *Window) mayBeCut(action *judge.Action, r *run) bool {
 		if event.Has(contract.Time) && event.Number(contract.Time) < horizon || f.has(keyOf(childSpace, event.ID()), since) {
 			return true
 		}
-		for write := range keysOfWrite(event) {
-			// A store of format 1 has these among the ids.
-			if since < max(horizons.Unseen, horizons.Writes) || w.forgotten.writes.has(write, since) || f.has(write, since) {
-				return true
-			}
+	}
+	for write := range judge.KeyedWrites(action.Events) {
+		// A store of format 1 has these among the ids.
+		gone := keyOfWrite(write)
+		if since < max(horizons.Unseen, horizons.Writes) || w.forgotten.writes.has(gone, since) || f.has(gone, since) {
+			return true
 		}
 	}
 	return slices.ContainsFunc(action.ToolSpans, func(span contract.ToolSpan) bool {

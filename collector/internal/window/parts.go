@@ -41,6 +41,7 @@ const (
 	callSpace
 	childSpace
 	promptSpace
+	idempotencySpace
 )
 
 func keyOf(in space, parts ...string) key {
@@ -158,28 +159,26 @@ func keysOfEvent(event *contract.Event) iter.Seq[key] {
 			var decision contract.Event
 			event.CarriedDecision(&decision)
 			names[3], names[4] = decision.ID(), decision.Text(contract.ActionID)
+			if !yieldIdempotencyKey(&decision, yield) {
+				return
+			}
 		}
 		for _, name := range names {
 			if name != "" && !yield(keyOf(ids, name)) {
 				return
 			}
 		}
-		keysOfWrite(event)(yield)
+		yieldIdempotencyKey(event, yield)
 	}
 }
 
-// keysOfWrite yields what a write shares with one of another action that it would repeat.
-func keysOfWrite(event *contract.Event) iter.Seq[key] {
-	return func(yield func(key) bool) {
-		if !judge.IsKeyedWrite(event) {
-			return
-		}
-		for target := range event.List(contract.Targets).All() {
-			if !yield(keyOf(writeSpace, event.Text(contract.RunID), event.Text(contract.IdempotencyKey), target)) {
-				return
-			}
-		}
-	}
+func yieldIdempotencyKey(event *contract.Event, yield func(key) bool) bool {
+	hasKey := event.Has(contract.IdempotencyKey) && event.Has(contract.RunID) && kindOf(event) == ofEvents
+	return !hasKey || yield(keyOf(idempotencySpace, event.Text(contract.RunID), event.Text(contract.IdempotencyKey)))
+}
+
+func keyOfWrite(write judge.KeyedWrite) key {
+	return keyOf(writeSpace, write.RunID, write.Key, write.Target)
 }
 
 // keysOfSpan are those under which a foreign tool span may be filed. The last of a span with a

@@ -4,6 +4,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"otel-evidence.example/collector/internal/contract"
+	"otel-evidence.example/collector/internal/judge"
 )
 
 const (
@@ -75,6 +76,7 @@ func (w *Window) buryGroup(d *group, events []contract.Event) {
 	for position := range events {
 		w.buryEvent(&events[position], d)
 	}
+	w.buryWrites(events)
 	if d.kind == ofToolSpans {
 		for _, span := range d.spans() {
 			w.buryPlaces(span.Place, span.Tool, span.CallID, span.Time, span.Arrived)
@@ -113,8 +115,32 @@ func (w *Window) buryEvent(event *contract.Event, d *group) {
 	} else if event.Stage != contract.StageDecision && event.Has(contract.ParentID) {
 		w.bury(keyOf(childSpace, event.Text(contract.ParentID)), neverWhole, reach)
 	}
-	for write := range keysOfWrite(event) {
-		w.forgotten.writes.add(write, neverWhole, reach)
+}
+
+func hasWrite(events []contract.Event) bool {
+	for position := range events {
+		if events[position].IsWrite() {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *Window) buryWrites(events []contract.Event) {
+	if !hasWrite(events) {
+		return
+	}
+	all := make([]*contract.Event, 0, 8)
+	for position := range events {
+		all = append(all, &events[position])
+		if events[position].Carries() != "" {
+			decision := new(contract.Event)
+			events[position].CarriedDecision(decision)
+			all = append(all, decision)
+		}
+	}
+	for write, event := range judge.KeyedWrites(all) {
+		w.forgotten.writes.add(keyOfWrite(write), neverWhole, w.reachOf(event.Number(contract.Time), event.Arrived))
 	}
 }
 

@@ -134,7 +134,7 @@ func TestAConversationLongerThanItsLimitKeepsThePromptThatItRestsOn(t *testing.T
 	d := drive(t, small, "")
 	d.send(0, chain(0)[0])
 	for number := range 500 {
-		d.send(31, turn(number)...)
+		d.send(31, d.turnAt(number)...)
 	}
 	assert.Equal(t, map[string]int{"pass": 500}, d.tally())
 }
