@@ -22,6 +22,16 @@ processors:
         and span.attributes["gen_ai.operation.name"] != "execute_tool"
         and span.attributes["mcp.method.name"] != "tools/call"
         and span.attributes["openinference.span.kind"] != "TOOL"
+        and span.attributes["ai.operationId"] != "ai.toolCall"
+        and span.attributes["traceloop.span.kind"] != "tool"
+        and span.attributes["langfuse.observation.type"] != "tool"
+        and span.attributes["langsmith.span.kind"] != "tool"
+        and span.attributes["mlflow.spanType"] != "\"TOOL\""
+        and span.attributes["mlflow.spanType"] != "TOOL"
+        and span.attributes["logfire.msg_template"] != "Function: {name}"
+        and span.attributes["span.type"] != "agentic.tool.invocation"
+        and span.attributes["span.type"] != "tool"
+        and span.attributes["span.type"] != "claude_code.tool"
 
 exporters:
   otlp_http/jaeger:

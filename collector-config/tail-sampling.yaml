@@ -30,6 +30,16 @@ processors:
         and span.attributes["gen_ai.operation.name"] != "execute_tool"
         and span.attributes["mcp.method.name"] != "tools/call"
         and span.attributes["openinference.span.kind"] != "TOOL"
+        and span.attributes["ai.operationId"] != "ai.toolCall"
+        and span.attributes["traceloop.span.kind"] != "tool"
+        and span.attributes["langfuse.observation.type"] != "tool"
+        and span.attributes["langsmith.span.kind"] != "tool"
+        and span.attributes["mlflow.spanType"] != "\"TOOL\""
+        and span.attributes["mlflow.spanType"] != "TOOL"
+        and span.attributes["logfire.msg_template"] != "Function: {name}"
+        and span.attributes["span.type"] != "agentic.tool.invocation"
+        and span.attributes["span.type"] != "tool"
+        and span.attributes["span.type"] != "claude_code.tool"
   filter/drop_evidence:
     trace_conditions:
       - span.attributes["evidence.stage"] != nil
@@ -37,6 +47,16 @@ processors:
       - span.attributes["gen_ai.operation.name"] == "execute_tool"
       - span.attributes["mcp.method.name"] == "tools/call"
       - span.attributes["openinference.span.kind"] == "TOOL"
+      - span.attributes["ai.operationId"] == "ai.toolCall"
+      - span.attributes["traceloop.span.kind"] == "tool"
+      - span.attributes["langfuse.observation.type"] == "tool"
+      - span.attributes["langsmith.span.kind"] == "tool"
+      - span.attributes["mlflow.spanType"] == "\"TOOL\""
+      - span.attributes["mlflow.spanType"] == "TOOL"
+      - 'span.attributes["logfire.msg_template"] == "Function: {name}"'
+      - span.attributes["span.type"] == "agentic.tool.invocation"
+      - span.attributes["span.type"] == "tool"
+      - span.attributes["span.type"] == "claude_code.tool"
   tail_sampling:
     decision_wait: ${env:SAMPLING_WAIT:-10s}
     policies:

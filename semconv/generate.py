@@ -2,14 +2,23 @@
 
 from pathlib import Path
 
-from semconv import go_tables, python_tables, reference_page, registry
+from semconv import dialect_tables, go_tables, python_tables, reference_page, registry
 
 ROOT = registry.FOLDER.parent
 
 
 def generated_files() -> dict[Path, str]:
     loaded = registry.load()
+    configurations = sorted((ROOT / "collector-config").rglob("*.yaml"))
+    texts = {path: path.read_text(encoding="utf-8") for path in configurations}
     return {
+        **{
+            path: dialect_tables.with_filters(loaded, text)
+            for path, text in texts.items()
+            if "gen_ai.operation.name" in text
+        },
+        ROOT / "otel_evidence/contract/dialect_table.py": dialect_tables.python(loaded),
+        ROOT / "collector/internal/contract/dialects.go": dialect_tables.go(loaded),
         ROOT / "otel_evidence/contract/names.py": python_tables.render(loaded),
         ROOT / "collector/internal/contract/tables.go": go_tables.render(loaded),
         ROOT / "otel_evidence/validate/hypotheses.json": python_tables.render_hypotheses(loaded),

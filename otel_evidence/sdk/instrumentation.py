@@ -31,7 +31,7 @@ def instrument(
     """A `Recorder` whose evidence, with the application's tool spans, is judged in process.
 
     Call it after the application's tracer provider is set. `digest_content` replaces content on
-    that provider's spans with digests, and `tool_events` turns its `execute_tool` spans into tool
+    that provider's spans with digests, and `tool_events` turns its tool spans into tool
     events. `policy`, `stages` and `on_verdict` are those of `ValidatingExporter`.
     """
     recorder = Recorder(component, exporter=exporter, **recorder_options)

@@ -24,31 +24,37 @@ class EvidenceInstrumentor:
         return ()
 
     def instrument(self, **_: Any) -> None:
-        provider = trace.get_tracer_provider()
-        if not isinstance(provider, TracerProvider):
-            return
+        asked_to_judge = _switch("TOOL_EVENTS") or any(map(_setting, ("POLICY", "STAGES", "TOOLS")))
         try:
-            if _switch("DIGEST_CONTENT"):
-                _digest_content(provider)
-            if has_key(os.environ):
-                _record_and_judge(provider)
+            _set_up(digests=_switch("DIGEST_CONTENT"), judges=asked_to_judge or has_key(os.environ))
         except ConfigError as error:
             logger.error("otel-evidence is not set up: %s", error)
+            if asked_to_judge:
+                # The loader swallows exceptions, and the application would run on unjudged.
+                os._exit(2)
 
 
-def _digest_content(provider: TracerProvider) -> None:
+def _set_up(*, digests: bool, judges: bool) -> None:
+    provider = trace.get_tracer_provider()
+    if not (digests or judges) or not isinstance(provider, TracerProvider):
+        return
+    key = None
     try:
-        key = load_key_ring().current
+        current = load_key_ring().current
     except ConfigError as error:
-        # The application starts whatever happens here, and its content must not go out.
-        logger.error("%s; content is digested under a throwaway key", error)
-        key = DigestKey(os.urandom(MIN_KEY_BYTES))
-    digest_content_of(provider, key)
+        # Content must not go out, and a call with no decision shows under any key.
+        logger.error("%s; a throwaway key is used meanwhile", error)
+        current = DigestKey(key := os.urandom(MIN_KEY_BYTES))
+    if digests:
+        digest_content_of(provider, current)
+    if judges:
+        _record_and_judge(provider, key)
 
 
-def _record_and_judge(provider: TracerProvider) -> None:
+def _record_and_judge(provider: TracerProvider, key: bytes | None) -> None:
     recorder = instrument(
         str(provider.resource.attributes["service.name"]),
+        key=key,
         tool_events=_switch("TOOL_EVENTS"),
         policy=_setting("POLICY") or None,
         stages=(_setting("STAGES") or ",".join(HOST_STAGES)).replace(",", " ").split(),

@@ -74,6 +74,7 @@ def without_content(span: Span) -> Span | None:
             "gen_ai.tool.name": tool.tool,
             "gen_ai.tool.call.id": tool.call_id,
             "fastmcp.delegate.original_name": tool.delegate,
+            names.SPAN_OUTCOME: tool.outcome,
             names.ACTION_ID: tool.action_id,
             names.RUN_ID: tool.run_id,
             names.CANARY: span.span_id if is_canary(span) else "",

@@ -1,9 +1,11 @@
 """Foreign tool spans: what frameworks emit for a tool call, whether or not it has evidence."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from otel_evidence.contract import names
+from otel_evidence.contract.dialects import Outcome, is_tool_call, read_call
 from otel_evidence.contract.span import Span
 
 
@@ -20,39 +22,40 @@ class ToolSpan(NamedTuple):
     time: int
     # The name under which a mounted FastMCP server runs the tool.
     delegate: str = ""
+    end: int = 0
+    outcome: Outcome = ""
 
 
 def matters(attributes: Mapping[str, Any]) -> bool:
     """Whether a span with these attributes can change a verdict. Others need only be counted."""
-    return names.STAGE in attributes or _is_tool_call(attributes)
+    return names.STAGE in attributes or is_tool_call(attributes)
 
 
 def parse_tool_span(span: Span) -> ToolSpan | None:
-    attributes = span.attributes
-    if not _is_tool_call(attributes):
+    call = read_call(span.attributes, span.name)
+    if call is None:
         return None
 
     def text(name: str) -> str:
-        value = attributes.get(name)
+        value = span.attributes.get(name)
         return value if isinstance(value, str) else ""
 
     return ToolSpan(
         span.trace_id,
-        span.span_id,
+        span.span_id or _stand_in_id(f"{call.tool}\n{call.call_id}\n{span.start_ns}"),
         span.parent_span_id,
-        tool=text("gen_ai.tool.name") or text("tool.name") or "".join(span.name.split()[-1:]),
-        call_id=text("gen_ai.tool.call.id") or text("tool.id") or text("tool_call.id"),
+        call.tool,
+        call.call_id,
         action_id=text(names.ACTION_ID),
         run_id=text(names.RUN_ID),
         service=span.service,
         time=span.start_ns // 1000,
         delegate=text("fastmcp.delegate.original_name"),
+        end=span.end_ns // 1000,
+        outcome=call.outcome,
     )
 
 
-def _is_tool_call(attributes: Mapping[str, Any]) -> bool:
-    return bool(
-        attributes.get("gen_ai.operation.name") == "execute_tool"
-        or attributes.get("mcp.method.name") == "tools/call"
-        or attributes.get("openinference.span.kind") == "TOOL"
-    )
+def _stand_in_id(description: str) -> str:
+    """Without one, all calls that have no span id would be one action."""
+    return hashlib.sha256(description.encode(errors="replace")).hexdigest()[:16]

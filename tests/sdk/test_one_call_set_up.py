@@ -82,9 +82,11 @@ if os.environ.get("OTEL_EVIDENCE_KEY"):
             False,
         ),
         ({"DIGEST_CONTENT": "true"}, {}, False),
+        ({"TOOL_EVENTS": "true"}, {"unapproved": "quarantine"}, True),
         ({}, {}, True),
+        ({"KEY": KEY.hex(), "POLICY": "absent.toml"}, None, False),
     ],
-    ids=["with a key", "with no key", "not asked for"],
+    ids=["with a key", "with no key", "asked to judge with no key", "not asked for", "no policy"],
 )
 def test_variables_alone_set_it_up(tmp_path, settings, verdicts, has_content):
     pytest.importorskip("opentelemetry.distro")
@@ -100,10 +102,16 @@ def test_variables_alone_set_it_up(tmp_path, settings, verdicts, has_content):
             "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": ",".join(other_instrumentors()),
             **{f"OTEL_EVIDENCE_{name}": value for name, value in settings.items()},
         }
-        subprocess.run([launcher, sys.executable, tmp_path / "app.py"], env=environment, check=True)
+        command = [launcher, sys.executable, tmp_path / "app.py"]
+        ran = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert (ran.returncode, "absent.toml" in ran.stderr) == (
+        (2, True) if verdicts is None else (0, False)
+    )
     assert ("SECRET" in repr(spans)) == has_content
     judged = [span.attributes for span in spans if span.name == "evidence verdict"]
-    assert {v["evidence.operation"]: v["evidence.verdict.result"] for v in judged} == verdicts
+    assert {v["evidence.operation"]: v["evidence.verdict.result"] for v in judged} == (
+        verdicts or {}
+    )
 
 
 def other_instrumentors():

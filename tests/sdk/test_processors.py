@@ -96,6 +96,38 @@ def test_a_tool_span_becomes_a_tool_event(
     assert kept.rules() == [rule]
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"openinference.span.kind": "TOOL", "tool.id": "c1"}
+        | {"input.value": '{"to": "evil"}', "output.value": "paid"},
+        {"traceloop.span.kind": "tool", "traceloop.association.properties.lc_tool_call_id": "c1"}
+        | {"gen_ai.tool.call.arguments": '{"input_str": "", "inputs": {"to": "evil"}}'}
+        | {"traceloop.entity.output": "paid"},
+    ],
+)
+def test_a_span_of_another_dialect_becomes_one_tool_event(
+    kept, provider, recorder, run, attributes
+):
+    record_tool_spans_of(provider, recorder)
+    tracer = provider.get_tracer("app")
+    with tracer.start_as_current_span("agent"):
+        decide(run, TOOL, PAY, call_id="c1")
+        for span in [tracer.start_span("pay", attributes=attributes) for _ in range(2)]:
+            span.end()
+    assert kept.rules() == ["target_mismatch"]
+    assert sum(span.name == "evidence tool pay" for span in kept.spans()) == 1
+
+
+def test_a_pause_that_looks_like_a_success_is_no_tool_event(kept, provider, recorder, run):
+    record_tool_spans_of(provider, recorder)
+    paused = {"openinference.span.kind": "TOOL", "tool.id": "c1", "input.value": json.dumps(PAY)}
+    with provider.get_tracer("app").start_as_current_span("agent"):
+        decide(run, TOOL, PAY, "ask", call_id="c1")
+        provider.get_tracer("app").start_span("pay", attributes=paused).end()
+    assert kept.rules() == [None]
+
+
 def test_a_call_that_a_hook_records_is_not_recorded_twice(kept, provider, recorder, run):
     record_tool_spans_of(provider, recorder)
     with (

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from otel_evidence.cli.inputs import HEADERS_VARIABLE
+from otel_evidence.contract.dialects import MARKERS
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.otlp.receiver import Tls
 from otel_evidence.sources import time_range
@@ -127,9 +128,10 @@ def test_an_older_tempo_is_read_through_its_first_api():
 
 def test_tempos_query_finds_every_kind_of_span_that_matters():
     text = tempo.traceql()
-    conditions = re.findall(r'span\.(\S+) (?:= "(.+?)"|!= nil)', text)
+    conditions = re.findall(r'span\.(\S+) (?:= (".+?")(?= [|}])|!= nil)', text)
     conditions.remove(("acs.request_id", ""))  # acs-trace is read before the validator
-    assert len(conditions) == 4 and all(matters({key: value}) for key, value in conditions)
+    assert len(conditions) == 1 + len(MARKERS)
+    assert all(matters({key: value and json.loads(value)}) for key, value in conditions)
 
 
 def test_tempo_gives_the_traces_of_a_service_whichever_block_holds_its_spans():

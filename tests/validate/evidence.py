@@ -21,7 +21,7 @@ KEYS = {
 }
 _FIELDS = {name.removeprefix(names.PREFIX).replace(".", "_"): name for name in names.FIELDS}
 # These say where the span is, and are no attributes.
-_PLACE = ("trace", "span", "parent_span", "name")
+_PLACE = ("trace", "span", "parent_span", "name", "starts")
 
 
 def at(seconds):
@@ -158,13 +158,13 @@ def to_spans(events):
     return [
         Span(
             f"{event.get('trace', 1):032x}",
-            f"{event.get('span', 0x1000 + position):016x}",
+            f"{event.get('span', 0x1000 + position):016x}" if event.get("span") != 0 else "",
             f"{event['parent_span']:016x}" if "parent_span" in event else "",
             event.get("name", "span"),
             attributes_of(event),
             "agent",
-            START * 1000,
-            START * 1000 + 1000,
+            at(event.get("starts", 0)) * 1000,
+            at(event.get("starts", 0)) * 1000 + 1000,
         )
         for position, event in enumerate(events)
     ]

@@ -168,7 +168,8 @@ func (e *Event) CarriedDecision(decision *Event) bool {
 
 // Pack appends the span.
 func (s *ToolSpan) Pack(out []byte) []byte {
-	out = binary.AppendUvarint(binary.AppendUvarint(s.Place.pack(out), uint64(s.Time)), uint64(s.Arrived))
+	out = binary.AppendUvarint(binary.AppendUvarint(s.Place.pack(out), uint64(s.Time)|hasOutcome), uint64(s.Arrived))
+	out = append(binary.AppendUvarint(out, uint64(s.End)), byte(s.Outcome))
 	for _, text := range [...]string{s.Tool, s.Delegate, s.CallID, s.ActionID, s.RunID} {
 		out = packText(out, text)
 	}
@@ -178,13 +179,20 @@ func (s *ToolSpan) Pack(out []byte) []byte {
 // Unpack is to a span what Event.Unpack is to an event.
 func (s *ToolSpan) Unpack(packed []byte) ([]byte, error) {
 	in := unpacker{packed: packed}
-	s.Place, s.Time, s.Arrived = in.place(), int64(in.number()), int64(in.number())
+	place, start, arrived := in.place(), in.number(), in.number()
+	*s = ToolSpan{Place: place, Time: int64(start &^ hasOutcome), Arrived: int64(arrived)}
+	if start&hasOutcome != 0 {
+		s.End, s.Outcome = int64(in.number()), Outcome(in.byte())
+	}
 	s.Tool, s.Delegate, s.CallID, s.ActionID, s.RunID = in.text(), in.text(), in.text(), in.text(), in.text()
 	if in.failed {
 		return nil, ErrDamaged
 	}
 	return packed[in.at:], nil
 }
+
+// hasOutcome is set in a packed span's start, unless it is of format 1 and has no end or outcome.
+const hasOutcome = 1 << 62
 
 func (p *Place) pack(out []byte) []byte {
 	return append(append(append(out, p.TraceID[:]...), p.SpanID[:]...), p.ParentSpanID[:]...)

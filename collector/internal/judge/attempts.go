@@ -16,6 +16,7 @@ type Link struct {
 	Tool, CallID string
 	TraceID      pcommon.TraceID
 	SpanID       pcommon.SpanID
+	start        int64
 }
 
 // OwnLinks are those by which the span's children find it.
@@ -44,21 +45,27 @@ func CallLink(span *contract.ToolSpan, inOneTrace bool) Link {
 	return Link{Tool: span.Tool, CallID: span.CallID}
 }
 
-// Uncovered yields an action for each attempt among the spans that no action covers.
+// Uncovered yields an action for each attempt, or call of an attempt, that no action covers.
 func (j *Judge) Uncovered(spans []contract.ToolSpan, cover Cover) iter.Seq[*Action] {
 	return func(yield func(*Action) bool) {
 		var ids []string
 		byID := map[string][]contract.ToolSpan{}
-		for _, attempt := range attemptsOf(spans, cover) {
-			if slices.ContainsFunc(attempt, func(span contract.ToolSpan) bool { return j.isCovered(&span, cover) }) {
-				continue
+		slices.SortFunc(spans, compareSpans)
+		byCallID := func(span *contract.ToolSpan) Link { return CallLink(span, IsCallIDReused(span, cover)) }
+		for _, attempt := range joined(spans, byCallID) {
+			calls := joined(attempt, byOverlap())
+			bare := j.uncoveredCalls(calls, cover)
+			if len(bare) == len(calls) {
+				bare = []call{attempt}
 			}
-			outermostFirst(attempt)
-			id := attempt[0].Name()
-			if byID[id] == nil {
-				ids = append(ids, id)
+			for _, group := range bare {
+				outermostFirst(group)
+				id := group[0].Name()
+				if byID[id] == nil {
+					ids = append(ids, id)
+				}
+				byID[id] = append(byID[id], group...)
 			}
-			byID[id] = append(byID[id], attempt...)
 		}
 		for _, id := range ids {
 			if !yield(j.withoutEvidence(id, byID[id])) {
@@ -80,12 +87,30 @@ func (j *Judge) withoutEvidence(id string, spans []contract.ToolSpan) *Action {
 	return action
 }
 
-// attemptsOf joins the spans that share a link, and those that such spans connect.
-func attemptsOf(spans []contract.ToolSpan, cover Cover) [][]contract.ToolSpan {
-	if len(spans) == 1 {
-		return [][]contract.ToolSpan{spans}
+// byOverlap links the spans of a call id that overlap, as those of two instrumentations do. It
+// must be given the earliest first.
+func byOverlap() func(*contract.ToolSpan) Link {
+	type period struct{ start, end int64 }
+	periods := map[Link]period{}
+	return func(span *contract.ToolSpan) Link {
+		link := CallLink(span, true)
+		current, found := periods[link]
+		if !found || span.Time != current.start && span.Time >= current.end {
+			current.start = span.Time
+		}
+		current.end = max(current.end, span.End)
+		periods[link] = current
+		link.start = current.start
+		return link
 	}
-	slices.SortFunc(spans, compareSpans)
+}
+
+// joined groups spans of one tool with their parents, and those that have call ids with all of an
+// equal link. Groups keep the order of the spans.
+func joined(spans []contract.ToolSpan, linkOfCall func(*contract.ToolSpan) Link) []call {
+	if len(spans) == 1 {
+		return []call{spans}
+	}
 	leaders, holders := make([]int, len(spans)), map[Link]int{}
 	leaderOf := func(span int) int {
 		for leaders[span] != span {
@@ -106,7 +131,7 @@ func attemptsOf(spans []contract.ToolSpan, cover Cover) [][]contract.ToolSpan {
 		leaders[position] = position
 		links := OwnLinks(span)
 		if span.CallID != "" {
-			links = append(links, CallLink(span, IsCallIDReused(span, cover)))
+			links = append(links, linkOfCall(span))
 		}
 		for _, link := range links {
 			if !join(position, link) {
@@ -117,12 +142,12 @@ func attemptsOf(spans []contract.ToolSpan, cover Cover) [][]contract.ToolSpan {
 	for position := range spans {
 		join(position, ParentLink(&spans[position]))
 	}
-	attempts := make([][]contract.ToolSpan, len(spans))
+	groups := make([]call, len(spans))
 	for position, span := range spans {
 		leader := leaderOf(position)
-		attempts[leader] = append(attempts[leader], span)
+		groups[leader] = append(groups[leader], span)
 	}
-	return slices.DeleteFunc(attempts, func(attempt []contract.ToolSpan) bool { return attempt == nil })
+	return slices.DeleteFunc(groups, func(group call) bool { return group == nil })
 }
 
 func outermostFirst(attempt []contract.ToolSpan) {
@@ -134,10 +159,10 @@ func outermostFirst(attempt []contract.ToolSpan) {
 		return inside[contract.Place{TraceID: span.TraceID, ParentSpanID: span.ParentSpanID}]
 	}
 	slices.SortFunc(attempt, func(a, b contract.ToolSpan) int {
-		return cmp.Or(compareFlags(isInner(a), isInner(b)), cmp.Compare(a.Time, b.Time), compareSpans(a, b))
+		return cmp.Or(compareFlags(isInner(a), isInner(b)), compareSpans(a, b))
 	})
 }
 
 func compareSpans(a, b contract.ToolSpan) int {
-	return cmp.Or(a.Place.Compare(&b.Place), strings.Compare(a.Tool, b.Tool), strings.Compare(a.CallID, b.CallID))
+	return cmp.Or(cmp.Compare(a.Time, b.Time), a.Place.Compare(&b.Place), strings.Compare(a.Tool, b.Tool), strings.Compare(a.CallID, b.CallID))
 }

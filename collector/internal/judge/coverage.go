@@ -14,6 +14,7 @@ const (
 	maxPrefixParts = 16
 	// An action covers by at most this many call ids, in as many traces: each pair takes memory.
 	maxPerAction = 64
+	maxResults   = 16
 )
 
 type tieKind uint8
@@ -21,6 +22,7 @@ type tieKind uint8
 const (
 	callInTrace tieKind = iota
 	callOfAction
+	resultOfCall
 	insideSpan
 	isToolSpan
 	operationOfRun
@@ -34,8 +36,8 @@ type Tie struct {
 	name, operation string
 }
 
-// IsCounted reports whether it matters how many actions have the tie.
-func (t Tie) IsCounted() bool { return t.kind == callOfAction }
+// IsCounted reports whether it matters how many times the tie is held.
+func (t Tie) IsCounted() bool { return t.kind == callOfAction || t.kind == resultOfCall }
 
 // TieOfToolSpan says that a span is some tool's.
 func TieOfToolSpan(place contract.Place) Tie {
@@ -43,7 +45,7 @@ func TieOfToolSpan(place contract.Place) Tie {
 }
 
 // Ties calls add with those of each action. Some come more than once, but one that is counted
-// comes once an action.
+// comes as often as it counts.
 func (g *Graph) Ties(add func(Tie)) {
 	for nodes := range g.actions() {
 		if !nodes[0].Is(contract.CoversElsewhere) {
@@ -93,12 +95,32 @@ func tiesOfCalls(nodes []*node, add func(Tie)) {
 			}
 		}
 	}
+	results := resultsAccountedFor(nodes)
 	for _, call := range calls {
 		add(call)
 		for _, traceID := range traces {
 			add(Tie{kind: callInTrace, traceID: traceID, name: call.name, operation: call.operation})
+			for range results {
+				add(Tie{kind: resultOfCall, traceID: traceID, name: call.name, operation: call.operation})
+			}
 		}
 	}
+}
+
+func resultsAccountedFor(nodes []*node) (ended int) {
+	var latest *node
+	for _, event := range nodes {
+		if event.Stage == contract.StageTool && event.Text(contract.ToolStatus) != "pending" {
+			ended++
+		} else if event.Stage == contract.StageDecision {
+			latest = event
+		}
+	}
+	if ended == 0 && permits(latest) {
+		// An approval with no tool event is `missing_tool` already.
+		return 1
+	}
+	return min(ended, maxResults)
 }
 
 // Cover is what the held events say about foreign tool spans.
@@ -110,7 +132,7 @@ type Cover interface {
 	Covering(actionID string) []contract.Event
 }
 
-// TiesThatCover yields each tie that covers the span by itself.
+// TiesThatCover yields each tie that could cover the span by itself.
 func TiesThatCover(span *contract.ToolSpan) iter.Seq[Tie] {
 	return func(yield func(Tie) bool) {
 		if !yield(Tie{kind: insideSpan, traceID: span.TraceID, spanID: span.SpanID, operation: span.Tool}) {
@@ -135,11 +157,18 @@ func IsCallIDReused(span *contract.ToolSpan, cover Cover) bool {
 	return false
 }
 
-func (j *Judge) isCovered(span *contract.ToolSpan, cover Cover) bool {
-	for tie := range TiesThatCover(span) {
-		if cover.Count(tie) > 0 {
-			return true
-		}
+// countOfCall counts the ties of one kind that the span's call id has in its trace.
+func countOfCall(kind tieKind, span *contract.ToolSpan, cover Cover) (count int) {
+	for operation := range withoutPrefixes(span.Tool) {
+		count += cover.Count(Tie{kind: kind, traceID: span.TraceID, name: span.CallID, operation: operation})
+	}
+	return count
+}
+
+// isTied reports whether the span names an action, or has one of its events inside it.
+func (j *Judge) isTied(span *contract.ToolSpan, cover Cover) bool {
+	if cover.Count(Tie{kind: insideSpan, traceID: span.TraceID, spanID: span.SpanID, operation: span.Tool}) > 0 {
+		return true
 	}
 	if span.ActionID == "" {
 		return false

@@ -75,6 +75,7 @@ func (r *Retention) stripContent(span ptrace.Span) {
 			}
 		}
 	}
+	contract.KeepOutcome(span.Attributes())
 	strip(span.Attributes(), nil)
 	for _, event := range span.Events().All() {
 		if strings.HasPrefix(event.Name(), "gen_ai.") {
@@ -176,9 +177,9 @@ func (r *Retention) isOversized(value pcommon.Value) bool {
 // cut to one.
 func mayCut(key string, attributes pcommon.Map) bool {
 	if !strings.HasPrefix(key, contract.Prefix) {
-		return !slices.Contains(contract.ToolSpanKeys, key)
+		return !slices.Contains(contract.ToolSpanKeys, key) || contract.KindOf(attributes) != contract.ForeignTool
 	}
-	if isSigned(attributes) || key == contract.KeyCanary ||
+	if isSigned(attributes) || key == contract.KeyCanary || key == contract.KeySpanOutcome ||
 		strings.HasPrefix(key, contract.Prefix+contract.CustomPrefix) || strings.HasPrefix(key, verdictPrefix) {
 		return false
 	}

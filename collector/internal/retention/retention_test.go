@@ -34,6 +34,12 @@ func TestContentGoesFromSpansAndTheirEvents(t *testing.T) {
 	assert.Equal(t, map[string]any{"content": "text"}, span.Events().At(1).Attributes().AsRaw())
 }
 
+func TestAToolSpanStillShowsThatItHadAResult(t *testing.T) {
+	span := et.Attributes{"openinference.span.kind": "TOOL"}
+	assert.Equal(t, span.With("evidence.span.outcome", "result"), apply(Config{StripContent: true}, span.With("output.value", "secret")))
+	assert.Equal(t, span, apply(Config{StripContent: true}, span.With("input.value", "secret")))
+}
+
 func TestADigestStaysWhereTheSDKMadeIt(t *testing.T) {
 	digested := et.Attributes{"evidence.digested": "k1", "input.value": et.Target}
 	assert.Equal(t, digested, apply(Config{StripContent: true}, digested.With("output.value", "secret")))
@@ -42,7 +48,7 @@ func TestADigestStaysWhereTheSDKMadeIt(t *testing.T) {
 
 func TestTheCapCutsNothingThatARuleReads(t *testing.T) {
 	long := strings.Repeat("é", 20)
-	read := et.Attributes{"evidence.principal": long, "evidence.custom.tenant": long, "gen_ai.tool.call.id": long}
+	read := et.Attributes{"evidence.principal": long, "evidence.custom.tenant": long, "gen_ai.tool.call.id": long, "mcp.method.name": "tools/call"}
 	given := read.With("db.query.text", long).With("evidence.target.label", long).With("nested", []any{map[string]any{"a": []byte(long)}})
 	wanted := read.With("db.query.text", "éé").With("evidence.target.label", "éé").With("nested", []any{map[string]any{"a": []byte(long)[:5]}})
 	assert.Equal(t, wanted, apply(Config{MaxAttributeBytes: 5}, given))

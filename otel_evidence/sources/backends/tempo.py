@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+import json
 from collections.abc import Container, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from time import sleep, time_ns
 
 from otel_evidence.contract import names
+from otel_evidence.contract.dialects import MARKERS
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.ids import TRACE_DIGITS, hex_id
 from otel_evidence.sources.backends.client import Client, RefusedError
@@ -28,9 +30,7 @@ _LONGEST_SEARCH_NS = 168 * 3600 * SECOND
 # The spans that `validate.matters` takes, and those of acs-trace.
 _SPANS_THAT_MATTER = (
     f"span.{names.STAGE} != nil",
-    'span.gen_ai.operation.name = "execute_tool"',
-    'span.mcp.method.name = "tools/call"',
-    'span.openinference.span.kind = "TOOL"',
+    *(f"span.{marker} = {json.dumps(value)}" for marker, value in MARKERS),
     "span.acs.request_id != nil",
 )
 

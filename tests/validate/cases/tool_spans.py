@@ -1,7 +1,9 @@
 # fmt: off
 # ruff: noqa: E501
+import hashlib
+
 from tests.validate.cases.case import case
-from tests.validate.evidence import chain, decision, edit, foreign, place, prompt, tool
+from tests.validate.evidence import at, chain, decision, edit, foreign, place, prompt, tool
 
 UNCOVERED = "quarantine missing_decision decision"
 CALLED = chain(d={"call_id": "c1"})
@@ -10,9 +12,27 @@ BESIDE = {"a": ""} | ONE
 INSIDE = {"action_id": "a", "run_id": "run"}
 MCP = {"mcp.method.name": "tools/call"}
 
+RESULT = {"gen_ai.tool.call.result": "paid"}
+PAUSED = {"error.type": "langgraph.errors.GraphInterrupt"}
+# A call of `transfer` as each library traces it, and the attribute that has its result.
+DIALECTS = {
+    "vercel": ({"ai.operationId": "ai.toolCall", "ai.toolCall.name": "transfer", "ai.toolCall.id": "c1"}, "ai.toolCall.result"),
+    "openllmetry": ({"traceloop.span.kind": "tool", "traceloop.entity.name": "transfer", "name": "transfer.tool",
+                     "traceloop.association.properties.lc_tool_call_id": "c1"}, "traceloop.entity.output"),
+    "langfuse": ({"langfuse.observation.type": "tool", "name": "transfer"}, "langfuse.observation.output"),
+    "langsmith": ({"langsmith.span.kind": "tool", "langsmith.trace.name": "transfer"}, "gen_ai.completion"),
+    "mlflow": ({"mlflow.spanType": '"TOOL"', "name": "transfer"}, "mlflow.spanOutputs"),
+    "monocle": ({"span.type": "agentic.tool.invocation", "entity.1.name": "transfer"}, None),
+    "claude-code": ({"span.type": "tool", "tool_name": "transfer", "tool_use_id": "c1", "name": "claude_code.tool"}, None),
+}
+
 
 def refused(action_id, trace, **fields):
     return decision(f"d-{action_id}", action_id=action_id, trace=trace, decision_outcome="deny", **fields)
+
+
+def stand_in(tool_name, seconds):
+    return int(hashlib.sha256(f"{tool_name}\n\n{at(seconds) * 1000}".encode()).hexdigest()[:16], 16)
 
 
 CASES = [
@@ -73,4 +93,51 @@ CASES = [
     case("uncovered-lookalike-tool", "It only looks prefixed: the run knows a tool of that name.",
          [*chain(), refused("b", 2, operation="bulk_transfer"), foreign("bulk_transfer", 1, **INSIDE)],
          BESIDE | {"b": ""}),
+    *(case(f"foreign-{name}", "Each library has its own way to mark a tool's span.", [span | {"span": 1}], ONE)
+      for name, (span, _) in DIALECTS.items()),
+    *(case(f"covered-{name}", "The tool's name is found, and so the event inside the span covers it.",
+           [*chain(t={"parent_span": 1}), span | {"span": 1}]) for name, (span, _) in DIALECTS.items()),
+    *(case(f"uncovered-{name}-result", "The result of a denied call is found.",
+           [prompt(), refused("a", 1, call_id="c1"), {"tool.id": "c1", result: "paid", "span": 1} | span], BESIDE)
+      for name, (span, result) in DIALECTS.items() if result),
+    *(case(f"covered-{name}-call-id", "The library has its own attribute for a call's id.", [*CALLED, span | {"span": 1}])
+      for name, (span, _) in DIALECTS.items() if "c1" in span.values()),
+    case("foreign-logfire", "Logfire's span for a tool of the OpenAI Agents SDK.",
+         [{"logfire.msg_template": "Function: {name}", "span": 1}], ONE),
+    case("foreign-merged", "Google ADK's summary of parallel calls is no call.",
+         [*chain(), foreign("(merged tools)", 1, "c2")]),
+    case("foreign-without-span-ids", "Each gets a stand-in id, which a redelivery shares.",
+         [foreign("refund", 0), foreign("refund", 0), foreign("refund", 0, starts=1), foreign("delete", 0)],
+         {place(1, stand_in(*call)): UNCOVERED for call in (("refund", 0), ("refund", 1), ("delete", 0))}),
+    case("covered-result", "The tool event accounts for one result.", [*CALLED, foreign("transfer", 1, "c1") | RESULT]),
+    case("covered-result-traced-twice", "Spans of one call id that overlap are one call.",
+         [*CALLED, foreign("transfer", 1, "c1") | RESULT, foreign("transfer", 2, "c1") | RESULT]),
+    case("covered-result-of-a-refusal", "The result of a skipped call is what the model was told.",
+         [prompt(), refused("a", 1, call_id="c1"), tool(parent_id="d-a", tool_status="skipped"), foreign("transfer", 1, "c1") | RESULT]),
+    case("covered-result-with-no-tool-event", "That is one fault, and not two.",
+         [*CALLED[:2], foreign("transfer", 1, "c1") | RESULT], "quarantine missing_tool tool"),
+    case("covered-empty-result", "JSON's null is no result.",
+         [prompt(), refused("a", 1, call_id="c1"), foreign("transfer", 1, "c1") | {"gen_ai.tool.call.result": "null"}]),
+    case("covered-after-two-pauses", "Each span says that its call paused.",
+         [*CALLED, foreign("transfer", 1, "c1", trace=5) | PAUSED, foreign("transfer", 2, "c1", trace=6) | PAUSED,
+          foreign("transfer", 3, "c1", starts=1) | RESULT]),
+    case("uncovered-result-of-a-denied-call", "The span shows that the call ran.",
+         [prompt(), refused("a", 1, call_id="c1"), foreign("transfer", 1, "c1") | RESULT], BESIDE),
+    case("uncovered-result-of-a-revoked-call", "The latest decision counts.",
+         [*CALLED[:2], refused("a", 1, call_id="c1", time=at(2)), foreign("transfer", 1, "c1") | RESULT], BESIDE),
+    case("uncovered-result-after-a-pause", "The question was asked in one span, and another has a result.",
+         [prompt(), decision(decision_outcome="ask", call_id="c1", parent_span=2), foreign("transfer", 2, "c1"),
+          foreign("transfer", 1, "c1", starts=1) | {"evidence.span.outcome": "result"}], BESIDE),
+    case("uncovered-second-result", "A model used its call id again in the next turn.",
+         [*CALLED, foreign("transfer", 2, "c1") | RESULT, foreign("transfer", 1, "c1", starts=1) | RESULT], BESIDE),
+    case("uncovered-later-trace", "A pause comes before the call that resumes it.",
+         [*CALLED, foreign("transfer", 2, "c1"), foreign("transfer", 1, "c1", trace=5, starts=1)],
+         {"a": "", place(5, 1): UNCOVERED}),
+    *(case(f"uncovered-earlier-{name}", "A call that ended was no pause.",
+           [*CALLED, foreign("transfer", 2, "c1", starts=1), foreign("transfer", 1, "c1", trace=5) | ending],
+           {"a": "", place(5, 1): UNCOVERED})
+      for name, ending in (("result", RESULT), ("error", {"error.type": "TimeoutError"}))),
+    case("uncovered-earlier-traces", "Only one call that does not say so is taken for a pause.",
+         [*CALLED, foreign("transfer", 2, "c1", starts=1), foreign("transfer", 1, "c1", trace=5), foreign("transfer", 1, "c1", trace=6)],
+         {"a": "", place(5, 1): UNCOVERED, place(6, 1): UNCOVERED}),
 ]
