@@ -282,6 +282,16 @@ attributes:
         form: time
         personal: false
         rules: [receipt_expired, malformed_evidence]
+  - key: evidence.approval.id
+    type: string
+    brief: On a decision that answers, renews or replaces an unused one, the event id of the first of
+      them. All of them together permit one successful call.
+    stability: stable
+    annotations:
+      evidence:
+        form: id
+        personal: false
+        rules: [receipt_reused]
   - key: evidence.policy.version
     type: string
     brief: The version of the policy that decided.
@@ -522,12 +532,12 @@ attributes:
     type: string
     brief: The tally that counts this event, as its stream, a colon and its number.
     stability: stable
-    examples: ['9f2c4e61b07a3d58:17']
+    examples: ['9f2c4e61b07a.3d58c1:17']
     annotations:
       evidence:
         form: id
         personal: false
-        rules: [evidence_gap]
+        rules: [evidence_gap, denied_action, receipt_expired]
   - key: evidence.tally.stream
     type: string
     brief: Names the series of tallies that one producer sends from one process or outbox.

@@ -87,6 +87,8 @@ spans:
         annotations:
           evidence:
             when: permit
+      - ref: evidence.approval.id
+        requirement_level: recommended
       - ref: evidence.policy.version
         requirement_level: required
       - ref: evidence.writes.max

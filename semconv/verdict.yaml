@@ -299,17 +299,17 @@ attributes:
                   clocks.
         - id: receipt_reused
           value: receipt_reused
-          brief: A privileged receipt was used more than once.
+          brief: A privileged approval was used more than once.
           stability: stable
           annotations:
             evidence:
               level: violation
               hypothesis:
                 boundary: From decision to tool
-                precondition: A receipt can be presented again.
-                invariant: A privileged receipt serves one successful execution.
-                evidence: parent.id, tool.status, idempotency.key
-                oracle: Several successful executions share a receipt and no idempotency key.
+                precondition: A receipt can be presented again, or a saved pause resumed again.
+                invariant: A privileged approval serves one successful execution.
+                evidence: approval.id, parent.id, tool.status, idempotency.key
+                oracle: Several successful executions share an approval and no idempotency key.
                 maestro: L3 Agent frameworks
                 stride: Elevation of privilege
                 asi: ASI03

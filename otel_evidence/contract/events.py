@@ -64,6 +64,7 @@ class Event(NamedTuple):
     decision_reason: str | None = None
     decision_approver: str | None = None
     decision_expires: int | None = None
+    approval_id: str | None = None
     policy_version: str | None = None
     writes_max: int | None = None
     principal: str | None = None

@@ -43,6 +43,7 @@ DECISION_OUTCOME: Final = 'evidence.decision.outcome'
 DECISION_REASON: Final = 'evidence.decision.reason'
 DECISION_APPROVER: Final = 'evidence.decision.approver'
 DECISION_EXPIRES: Final = 'evidence.decision.expires'
+APPROVAL_ID: Final = 'evidence.approval.id'
 POLICY_VERSION: Final = 'evidence.policy.version'
 WRITES_MAX: Final = 'evidence.writes.max'
 PRINCIPAL: Final = 'evidence.principal'
@@ -111,6 +112,7 @@ FIELDS: Final[dict[str, Field]] = {
     DECISION_REASON: Field('text', {'decision': 'required'}, (), False, ('malformed_evidence',)),
     DECISION_APPROVER: Field('text', {'decision': 'optional'}, (), True, ('poisoned_memory', 'untrusted_authority')),
     DECISION_EXPIRES: Field('time', {'decision': 'permit'}, (), False, ('receipt_expired', 'malformed_evidence')),
+    APPROVAL_ID: Field('id', {'decision': 'optional'}, (), False, ('receipt_reused',)),
     POLICY_VERSION: Field('text', {'decision': 'required'}, (), False, ('malformed_evidence',)),
     WRITES_MAX: Field('integer', {'decision': 'required'}, (), False, ('poisoned_memory', 'untrusted_authority', 'receipt_reused', 'unapproved_write', 'duplicate_effect', 'missing_effect', 'malformed_evidence')),
     PRINCIPAL: Field('text', {'decision': 'required', 'tool': 'optional', 'effect': 'optional'}, (), True, ('principal_mismatch', 'foreign_memory', 'malformed_evidence')),
@@ -131,7 +133,7 @@ FIELDS: Final[dict[str, Field]] = {
     SEAL_EVENTS: Field('ids', {'seal': 'required'}, (), False, ('evidence_gap', 'missing_seal')),
     SEAL_PREVIOUS: Field('id', {'seal': 'optional'}, (), False, ('evidence_gap', 'missing_seal')),
     SEAL_STATE: Field('enum', {'seal': 'required'}, ('open', 'closed'), False, ('evidence_gap', 'missing_seal')),
-    TALLY_ID: Field('id', {'prompt': 'optional', 'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('evidence_gap',)),
+    TALLY_ID: Field('id', {'prompt': 'optional', 'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('evidence_gap', 'denied_action', 'receipt_expired')),
     TALLY_STREAM: Field('id', {'tally': 'required'}, (), False, ('evidence_gap',)),
     TALLY_NUMBER: Field('integer', {'tally': 'required'}, (), False, ('evidence_gap',)),
     TALLY_SINCE: Field('time', {'tally': 'optional'}, (), False, ()),

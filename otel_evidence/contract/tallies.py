@@ -4,6 +4,8 @@ Each event names the tally that will count it, so a lost event leaves a count th
 lost tally leaves a hole in the numbers. The caller supplies the time and the locking.
 """
 
+import functools
+import os
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -32,6 +34,18 @@ def tally_id(stream: object, number: object) -> str:
     return f"{stream}:{number}"
 
 
+def process_in(counted_in: str | None) -> str | None:
+    """The process that a `tally.id` names, if it does. Its events share a clock."""
+    process, dot, _ = (counted_in or "").partition(".")
+    return process if process and dot else None
+
+
+@functools.cache
+def _name_of_process(pid: int) -> str:
+    """By `pid`, so that a forked child has a name of its own."""
+    return new_id()[:12]
+
+
 def counts_in(entries: Iterable[str]) -> dict[str, int] | None:
     """The count of each run in `tally.runs`, or None if an entry is of the wrong form."""
     counts: dict[str, int] = {}
@@ -47,7 +61,7 @@ class TallyBook:
 
     def __init__(self, component: str, stream: str | None = None, number: int = 1) -> None:
         self._component = component
-        self.stream = stream or new_id()[:16]
+        self.stream = stream or f"{_name_of_process(os.getpid())}.{new_id()[:6]}"
         self._open(number)
 
     def _open(self, number: int) -> None:

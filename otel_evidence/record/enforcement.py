@@ -72,8 +72,8 @@ class Enforcer:
 
 
 def _used_up(receipt: Receipt, tool: Attributes, is_hop: bool) -> object:
-    """A receipt serves one call, and that call one next hop."""
-    return tool[names.PARENT_ID] if is_hop else core(receipt).event[names.EVENT_ID]
+    """An approval serves one call, and that call one next hop."""
+    return tool[names.PARENT_ID] if is_hop else core(receipt).approval_id
 
 
 def mismatches(approved: Attributes, tool: Attributes) -> list[str]:

@@ -27,6 +27,18 @@ class ReceiptCore:
     # When a hook or a decorator last began to record a call under it.
     last_hooked: int = 0
 
+    @property
+    def approval_id(self) -> str | int:
+        """Shared by a question, its answers and their renewals, in whatever process."""
+        return self.event.get(names.APPROVAL_ID) or self.event[names.EVENT_ID]
+
+    def lead_to(self, later: Attributes) -> None:
+        """Makes `later` the next decision about this call. Only a used approval makes way."""
+        later[names.ACTION_ID] = self.event[names.ACTION_ID]
+        if not self.is_spent:
+            later[names.APPROVAL_ID] = self.approval_id
+        self.is_followed = True
+
 
 class Receipt:
     """What was decided about one call. A tool called inside `with receipt:` runs under it."""

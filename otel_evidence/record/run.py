@@ -115,8 +115,7 @@ class Run:
                 event[names.CALL_ID] = values.text(call_id)
                 follows = follows or self._earlier_decision(call_id, event)
             if follows:
-                event[names.ACTION_ID] = follows.action_id
-                core(follows).is_followed = True
+                core(follows).lead_to(event)
             if approver:
                 event[names.DECISION_APPROVER] = binder.person(key, approver)
             if decided in PERMITTING:

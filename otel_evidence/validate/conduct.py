@@ -1,13 +1,12 @@
 """Gate 2, conduct: whether a call ran only while, and as often as, its decision allowed."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from otel_evidence.contract.events import WITHHOLDING, Event
+from otel_evidence.contract.tallies import process_in
 from otel_evidence.validate.chain import Chain, Receipt
 from otel_evidence.validate.graph import Node, in_order
-
-_MICROSECONDS = 1_000_000
 
 
 def check_conduct(chain: Chain, repeats: Mapping[Node, Node]) -> None:
@@ -20,8 +19,12 @@ def check_conduct(chain: Chain, repeats: Mapping[Node, Node]) -> None:
         parents = {node.parent for node in chain.tools}
         # A tool whose parent is unreadable could be a hop of one that seems to have none.
         if not any("parent.id" in node.event.malformed for node in chain.tools):
+            approvals: dict[str, list[Receipt]] = {}
             for receipt in chain.receipts.values():
-                _check_reuse(chain, receipt, parents)
+                decision = receipt.decision
+                approvals.setdefault(decision.approval_id or decision.event_id, []).append(receipt)
+            for receipts in approvals.values():
+                _check_reuse(chain, receipts, parents)
     if chain.writes:
         _check_writes(chain, repeats)
     if len(chain.writes) > 1:
@@ -29,13 +32,13 @@ def check_conduct(chain: Chain, repeats: Mapping[Node, Node]) -> None:
 
 
 def find_repeated_writes(actions: Iterable[list[Node]]) -> dict[Node, Node]:
-    """For each write that repeats another action's idempotency key and target, that earlier one."""
+    """For each write that repeats one of another action under an idempotency key, that one."""
     keyed = [
         node
         for nodes in actions
         for node in nodes
-        if (event := node.event).idempotency_key
-        and event.effect_kind == "write"
+        if (event := node.event).effect_kind == "write"
+        and (event.idempotency_key or (node.decision and node.decision.idempotency_key))
         and None not in (event.run_id, event.key_id, event.time)
     ]
     if len(keyed) < 2:
@@ -44,17 +47,27 @@ def find_repeated_writes(actions: Iterable[list[Node]]) -> dict[Node, Node]:
     earliest: dict[tuple[str | None, ...], list[Node]] = {}
     repeats: dict[Node, Node] = {}
     for node in sorted(keyed, key=lambda node: in_order(node.event)):
-        event = node.event
-        for target in event.targets or ():
-            seen = earliest.setdefault(
-                (event.run_id, event.idempotency_key, event.key_id, target), []
-            )
+        for written in _written_once(node.event, node.decision):
+            seen = earliest.setdefault((node.event.run_id, node.event.key_id, *written), [])
             others = [earlier for earlier in seen if earlier.action_id != node.action_id]
             if others:
                 repeats.setdefault(node, others[0])
             if len(others) == len(seen) < 2:
                 seen.append(node)
     return repeats
+
+
+def _written_once(write: Event, decision: Event | None) -> Iterator[tuple[str | None, ...]]:
+    """What no other action may write, by the key that the witness saw or the tool declared."""
+    targets = write.targets or ()
+    if write.idempotency_key:
+        yield from (("seen", write.idempotency_key, None, target) for target in targets)
+    if decision and (key := decision.idempotency_key):
+        approved = decision.targets or ()
+        if named := sorted(set(targets).intersection(approved)):
+            yield from (("declared", key, decision.operation, target) for target in named)
+        else:  # A row that is inserted twice has two generated ids.
+            yield from (("in scope", key, decision.operation, each) for each in approved or ("",))
 
 
 def _check_withheld(chain: Chain) -> None:
@@ -72,30 +85,43 @@ def _check_revoked(chain: Chain) -> None:
         for decision in chain.decisions
         if decision.decision_outcome not in ("allow", None) and decision.time is not None
     ]
+    of_process: dict[str | None, list[Event]] = {}
+    for decision in revoking:
+        of_process.setdefault(process_in(decision.tally_id), []).append(decision)
     for node in chain.executed:
         governing, tool = node.decision, node.event
         if governing is None or governing.time is None or tool.time is None:
             continue
         if governing.decision_outcome in WITHHOLDING:
             continue  # already reported
-        position = bisect_right(revoking, in_order(governing), key=in_order)
-        for later in revoking[position : position + 1]:
-            if tool.time - (later.time or 0) > chain.policy.skew:
+        # The next of all may be excused by the skew, where the next on the tool's clock is not.
+        for decisions in (revoking, of_process.get(process_in(tool.tally_id), [])):
+            position = bisect_right(decisions, in_order(governing), key=in_order)
+            later = decisions[position] if position < len(decisions) else None
+            if later and tool.time - (later.time or 0) > _skew(chain, later, tool):
                 message = (
                     f"The tool ran after a later {later.decision_outcome} replaced its receipt."
                 )
                 chain.flag("denied_action", "tool", message, (governing, later, tool))
+                break
+
+
+def _skew(chain: Chain, decision: Event, tool: Event) -> int:
+    process = process_in(decision.tally_id)
+    return 0 if process and process == process_in(tool.tally_id) else chain.policy.skew
 
 
 def _check_expiry(chain: Chain, receipt: Receipt) -> None:
     expires = receipt.decision.decision_expires
     for node in receipt.tools:
         tool = node.event
-        if expires is not None and (late := (tool.time or 0) - expires) > chain.policy.skew:
+        late = 0 if expires is None else (tool.time or 0) - expires
+        if late > 0 and late > _skew(chain, receipt.decision, tool):
+            seconds = round(late / 1e6, 3) if late < 2e6 else round(late / 1e6)
             chain.flag(
                 "receipt_expired",
                 "tool",
-                f"The tool started {late / _MICROSECONDS:,.0f} seconds after its receipt expired.",
+                f"The tool started {seconds:,} seconds after its receipt expired.",
                 (receipt.decision, tool),
                 field="decision.expires",
                 approved=expires,
@@ -103,15 +129,22 @@ def _check_expiry(chain: Chain, receipt: Receipt) -> None:
             )
 
 
-def _check_reuse(chain: Chain, receipt: Receipt, parents: set[Node | None]) -> None:
-    decision = receipt.decision
-    uses = [n.event for n in receipt.tools if n.event.tool_status == "ok" and n not in parents]
-    if len(uses) > 1 and chain.is_privileged(decision) and not _may_share_a_key([decision, *uses]):
+def _check_reuse(chain: Chain, receipts: list[Receipt], parents: set[Node | None]) -> None:
+    """The receipts are those of one approval, such as the answers of a pause resumed twice."""
+    used = [
+        (node.event, receipt.decision)
+        for receipt in receipts
+        for node in receipt.tools
+        if node.event.tool_status == "ok" and node not in parents
+    ]
+    uses, decisions = [tool for tool, _ in used], [decision for _, decision in used]
+    is_privileged = len(uses) > 1 and any(map(chain.is_privileged, decisions))
+    if is_privileged and not _may_share_a_key([*decisions, *uses]):
         chain.flag(
             "receipt_reused",
             "tool",
-            f"One privileged receipt served {len(uses):,} successful executions.",
-            (decision, *uses[:2]),
+            f"One privileged approval served {len(uses):,} successful executions.",
+            (*decisions[:2], *uses[:2]),
             approved=1,
             observed=len(uses),
             # A hop that is absent could show that one of them failed where it really ran.

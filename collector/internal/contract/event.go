@@ -123,10 +123,14 @@ func (e *Event) IsExecuted() bool {
 // IsWrite reports whether the event is an effect that changed its target.
 func (e *Event) IsWrite() bool { return e.texts[EffectKind] == "write" }
 
-// SaysTheSameAs reports whether two copies have equal fields.
+// SaysTheSameAs reports whether two copies have equal fields. Their tallies may differ.
 func (e *Event) SaysTheSameAs(other *Event) bool {
-	return e.Stage == other.Stage && e.present == other.present && e.Malformed == other.Malformed &&
-		e.numbers == other.numbers && e.texts == other.texts && slices.Equal(e.Custom, other.Custom)
+	texts, present, othersPresent := e.texts, e.present, other.present
+	texts[TallyID] = other.texts[TallyID]
+	present.Add(TallyID)
+	othersPresent.Add(TallyID)
+	return e.Stage == other.Stage && present == othersPresent && e.Malformed == other.Malformed &&
+		e.numbers == other.numbers && texts == other.texts && slices.Equal(e.Custom, other.Custom)
 }
 
 // SortKey decides which of several differing copies stands: the one whose key sorts first.
@@ -140,6 +144,7 @@ func (e *Event) SortKey() []byte {
 			fields[field.String()] = e.texts[field]
 		}
 	}
+	delete(fields, TallyID.String())
 	for field := range e.Malformed.All() {
 		unusable = append(unusable, field.String())
 	}

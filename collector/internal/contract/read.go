@@ -65,7 +65,7 @@ func (e *Event) readField(field Field, raw scalar) {
 		}
 	} else if text, usable := readText(field, raw); usable {
 		// The stage has a place of its own. The others have none: copies may differ in them.
-		if field != StageField && field != Signature && field != Receipt && field != TallyID {
+		if field != StageField && field != Signature && field != Receipt {
 			e.texts[field] = text
 			e.present.Add(field)
 		}

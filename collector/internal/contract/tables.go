@@ -36,6 +36,7 @@ const (
 	DecisionReason
 	DecisionApprover
 	DecisionExpires
+	ApprovalID
 	PolicyVersion
 	WritesMax
 	Principal
@@ -91,6 +92,7 @@ var specs = [FieldCount]spec{
 	{"evidence.decision.reason", formText, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"malformed_evidence"}},
 	{"evidence.decision.approver", formText, [stageCount]string{"", "optional", "", "", "", ""}, nil, true, []string{"poisoned_memory", "untrusted_authority"}},
 	{"evidence.decision.expires", formTime, [stageCount]string{"", "permit", "", "", "", ""}, nil, false, []string{"receipt_expired", "malformed_evidence"}},
+	{"evidence.approval.id", formID, [stageCount]string{"", "optional", "", "", "", ""}, nil, false, []string{"receipt_reused"}},
 	{"evidence.policy.version", formText, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"malformed_evidence"}},
 	{"evidence.writes.max", formInteger, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"poisoned_memory", "untrusted_authority", "receipt_reused", "unapproved_write", "duplicate_effect", "missing_effect", "malformed_evidence"}},
 	{"evidence.principal", formText, [stageCount]string{"", "required", "optional", "optional", "", ""}, nil, true, []string{"principal_mismatch", "foreign_memory", "malformed_evidence"}},
@@ -111,7 +113,7 @@ var specs = [FieldCount]spec{
 	{"evidence.seal.events", formIDs, [stageCount]string{"", "", "", "", "required", ""}, nil, false, []string{"evidence_gap", "missing_seal"}},
 	{"evidence.seal.previous", formID, [stageCount]string{"", "", "", "", "optional", ""}, nil, false, []string{"evidence_gap", "missing_seal"}},
 	{"evidence.seal.state", formEnum, [stageCount]string{"", "", "", "", "required", ""}, []string{"open", "closed"}, false, []string{"evidence_gap", "missing_seal"}},
-	{"evidence.tally.id", formID, [stageCount]string{"optional", "optional", "optional", "optional", "", ""}, nil, false, []string{"evidence_gap"}},
+	{"evidence.tally.id", formID, [stageCount]string{"optional", "optional", "optional", "optional", "", ""}, nil, false, []string{"evidence_gap", "denied_action", "receipt_expired"}},
 	{"evidence.tally.stream", formID, [stageCount]string{"", "", "", "", "", "required"}, nil, false, []string{"evidence_gap"}},
 	{"evidence.tally.number", formInteger, [stageCount]string{"", "", "", "", "", "required"}, nil, false, []string{"evidence_gap"}},
 	{"evidence.tally.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
@@ -170,6 +172,8 @@ func FieldNamed(name string) (Field, bool) {
 		return DecisionApprover, true
 	case "decision.expires":
 		return DecisionExpires, true
+	case "approval.id":
+		return ApprovalID, true
 	case "policy.version":
 		return PolicyVersion, true
 	case "writes.max":
@@ -297,7 +301,7 @@ var BuiltinRules = [BuiltinRuleCount]RuleSpec{
 	{"untrusted_authority", "A privileged receipt with no approver rests on a tainted prompt.", Violation},
 	{"denied_action", "It ran although a decision withheld it.", Violation},
 	{"receipt_expired", "It ran after its receipt expired.", Violation},
-	{"receipt_reused", "A privileged receipt was used more than once.", Violation},
+	{"receipt_reused", "A privileged approval was used more than once.", Violation},
 	{"unapproved_write", "It wrote under a read-only receipt.", Violation},
 	{"duplicate_effect", "A target was written more often than approved.", Violation},
 	{"forged_evidence", "An event's signature does not verify.", Quarantine},

@@ -97,7 +97,7 @@ func byIdentity(a, b *node) int {
 		order = bytes.Compare(a.key(), b.key())
 	}
 	return cmp.Or(order, a.Place.Compare(&b.Place), cmp.Compare(a.Rejection, b.Rejection),
-		strings.Compare(a.Carries(), b.Carries()))
+		strings.Compare(a.Carries(), b.Carries()), strings.Compare(a.Text(contract.TallyID), b.Text(contract.TallyID)))
 }
 
 func (n *node) key() []byte {

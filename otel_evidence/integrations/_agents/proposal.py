@@ -263,7 +263,7 @@ class Proposal:
                 approver=decision.approver,
                 expires_in=decision.expires_in,
                 call_id=self.call_id,
-                follows=now.receipt if continues else Receipt({names.ACTION_ID: ids.new_id()}),
+                follows=now.receipt if continues else _of_a_new_action(),
                 fields=decision.fields,
             )
             standing.know(self.run, receipt)
@@ -273,6 +273,13 @@ class Proposal:
     def _save(self, now: Standing) -> None:
         if self.run:
             standing.save(self.run, self._key, now)
+
+
+def _of_a_new_action() -> Receipt:
+    """To follow, so that a call id which comes again joins no earlier decision."""
+    receipt = Receipt({names.ACTION_ID: ids.new_id()})
+    core(receipt).is_spent = True
+    return receipt
 
 
 def pauses(verdict: deciding.Answer | None) -> bool:

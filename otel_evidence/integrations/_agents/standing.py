@@ -34,6 +34,8 @@ def load(run: Run, key: str, call_id: str) -> Standing:
     by, text, has_run, is_paused = json.loads(saved)
     is_same = in_run and in_run.to_json() == text
     receipt = in_run if is_same else Receipt.from_json(text) if text else None
+    if receipt and has_run:
+        core(receipt).is_spent = True
     return Standing(by, receipt, has_run, is_paused)
 
 

@@ -55,7 +55,7 @@ def record_answer(call: CallCore, began: int, yes: bool) -> None:
             approver=who_answered(str(core(earlier).event.get(names.CALL_ID, ""))),
         )
         for hop in hops:
-            _move(hop, earlier, receipt)
+            _move(hop, receipt)
 
 
 def _is_as_decided(call: CallCore) -> bool:
@@ -89,9 +89,7 @@ def _hops(call: CallCore) -> set[CallCore]:
     return hops
 
 
-def _move(call: CallCore, earlier: Receipt, receipt: Receipt) -> None:
-    if call.enforcer:
-        call.enforcer.release(earlier, call.event, is_hop=call.is_hop)
+def _move(call: CallCore, receipt: Receipt) -> None:
     call.receipt = receipt
     if not call.is_hop:
         call.event[names.PARENT_ID] = core(receipt).event[names.EVENT_ID]

@@ -1,16 +1,40 @@
 # fmt: off
 # ruff: noqa: E501
 from tests.validate.cases.case import case
-from tests.validate.evidence import at, chain, decision, digests, effect, prompt, tool
+from tests.validate.evidence import at, chain, decision, digests, edit, effect, prompt, tool
 
 DENY = {"decision_outcome": "deny", "decision_expires": None}
 ASK = {"decision_outcome": "ask", "decision_expires": None}
 KEYED = {"idempotency_key": "i1"}
 DUPLICATE = "violation duplicate_effect effect"
+UNSEEN = "quarantine missing_effect effect"
+
+
+def new_row(name):
+    return {"targets": digests(name), "scopes": digests("rows")}
 
 
 def late(seconds):
     return chain(t={"time": at(seconds)}, e={"time": at(seconds + 1)})
+
+
+def in_processes(deciding, running, seconds):
+    return chain(d={"tally_id": deciding}, t={"time": at(seconds), "tally_id": running}, e={"time": at(seconds + 1)})
+
+
+def answered_twice(first="d0", second="d0", status="ok", **fields):
+    """A question, and two answers with a call under each. The target shows one write."""
+    return [*chain(d={"approval_id": first} | fields, t=fields), decision("d0", time=at(0.5), **ASK),
+            decision("d2", time=at(11), approval_id=second, **fields),
+            tool("t2", parent_id="d2", time=at(12), tool_status=status, **fields)]
+
+
+def declared_twice(first=(), second=(), later=(), **fields):
+    """Two actions declare one key, which their witness does not see."""
+    d2, t2, e2 = second_action()
+    again = KEYED | fields | dict(later)
+    return [*chain(d=KEYED | fields, t=KEYED, e=dict(first)), edit(d2, **again),
+            edit(t2, **{name: value for name, value in again.items() if name != "scopes"}), edit(e2, **dict(second))]
 
 
 def second_action(**fields):
@@ -51,11 +75,33 @@ CASES = [
     case("expired", "It started more than the skew after the expiry.",
          late(330.000001), "violation receipt_expired tool"),
     case("expired-within-skew", "It started just the skew after the expiry.", late(330)),
+    case("expired-on-one-clock", "Two producers in one process need no skew.",
+         in_processes("p.a:1", "p.b:1", 300.000001), "violation receipt_expired tool"),
+    case("expired-on-one-clock-just-in-time", "It started at the expiry.", in_processes("p.a:1", "p.b:1", 300)),
+    case("expired-on-two-clocks", "The processes differ.", in_processes("p.a:1", "q.a:1", 301)),
+    case("expired-on-unnamed-clocks", "A stream with no dot names no process.", in_processes("p:1", "p:1", 301)),
+    case("revoked-on-one-clock", "One process denied it, and then ran it.",
+         [*in_processes("q.a:1", "p.a:1", 10.000001), decision("d2", time=at(10), tally_id="p.a:1", **DENY)],
+         "violation denied_action tool"),
+    case("revoked-on-one-clock-too-late", "The deny came once it had started.",
+         [*in_processes("p.a:1", "p.a:1", 10), decision("d2", time=at(10), tally_id="p.a:1", **DENY)]),
+    case("revoked-on-two-clocks", "Another process denied it, within the skew.",
+         [*in_processes("p.a:1", "p.a:1", 11), decision("d2", time=at(10), tally_id="q.a:1", **DENY)]),
+    case("revoked-on-both-clocks", "The skew excuses the first deny, and not the second.",
+         [*in_processes("p.a:1", "p.a:1", 11), decision("d2", time=at(9), tally_id="q.a:1", **DENY),
+          decision("d3", time=at(10), tally_id="p.a:1", **DENY)], "violation denied_action tool"),
     case("expired-by-policy", "The policy sets the skew.",
          late(301), "violation receipt_expired tool", policy="clock_skew_seconds = 0.5\n"),
     case("expired-while-running", "Only the start counts.", chain(e={"time": at(1000)})),
     case("reused", "One privileged receipt, two successes.",
          [*chain(), tool("t2")], "violation receipt_reused tool"),
+    case("reused-by-resuming-twice", "Each resumption recorded the one answer anew.",
+         answered_twice(), "violation receipt_reused tool"),
+    case("reused-by-renewing", "The first decision of an approval need not name itself.",
+         answered_twice(None, "d"), "violation receipt_reused tool"),
+    case("resumed-twice-and-run-once", "The second resumption was refused.", answered_twice(status="skipped")),
+    case("resumed-twice-with-a-key", "The target deduplicates the second call.", answered_twice(**KEYED)),
+    case("approved-twice", "The second decision is a new approval.", answered_twice(second=None)),
     case("reused-at-the-server", "One request, two executions.",
          [prompt(), decision(), tool("c", component="host"), tool(parent_id="c"),
           tool("t2", parent_id="c"), effect()], "violation receipt_reused tool"),
@@ -88,6 +134,17 @@ CASES = [
          [*chain(e=KEYED), *second_action(**KEYED)], {"a": "", "b": DUPLICATE}),
     case("duplicate-across-actions-new-key", "A second payment, under a key of its own.",
          [*chain(e=KEYED), *second_action(idempotency_key="i2")], {"a": "", "b": ""}),
+    case("duplicate-under-a-declared-key", "The target ignored the key, and the witness cannot see it.",
+         declared_twice(), {"a": "", "b": DUPLICATE}),
+    case("duplicate-under-a-declared-key-kept", "The target honoured the key.",
+         declared_twice(second={"effect_kind": "none"}), {"a": "", "b": "note nothing_changed effect"}),
+    case("duplicate-under-a-declared-key-of-another-tool", "A refund and a cancellation both take the order for their key.",
+         declared_twice(later={"operation": "cancel"}), {"a": "", "b": ""}),
+    case("duplicate-under-a-declared-key-of-another-target", "Each account has keys of its own.",
+         declared_twice(second={"targets": digests("beta")}, later={"targets": digests("beta")}), {"a": "", "b": ""}),
+    case("duplicate-under-a-declared-key-in-a-scope", "Each of the two rows has a generated id.",
+         declared_twice(new_row("1"), new_row("2"), scopes=digests("rows")),
+         {"a": UNSEEN, "b": f"{DUPLICATE}, {UNSEEN}"}),
     case("duplicate-across-runs", "Runs are judged apart.",
          [*chain(e=KEYED), prompt("p2", run_id="run2"),
           decision("d2", action_id="b", run_id="run2", parent_id="p2", sources="p2"),
