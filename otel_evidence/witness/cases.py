@@ -10,7 +10,7 @@ from otel_evidence.record.templates import values_at
 from otel_evidence.witness.effects import Effect, Kind, Rule, UnmappableError, Values
 from otel_evidence.witness.mapping import key_that_reads, read_rule
 
-_KINDS: tuple[Kind | Literal["ignore"], ...] = ("write", "read", "none", "ignore")
+_KINDS: tuple[Kind | Literal["ignore"], ...] = ("write", "read", "none", "unknown", "ignore")
 
 
 class Case(NamedTuple):
@@ -27,12 +27,20 @@ class Case(NamedTuple):
     def is_agent_only(self) -> bool:
         return bool(self.rule and self.rule.agent_only)
 
+    @property
+    def may_write(self) -> bool:
+        return self.kind in ("write", "unknown")
+
+    @property
+    def watched_kinds(self) -> set[str]:
+        return self.rule.kinds if self.rule and self.may_write else set()
+
     def holds(self, values: Values, unknown: Collection[str] = ()) -> bool:
         """Conditions on the fields in `unknown` are left out.
 
         Of a field with several values, one is enough to make a write, and all must agree on less.
         """
-        enough = any if self.kind == "write" else all
+        enough = any if self.may_write else all
         return all(
             enough(
                 _is_among(patterns, _spelled(value)) for value in values_at(values, path) or [""]
@@ -45,9 +53,7 @@ class Case(NamedTuple):
         return "when" if path in self.when else key_that_reads(self.section, path)
 
     def reports(self, token: str | None) -> bool:
-        return bool(self.rule) and (
-            token is not None or (self.is_agent_only and self.kind == "write")
-        )
+        return bool(self.rule) and (token is not None or (self.is_agent_only and self.may_write))
 
     def effects(self, seen: Effect, values: Values) -> list[Effect]:
         if not (self.rule and self.reports(seen.token)):
@@ -56,7 +62,7 @@ class Case(NamedTuple):
         if change and all(value is None for value in change.values()):
             needed = ", ".join(term.path for term in self.rule.change.values())
             raise UnmappableError(f"it has no value for the change ({needed})")
-        return self.rule.effects(seen._replace(kind=self.kind), values, change)
+        return self.rule.effects(seen._replace(kind=self.kind), values, change or None)
 
 
 def read_case(section: Section, usual_kind: Kind, *other_keys: str) -> Case:

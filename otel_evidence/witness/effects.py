@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from otel_evidence.record.templates import Template, value_at
+from otel_evidence.record.templates import Template, items_of, value_at
 
 Kind = Literal["write", "read", "none", "unknown"]
 Values = Mapping[str, Any]
@@ -46,6 +47,8 @@ class Effect(NamedTuple):
     digest: str | None = None
     # Text that tells it from another effect with the same id. It enters the id under the key.
     content: str | None = None
+    # For an item of a batch, the change of the whole batch.
+    batch: Values | None = None
 
 
 class Term(NamedTuple):
@@ -60,8 +63,13 @@ class Term(NamedTuple):
         if self.minus:
             subtracted = _number(value_at(values, self.minus) or 0, self.minus)
             found = _number(found or 0, self.path) - subtracted
+        return self._scaled(found)
+
+    def _scaled(self, found: Any) -> Any:
         if self.scale is None or found is None:
             return found
+        if isinstance(found, list):
+            return [self._scaled(item) for item in found]
         return _number(found, self.path) * self.scale
 
 
@@ -75,7 +83,7 @@ class Rule:
     ref: tuple[Template, ...]
     agent_only: bool
 
-    @property
+    @cached_property
     def paths(self) -> list[str]:
         """Every field that the rule reads."""
         templates = (*self.target, *self.scope, *self.principal, *self.idempotency_key, *self.ref)
@@ -90,23 +98,35 @@ class Rule:
     def changed(self, values: Values) -> Values:
         return {name: term.value(values) for name, term in self.change.items()}
 
-    def effects(self, seen: Effect, values: Values, change: Values) -> list[Effect]:
-        """One for each target, since only an effect with one target may name its scopes."""
-        targets = fill(self.target, values)
-        if not targets:
+    def effects(self, seen: Effect, values: Values, change: Values | None) -> list[Effect]:
+        """One for each item of a batch, with that item's own target and change."""
+        effects: list[Effect] = []
+        for template in self.target:
+            items, earlier = items_of(template, self.paths, values), {e.target for e in effects}
+            if len(items) > 1 and not all(item.target for item in items):
+                raise UnmappableError(f"an item of its batch has no value for {template.text}")
+            for target, own in items:
+                if target and target not in earlier:
+                    effect = seen._replace(event_id=derived_id(seen.event_id, len(effects)))
+                    effects.append(self._effect(effect._replace(target=target), own, change))
+        if not effects:
             needed = ", ".join(path for template in self.target for path in template.paths)
             raise UnmappableError(f"it has no value for the target ({needed})")
-        seen = seen._replace(
-            scopes=fill(self.scope, values),
-            change=change if change and seen.kind == "write" else None,
-            principal=next(iter(fill(self.principal, values)), None),
-            idempotency_key=next(iter(fill(self.idempotency_key, values)), None),
-            ref=next(iter(fill(self.ref, values)), None),
+        return effects
+
+    def _effect(self, seen: Effect, item: Values, whole: Values | None) -> Effect:
+        change = whole and {
+            name: self.change[name].value(item) if isinstance(value, list) else value
+            for name, value in whole.items()
+        }
+        return seen._replace(
+            scopes=fill(self.scope, item),
+            change=change if change or seen.kind == "none" else None,
+            batch=None if change == whole else whole,
+            principal=next(iter(fill(self.principal, item)), None),
+            idempotency_key=next(iter(fill(self.idempotency_key, item)), None),
+            ref=next(iter(fill(self.ref, item)), None),
         )
-        return [
-            seen._replace(event_id=derived_id(seen.event_id, number), target=target)
-            for number, target in enumerate(targets)
-        ]
 
 
 def fill(templates: Sequence[Template], values: Values) -> list[str]:
@@ -121,7 +141,7 @@ def derived_id(*parts: object) -> str:
 def parse_json(text: str | bytes) -> Any:
     """Keeps a number's digits where a float would lose some. Raises `ValueError`."""
     try:
-        return json.loads(text, parse_float=_exact)
+        return json.loads(text, parse_float=_exact, strict=False)
     except (RecursionError, ArithmeticError):
         raise ValueError("nested too deeply, or a number is too large") from None
 

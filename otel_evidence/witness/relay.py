@@ -7,7 +7,7 @@ from otel_evidence.contract.errors import ConfigError, EvidenceError
 from otel_evidence.record.values import log_failure, logger
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.delivery import Delivery, GiveUp
-from otel_evidence.witness.source import Loss, Source
+from otel_evidence.witness.source import Loss, Source, Watch
 
 _POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 30.0
@@ -38,7 +38,7 @@ class Relay:
         return self._delivery
 
     def drain(self, timeout: float, *, is_finished: bool = True) -> int:
-        delivery, watch = self._delivery or self.prepare(), self._source.watch()
+        delivery, watch = self._delivery or self.prepare(), self._watch()
         reported = delivery.send_all(
             lambda: _after(timeout), watch, is_finished=is_finished, closing=True
         )
@@ -52,7 +52,7 @@ class Relay:
             try:
                 delivery, watch = self._delivery or self.prepare(), None
                 if is_watch_due():
-                    is_watch_due, watch = _after(WATCH_EVERY_SECONDS), self._source.watch()
+                    is_watch_due, watch = _after(WATCH_EVERY_SECONDS), self._watch()
                 delivery.send_all(
                     lambda: stop.is_set, watch, is_finished=False, is_stopped=stop.is_set
                 )
@@ -68,12 +68,16 @@ class Relay:
             stop.wait(_POLL_SECONDS)
 
     def start(self) -> None:
-        self.prepare()
-        self._stop.clear()
-        self._thread = threading.Thread(
-            target=self.follow, args=[self._stop], name="otel-evidence-witness", daemon=True
-        )
-        self._thread.start()
+        if self._thread is None:
+            self._stop.clear()
+            self._thread = threading.Thread(
+                target=self.follow, args=[self._stop], name="otel-evidence-witness", daemon=True
+            )
+            self._thread.start()
+
+    def forget(self) -> None:
+        """Makes the next pass start from the saved state."""
+        self._delivery = None
 
     def stop(self) -> None:
         """Ends the thread, reports what is left, and closes."""
@@ -91,6 +95,10 @@ class Relay:
         if self._own_recorder:
             self._own_recorder.shutdown()
         self._own_recorder = self._delivery = None
+
+    def _watch(self) -> Watch:
+        """One of no kinds claims nothing. Its tally still shows if the one before was lost."""
+        return self._source.watch() or Watch((), 0, 0)
 
     def _check(self, delivery: Delivery, give_up: GiveUp) -> None:
         try:

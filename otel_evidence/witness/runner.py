@@ -94,6 +94,7 @@ class Witness:
         try:
             if isinstance(self._source, Outbox):
                 self.install()
+            self._relay.prepare()
             self._relay.start()
         except BaseException:
             self.close()

@@ -78,7 +78,8 @@ def test_a_service_may_leave_the_witness_out(cli):
         return " ".join(ran.json["warnings"])
 
     assert "--service" in warnings(UNWITNESSED, "--service", CLEAN[0].service)
-    assert not warnings(UNWITNESSED) and not warnings(CLEAN, "--service", CLEAN[0].service)
+    assert not warnings(CLEAN, "--service", CLEAN[0].service)
+    assert "witness" not in warnings(UNWITNESSED)
 
 
 def test_a_fresh_quarantine_keeps_its_own_advice(cli):

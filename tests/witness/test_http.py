@@ -20,7 +20,6 @@ from starlette.routing import Route
 from otel_evidence import ConfigError, Policy, Tool, check
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.witness import WitnessMiddleware, carry_token, using_token
-from otel_evidence.witness.http import outbox
 from tests.recording import KEY
 from tests.services.tools import wait_for
 from tests.witness.harness import PASS, TOKEN
@@ -59,6 +58,7 @@ method = "POST"
 path = "/search"
 kind = "ignore"
 """
+digest = DigestKey(KEY).digest
 ACME = "/accounts/acme/payments"
 READ = Tool("read", target="file:{path}", writes=0)
 
@@ -75,14 +75,14 @@ async def answer(request):
 
 
 class Service:
-    def __init__(self, scene, mapping=MAPPING, endpoint=answer):
+    def __init__(self, scene, mapping=MAPPING, endpoint=answer, recorder=None):
         self.scene = scene
         routes = [Route("/{rest:path}", endpoint, methods=["GET", "POST", "DELETE"])]
         self.app = WitnessMiddleware(
             Starlette(routes=routes),
             scene.file(mapping),
             outbox=scene.folder / "outbox.db",
-            recorder=scene.recorder("service"),
+            recorder=recorder or scene.recorder("service"),
         )
         scene.keep(self.app)
 
@@ -106,7 +106,7 @@ class Service:
         ([f"{ACME}/"], 12, None),
         ([ACME, f"{ACME}?status=208"], 12, None),
         ([f"{ACME}?status=208"], 12, None),
-        ([f"{ACME}?status=503", f"{ACME}?fail", ACME], 12, None),
+        ([f"{ACME}?status=429", ACME], 12, None),
         (["/search", ACME], 12, None),
         (["/transfers?to=acme&paid=12"], 12, None),
         ([ACME, ACME], 12, "duplicate_effect"),
@@ -156,30 +156,35 @@ def test_a_write_with_no_token_is_reported_only_on_the_agents_routes(scene):
     assert service.verdicts() == [("quarantine", "unattributed_effect", "effect")]
 
 
-def test_a_request_that_outlasts_its_lease_is_still_awaited(scene, monkeypatch):
-    async def slowly(request):
-        batches = service.app._outbox.batches(False)
-        assert not any(batches)
-        return await answer(request)
-
-    monkeypatch.setattr(outbox, "LEASE_SECONDS", 0.001)
-    service = Service(scene, endpoint=slowly)
-    with scene.action():
-        assert service.send(ACME, json={"cents": 12}).is_success
-    assert service.verdicts() == [PASS]
-
-
-def test_a_request_whose_process_died_is_not_taken_for_no_write(scene, monkeypatch):
+@pytest.mark.parametrize(
+    ("path", "reported"),
+    [
+        (f"{ACME}?status=503", [("unknown", digest("target", "account:acme"))]),
+        (f"{ACME}?fail", [("unknown", digest("target", "account:acme"))]),
+        ("/unmapped?status=500", [("unknown", None)]),
+        ("/transfers?status=500", [("unknown", None)]),
+        (f"{ACME}?status=429", []),
+        ("/search?status=500", []),
+    ],
+)
+def test_a_request_that_failed_may_have_written(scene, path, reported):
     service = Service(scene)
     with scene.action():
-        with monkeypatch.context() as patch:
-            patch.setattr(outbox, "LEASE_SECONDS", 0)
-            patch.setattr(outbox.RequestOutbox, "finish", lambda *_: None)
-            service.send(ACME, json={"cents": 12})
-            service.app.close()
-        service = Service(scene)
-        service.send(ACME, json={"cents": 12})
-    assert service.verdicts() == [("quarantine", "malformed_evidence", "effect")]
+        service.send(path, json={"cents": 12})
+    service.app.close()
+    assert [(e["effect.kind"], e.get("targets")) for e in scene.events("effect")] == reported
+
+
+def test_each_item_of_a_batch_is_a_write_with_its_own_change(scene):
+    route = 'method = "POST"\npath = "/batch"\ntarget = "account:{body.items.to}"\n'
+    service = Service(scene, f'{MAPPING}[[routes]]\n{route}change.cents = "body.items.sum * 100"')
+    paid = [("acme", 1), ("globex", 2), ("acme", 1)]
+    with scene.action():
+        service.send("/batch", json={"items": [{"to": to, "sum": n} for to, n in paid]})
+    service.app.close()
+    assert [(e["targets"], e["changes"]) for e in scene.events("effect")] == [
+        (digest("target", f"account:{to}"), digest("change", {"cents": n * 100})) for to, n in paid
+    ]
 
 
 @pytest.mark.parametrize(
@@ -209,7 +214,7 @@ def test_a_stored_outbox_of_format_1_still_opens(scene):
     service.app.close()
     (effect,) = scene.events("effect")
     assert (effect["event.id"], effect["action.id"]) == ("stored", "action")
-    assert effect["changes"] == DigestKey(KEY).digest("change", {"cents": 12})
+    assert effect["changes"] == digest("change", {"cents": 12})
 
 
 @contextmanager

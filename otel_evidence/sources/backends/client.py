@@ -16,6 +16,7 @@ import orjson
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
+from otel_evidence.otlp.client import retry_after
 from otel_evidence.otlp.limits import MAX_RECORD_BYTES, MAX_REPLY_BYTES, MIB
 from otel_evidence.otlp.streams import Stream, decompress
 from otel_evidence.sources.files import read_stream
@@ -162,8 +163,7 @@ class Client:
             detail = " ".join(start.decode(errors="replace").split())
         cause = f"HTTP {status}: {self._hide_secrets(detail)[:300]}".removesuffix(": ")
         if status in _RETRIED:
-            wait = reply.headers.get("Retry-After", "")
-            return _TransientError(cause, int(wait) if re.fullmatch("[0-9]{1,9}", wait) else 0)
+            return _TransientError(cause, retry_after(reply.headers.get("Retry-After", "")))
         return RefusedError(f"{self.name}: {path}: {cause}", status, detail)
 
     def _hide_secrets(self, text: str) -> str:

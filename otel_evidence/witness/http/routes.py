@@ -9,6 +9,8 @@ from otel_evidence.witness.effects import Effect, UnmappableError, Values
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _PARTS = ("path", "query", "header", "body", "state", "status", "response", "response_header")
+# Known only once the service has done its work.
+_LATER_PARTS = ("state", "status", "response", "response_header")
 _PARAMETER = re.compile(r"\{([A-Za-z_]\w*)(:path)?\}", re.ASCII)
 _SUCCESS = patterns("2*", 303)
 
@@ -59,6 +61,32 @@ def effects_of(found: list[Match], seen: Effect, values: Values) -> list[Effect]
             if unreadable:
                 raise next(iter(unreadable.values()))
             return route.case.effects(seen, filled)
+    return None
+
+
+def unknown_effects(found: list[Match], seen: Effect, values: Values) -> list[Effect] | None:
+    """For a request that failed or got no answer: what it would have written had it succeeded.
+
+    None if no route could have applied.
+    """
+    for route, parameters in found:
+        case, filled = route.case, {**values, "path": parameters}
+        unknown = [
+            path
+            for path in case.paths
+            if (part := path.partition(".")[0]) in _LATER_PARTS
+            or isinstance(filled[part], UnmappableError)
+        ]
+        if not case.holds(filled, unknown):
+            continue
+        if case.may_write:
+            known = {part: v for part, v in filled.items() if not isinstance(v, UnmappableError)}
+            try:
+                return case._replace(kind="unknown").effects(seen, known)
+            except UnmappableError:
+                return [seen] if case.reports(seen.token) else []
+        if all(case.when[path] is _SUCCESS for path in unknown if path in case.when):
+            return []
     return None
 
 

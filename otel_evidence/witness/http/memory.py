@@ -1,0 +1,60 @@
+"""Where effects wait while the outbox cannot be written, as on a full disk."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from otel_evidence.witness.effects import Effect
+from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss
+
+MAX_EFFECTS = 10_000
+
+
+class Memory:
+    name = "the HTTP witness's memory"
+    unmapped = 0
+
+    def __init__(self) -> None:
+        self._entries: deque[Effect | Loss] = deque()
+        self._lock = threading.Lock()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._entries
+
+    def add(self, effects: Sequence[Effect]) -> bool:
+        """False if it is full. It then keeps whose effects were lost, or only that some were."""
+        with self._lock:
+            for effect in effects:
+                if len(self._entries) < MAX_EFFECTS:
+                    self._entries.append(effect)
+                elif len(self._entries) < 2 * MAX_EFFECTS:
+                    self._entries.append(Loss("witness_full", effect.token))
+                elif self._entries[-1] != Loss("witness_full"):
+                    self._entries.append(Loss("witness_full"))
+            return len(self._entries) <= MAX_EFFECTS
+
+    def batches(self, is_finished: bool) -> Iterator[Batch]:
+        while self._entries:
+            with self._lock:
+                batch = list(islice(self._entries, BATCH_SIZE))
+            yield batch
+            with self._lock:
+                for _ in batch:
+                    self._entries.popleft()
+
+    def check(self) -> None:
+        pass
+
+    def watch(self) -> None:
+        pass
+
+    def load_state(self) -> None:
+        pass
+
+    def save_state(self, state: str) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
