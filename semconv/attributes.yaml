@@ -353,6 +353,26 @@ attributes:
         form: string
         personal: false
         rules: []
+  - key: evidence.arguments.complete
+    type: string
+    brief: The digest of the arguments together with the known defaults of those left out. It is
+      absent if no default applies.
+    stability: stable
+    annotations:
+      evidence:
+        form: digest
+        personal: false
+        rules: [arguments_mismatch]
+  - key: evidence.arguments.defaults
+    type: string
+    brief: Each default that applies, as `name=` plus 8 hex digits, keyed.
+    stability: stable
+    examples: ['masked=1f0c22ab']
+    annotations:
+      evidence:
+        form: texts
+        personal: false
+        rules: [arguments_mismatch]
   - key: evidence.targets
     type: string
     brief: The digests of the normalized targets, such as `account:acme`. Never empty on an effect.
@@ -374,7 +394,8 @@ attributes:
         rules: [target_mismatch, unverifiable_binding]
   - key: evidence.target.label
     type: string
-    brief: 'For people: the kind of target, or the whole of it on request. Never judged.'
+    brief: 'For people: the kind of target, or the whole of it on request. It is judged only
+      in place of `target.kinds`.'
     stability: stable
     examples: [account]
     annotations:
@@ -382,6 +403,17 @@ attributes:
         form: string
         personal: true
         rules: []
+  - key: evidence.target.kinds
+    type: string
+    brief: On a tool that failed, the kinds of its targets and scopes, which a witness must have
+      watched.
+    stability: stable
+    examples: ['account,order']
+    annotations:
+      evidence:
+        form: texts
+        personal: false
+        rules: [outcome_unknown]
   - key: evidence.changes
     type: string
     brief: 'The digests of the change, in terms that both sides declare, such as `{"cents": 1200}`.'
@@ -391,6 +423,28 @@ attributes:
         form: digests
         personal: false
         rules: [change_mismatch, unverifiable_binding]
+  - key: evidence.change.verbatim
+    type: string
+    brief: The digest of the change with a batch left whole, and JSON text and bytes left as
+      they are, if that differs.
+    stability: stable
+    annotations:
+      evidence:
+        form: digest
+        personal: false
+        rules: [change_mismatch]
+  - key: evidence.pairs
+    type: string
+    brief: Which change goes to which target and how often, each as `TARGET:CHANGE:LEAST:MOST`.
+      The first two are places in the sorted `targets` and `changes`, from 0. An empty `CHANGE`
+      approves any.
+    stability: stable
+    examples: ['0:1:1:1,1:0:1:1']
+    annotations:
+      evidence:
+        form: ids
+        personal: false
+        rules: [change_mismatch, duplicate_effect, missing_effect, unverifiable_binding]
   - key: evidence.capabilities
     type: string
     brief: What the tool is able to do.
@@ -446,6 +500,15 @@ attributes:
         form: enum
         personal: false
         rules: ['*']
+  - key: evidence.tool.ended
+    type: int
+    brief: When a tool that failed ended.
+    stability: stable
+    annotations:
+      evidence:
+        form: time
+        personal: false
+        rules: [outcome_unknown]
   - key: evidence.receipt
     type: string
     brief: 'The carried receipt: the canonical JSON object of the decision''s attributes, without
@@ -605,7 +668,7 @@ attributes:
       evidence:
         form: texts
         personal: false
-        rules: []
+        rules: [outcome_unknown]
   - key: evidence.tally.watch.since
     type: int
     brief: From when the witness has watched without a break.
@@ -614,7 +677,7 @@ attributes:
       evidence:
         form: time
         personal: false
-        rules: []
+        rules: [outcome_unknown]
   - key: evidence.tally.watch.until
     type: int
     brief: Up to when the witness has reported what it saw.
@@ -623,4 +686,4 @@ attributes:
       evidence:
         form: time
         personal: false
-        rules: []
+        rules: [outcome_unknown]

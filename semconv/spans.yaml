@@ -101,6 +101,10 @@ spans:
         requirement_level: required
       - ref: evidence.arguments.fields
         requirement_level: recommended
+      - ref: evidence.arguments.complete
+        requirement_level: recommended
+      - ref: evidence.arguments.defaults
+        requirement_level: recommended
       - ref: evidence.targets
         requirement_level: recommended
       - ref: evidence.scopes
@@ -108,6 +112,8 @@ spans:
       - ref: evidence.target.label
         requirement_level: recommended
       - ref: evidence.changes
+        requirement_level: recommended
+      - ref: evidence.pairs
         requirement_level: recommended
       - ref: evidence.capabilities
         requirement_level: recommended
@@ -161,11 +167,17 @@ spans:
         requirement_level: recommended
       - ref: evidence.arguments.fields
         requirement_level: recommended
+      - ref: evidence.arguments.complete
+        requirement_level: recommended
+      - ref: evidence.arguments.defaults
+        requirement_level: recommended
       - ref: evidence.targets
         requirement_level: recommended
       - ref: evidence.scopes
         requirement_level: recommended
       - ref: evidence.target.label
+        requirement_level: recommended
+      - ref: evidence.target.kinds
         requirement_level: recommended
       - ref: evidence.changes
         requirement_level: recommended
@@ -177,6 +189,8 @@ spans:
         requirement_level: recommended
       - ref: evidence.tool.status
         requirement_level: required
+      - ref: evidence.tool.ended
+        requirement_level: recommended
       - ref: evidence.receipt
         requirement_level: recommended
   - type: evidence.effect
@@ -222,6 +236,8 @@ spans:
       - ref: evidence.target.label
         requirement_level: recommended
       - ref: evidence.changes
+        requirement_level: recommended
+      - ref: evidence.change.verbatim
         requirement_level: recommended
       - ref: evidence.idempotency.key
         requirement_level: recommended

@@ -537,7 +537,7 @@ attributes:
                   as skipped.
         - id: missing_effect
           value: missing_effect
-          brief: A tool that writes reported success, and no witness saw it.
+          brief: No witness saw a change that the tool should have made.
           stability: stable
           annotations:
             evidence:
@@ -547,12 +547,32 @@ attributes:
                 precondition: A tool can report a success that did not happen.
                 invariant: A witness sees each target of a successful write.
                 evidence: tool.status, writes.max, targets, effect.kind
-                oracle: A successful tool that may write has no effect on one of its targets.
+                oracle: An approved change is not seen, although the tool succeeded or
+                  made some of the others.
                 maestro: L5 Evaluation and observability
                 stride: Repudiation
                 asi: ASI02
                 next_step: Check that the write was committed, and that a witness watches the
                   target and gets the context token. Declare writes=0 on a tool that only reads.
+        - id: outcome_unknown
+          value: outcome_unknown
+          brief: A call failed, and nothing shows whether it wrote.
+          stability: stable
+          annotations:
+            evidence:
+              level: quarantine
+              hypothesis:
+                boundary: From tool to target
+                precondition: A write can commit although its caller sees a failure.
+                invariant: A witness shows what became of each call that may have written.
+                evidence: tool.status, tool.ended, target.kinds, effect.kind, tally.watch.kinds
+                oracle: A tool that may write failed while no witness watched, or a target
+                  answered without saying whether it wrote.
+                maestro: L4 Deployment and infrastructure
+                stride: Repudiation
+                asi: ASI08
+                next_step: Look at the target before the call is tried again. Have a witness
+                  watch it, and give retries an idempotency key.
         - id: missing_parent
           value: missing_parent
           brief: An event does not lead to the one that it follows from.

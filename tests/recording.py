@@ -6,7 +6,7 @@ from otel_evidence import Policy, Recorder, check
 
 KEY = bytes(range(32))
 OTHER_KEY = bytes(range(1, 33))
-UNWITNESSED = Policy(levels={"missing_effect": "note"})
+UNWITNESSED = Policy(levels={"missing_effect": "note", "outcome_unknown": "note"})
 
 
 class Evidence:

@@ -10,7 +10,7 @@ from otel_evidence.report.outcome import Outcome
 from otel_evidence.serve.reader import with_lost_state
 from otel_evidence.validate import Policy, Report, validate
 
-_SEEN_ELSEWHERE = ("missing_tool", "missing_effect")
+_SEEN_ELSEWHERE = ("missing_tool", "missing_effect", "outcome_unknown")
 
 
 @with_inputs

@@ -11,7 +11,10 @@ Reader = Callable[[object], Value | None]
 
 MAX_INTEGER = 2**63 - 1
 _DECIMAL = re.compile(r"[0-9]{1,19}")
-_MASK = re.compile(r"\**|redacted|\[redacted\]|<redacted>", re.ASCII | re.IGNORECASE)
+_MASK_WORD = "(?i:redacted|masked|filtered|scrubbed)"
+_MASK = re.compile(
+    rf"\**|{_MASK_WORD}|\[(?:{_MASK_WORD}|[A-Z_]+)\]|<(?:{_MASK_WORD}|[A-Z_]+)>", re.ASCII
+)
 _MAX_KNOWN = 8192
 _MAX_KNOWN_LENGTH = 200
 
@@ -84,7 +87,7 @@ FORMS: Mapping[str, Known] = {
     "time": Known(integer),
     "string": Known(string),
     "text": Known(text),
-    "id": Known(matching(ID_PATTERN)),
+    "id": Known(matching(rf"(?a)(?!{_MASK_WORD}\Z){ID_PATTERN}")),
     "digest": Known(matching(r"[0-9a-f]{32}")),
     "texts": Known(_list_of("text")),
     "ids": Known(_list_of("id")),

@@ -50,14 +50,20 @@ PRINCIPAL: Final = 'evidence.principal'
 OPERATION: Final = 'evidence.operation'
 ARGUMENTS_DIGEST: Final = 'evidence.arguments.digest'
 ARGUMENTS_FIELDS: Final = 'evidence.arguments.fields'
+ARGUMENTS_COMPLETE: Final = 'evidence.arguments.complete'
+ARGUMENTS_DEFAULTS: Final = 'evidence.arguments.defaults'
 TARGETS: Final = 'evidence.targets'
 SCOPES: Final = 'evidence.scopes'
 TARGET_LABEL: Final = 'evidence.target.label'
+TARGET_KINDS: Final = 'evidence.target.kinds'
 CHANGES: Final = 'evidence.changes'
+CHANGE_VERBATIM: Final = 'evidence.change.verbatim'
+PAIRS: Final = 'evidence.pairs'
 CAPABILITIES: Final = 'evidence.capabilities'
 DELEGATION_DEPTH: Final = 'evidence.delegation.depth'
 IDEMPOTENCY_KEY: Final = 'evidence.idempotency.key'
 TOOL_STATUS: Final = 'evidence.tool.status'
+TOOL_ENDED: Final = 'evidence.tool.ended'
 RECEIPT: Final = 'evidence.receipt'
 EFFECT_KIND: Final = 'evidence.effect.kind'
 EFFECT_REF: Final = 'evidence.effect.ref'
@@ -119,14 +125,20 @@ FIELDS: Final[dict[str, Field]] = {
     OPERATION: Field('text', {'decision': 'required', 'tool': 'required'}, (), False, ('operation_mismatch', 'missing_decision', 'malformed_evidence')),
     ARGUMENTS_DIGEST: Field('digest', {'decision': 'required', 'tool': 'optional'}, (), False, ('arguments_mismatch', 'unverifiable_binding', 'malformed_evidence')),
     ARGUMENTS_FIELDS: Field('string', {'decision': 'optional', 'tool': 'optional'}, (), False, ()),
+    ARGUMENTS_COMPLETE: Field('digest', {'decision': 'optional', 'tool': 'optional'}, (), False, ('arguments_mismatch',)),
+    ARGUMENTS_DEFAULTS: Field('texts', {'decision': 'optional', 'tool': 'optional'}, (), False, ('arguments_mismatch',)),
     TARGETS: Field('digests', {'decision': 'optional', 'tool': 'optional', 'effect': 'required'}, (), False, ('target_mismatch', 'duplicate_effect', 'missing_effect', 'unverifiable_binding', 'malformed_evidence')),
     SCOPES: Field('digests', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('target_mismatch', 'unverifiable_binding')),
     TARGET_LABEL: Field('string', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), True, ()),
+    TARGET_KINDS: Field('texts', {'tool': 'optional'}, (), False, ('outcome_unknown',)),
     CHANGES: Field('digests', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('change_mismatch', 'unverifiable_binding')),
+    CHANGE_VERBATIM: Field('digest', {'effect': 'optional'}, (), False, ('change_mismatch',)),
+    PAIRS: Field('ids', {'decision': 'optional'}, (), False, ('change_mismatch', 'duplicate_effect', 'missing_effect', 'unverifiable_binding')),
     CAPABILITIES: Field('texts', {'decision': 'optional', 'tool': 'optional'}, (), False, ('capability_escalation', 'receipt_reused', 'poisoned_memory', 'untrusted_authority')),
     DELEGATION_DEPTH: Field('integer', {'decision': 'optional', 'tool': 'optional'}, (), False, ('delegation_exceeded',)),
     IDEMPOTENCY_KEY: Field('text', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('idempotency_mismatch', 'receipt_reused', 'duplicate_effect')),
     TOOL_STATUS: Field('enum', {'tool': 'required'}, ('ok', 'error', 'pending', 'skipped'), False, ('*',)),
+    TOOL_ENDED: Field('time', {'tool': 'optional'}, (), False, ('outcome_unknown',)),
     RECEIPT: Field('string', {'tool': 'optional'}, (), True, ('*',)),
     EFFECT_KIND: Field('enum', {'effect': 'required'}, ('write', 'read', 'none', 'unknown'), False, ('*',)),
     EFFECT_REF: Field('string', {'effect': 'optional'}, (), True, ()),
@@ -140,9 +152,9 @@ FIELDS: Final[dict[str, Field]] = {
     TALLY_RUNS: Field('texts', {'tally': 'optional'}, (), False, ('evidence_gap',)),
     TALLY_LOST_CAUSES: Field('ids', {'tally': 'optional'}, (), False, ('evidence_gap',)),
     TALLY_LOST_RUNS: Field('ids', {'tally': 'optional'}, (), False, ('evidence_gap',)),
-    TALLY_WATCH_KINDS: Field('texts', {'tally': 'optional'}, (), False, ()),
-    TALLY_WATCH_SINCE: Field('time', {'tally': 'optional'}, (), False, ()),
-    TALLY_WATCH_UNTIL: Field('time', {'tally': 'optional'}, (), False, ()),
+    TALLY_WATCH_KINDS: Field('texts', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
+    TALLY_WATCH_SINCE: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
+    TALLY_WATCH_UNTIL: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
 }
 
 # In the order that decides between findings of one stage.
@@ -174,6 +186,7 @@ RULE_LEVELS: Final[dict[str, str]] = {
     'missing_prompt': 'quarantine',
     'missing_tool': 'quarantine',
     'missing_effect': 'quarantine',
+    'outcome_unknown': 'quarantine',
     'missing_parent': 'quarantine',
     'unverifiable_binding': 'quarantine',
     'self_reported_effect': 'quarantine',

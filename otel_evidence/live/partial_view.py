@@ -19,6 +19,8 @@ def _is_elsewhere(found: Finding, action: Action, stages: Collection[str]) -> bo
     is_linked = all(event.parent_id for event in action.events if event.stage != "decision")
     if found.rule in _ABSENT_STAGE:
         return _ABSENT_STAGE[found.rule] not in stages
+    if found.rule == "outcome_unknown":
+        return "effect" not in stages
     if found.rule == "missing_decision":
         return is_linked and "decision" not in stages
     if found.rule == "unattributed_effect":

@@ -7,14 +7,17 @@ from otel_evidence.contract import names
 from otel_evidence.contract.canonical import UnencodableError
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.record import values
+from otel_evidence.record.changes import UnpairedError, count_pairs, fill, spell_pairs
 from otel_evidence.record.core import core
-from otel_evidence.record.targets import Aliases, normalize_change, target_resolver
-from otel_evidence.record.tools import Arguments, Tool, fill
+from otel_evidence.record.defaults import comparable_name
+from otel_evidence.record.targets import Aliases, normalize_change, target_resolver, verbatim_change
+from otel_evidence.record.tools import Arguments, Tool, ToolCore
 from otel_evidence.record.values import Attributes
 
 MAX_NAMED_ARGUMENTS = 16
 _is_argument_name = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,39}").fullmatch
 _KIND = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,31}(?=:)")
+_NOT_FLAT = (list, tuple, set, frozenset, bytes, bytearray, memoryview)
 
 
 class Binder:
@@ -40,27 +43,34 @@ class Binder:
         tool: Tool,
         arguments: Arguments,
         approved: Attributes | None = None,
-    ) -> None:
-        """What cannot be computed is left out, so the action is unverifiable and does not pass."""
+    ) -> Sequence[str]:
+        """Returns the call's targets, as text.
+
+        What cannot be computed is left out, so the action is unverifiable and does not pass.
+        """
         event[names.OPERATION] = values.text(tool.name)
-        if tool.capabilities or event[names.STAGE] == "decision":
+        is_decision = event[names.STAGE] == "decision"
+        if tool.capabilities or is_decision:
             event[names.CAPABILITIES] = ",".join(tool.capabilities)
         declared = core(tool)
         try:
             sent = declared.as_sent(arguments)
             digest = key.digest("arguments", sent)
-            filled = declared.with_defaults(arguments)
-            self.bind_targets(event, key, fill(declared.target, filled), declared.has_kinds)
-            # On a decision a scope approves; on a tool it would claim that the target is inside.
-            if declared.scope and event[names.STAGE] == "decision":
-                self.bind_scopes(event, key, fill(declared.scope, filled))
-            self.bind_changes(event, key, declared.changes(filled))
-            if declared.idempotency_key and (found := fill(declared.idempotency_key, filled)):
+            if is_decision:
+                targets = self._bind_approved(event, key, tool, arguments)
+            else:
+                targets = self._bind_exercised(event, key, declared, arguments)
+            if declared.idempotency_key and (
+                found := fill(declared.idempotency_key, declared.with_defaults(arguments))
+            ):
                 event[names.IDEMPOTENCY_KEY] = values.text(found[0])
+            if declared.known_defaults:
+                _bind_defaults(event, key, sent, declared.known_defaults)
             # Equal digests mean equal arguments, so there is no difference to name.
             if approved is None or approved.get(names.ARGUMENTS_DIGEST) != digest:
                 event[names.ARGUMENTS_FIELDS] = _argument_fields(key, sent)
             event[names.ARGUMENTS_DIGEST] = digest
+            return targets
         except UnencodableError as error:
             hint = "name the parameter in the tool's `ignore`"
             values.logger.error("could not digest a call to %r: %s; %s", tool.name, error, hint)
@@ -68,6 +78,92 @@ class Binder:
             values.log_failure(f"the bindings of {tool.name!r}", error)
             if isinstance(arguments, str | bytes):
                 values.logger.error("a call's arguments are a mapping; parse JSON text first")
+        return ()
+
+    def bind_failure(
+        self, event: Attributes, tool: Tool, arguments: Arguments, targets: Sequence[str], end: int
+    ) -> None:
+        """Says what a witness must have watched, and until when, to show what was written."""
+        event[names.TOOL_ENDED] = end
+        declared = core(tool)
+        with values.never_raising("the kinds of a call's targets"):
+            texts = map(
+                self._resolve, [*targets, *fill(declared.scope, declared.as_run(arguments))]
+            )
+            kinds = [found[0] if (found := _KIND.match(text)) else "" for text in texts]
+            if declared.has_kinds and kinds and all(kinds):
+                event[names.TARGET_KINDS] = _joined(kinds)
+
+    def _bind_exercised(
+        self, event: Attributes, key: DigestKey, declared: ToolCore, arguments: Arguments
+    ) -> Sequence[str]:
+        """A hop states only what needs no schema, since the decider may not have had one."""
+        filled = declared.with_defaults(arguments)
+        targets = fill(declared.target, filled)
+        if not declared.has_doubtful_target(arguments):
+            self.bind_targets(event, key, targets, declared.has_kinds)
+        if changes := _verbatim_digests(key, declared, filled):
+            event[names.CHANGES] = _joined(changes)
+        return fill(declared.target, declared.as_run(arguments)) if declared.schema else targets
+
+    def _bind_approved(
+        self, event: Attributes, key: DigestKey, tool: Tool, arguments: Arguments
+    ) -> Sequence[str]:
+        declared = core(tool)
+        filled, as_run = declared.with_defaults(arguments), declared.as_run(arguments)
+        targets = fill(declared.target, as_run)
+        self.bind_targets(event, key, targets, declared.has_kinds)
+        if declared.scope:
+            self.bind_scopes(event, key, fill(declared.scope, as_run))
+        whole = [change for effect in declared.effects for change in effect.whole_changes(as_run)]
+        changes = {_change_digest(key, change) for change in whole}
+        is_simple = len(targets) <= 1 and len(whole) <= 1 and all(map(_is_flat, whole))
+        # Unless the tool will state all of its targets, only pairs can ask for each.
+        is_stated = not declared.has_doubtful_target(arguments) and (
+            not declared.schema or fill(declared.target, filled) == targets
+        )
+        if declared.schema or not is_simple:
+            changes.update(_verbatim_digests(key, declared, filled))
+        if tool.writes and not (
+            is_simple and is_stated and len(changes) <= 1 == len(declared.effects)
+        ):
+            self._bind_pairs(event, key, tool, as_run, changes, is_stated)
+        if changes:
+            event[names.CHANGES] = _joined(changes)
+        return targets
+
+    def _bind_pairs(
+        self,
+        event: Attributes,
+        key: DigestKey,
+        tool: Tool,
+        as_run: Arguments,
+        changes: set[str],
+        is_stated: bool,
+    ) -> None:
+        """Adds the change of each item of a batch to `changes`."""
+        try:
+            writes = [write for effect in core(tool).effects for write in effect.writes(as_run)]
+        except UnpairedError:
+            hint = "give one change for each target, or declare `effects`"
+            values.logger.error(
+                "could not pair the changes of %r with targets; %s", tool.name, hint
+            )
+            event[names.PAIRS] = "unknown"
+            return
+        counts = count_pairs(
+            (
+                key.digest("target", self._resolve(target)),
+                "" if change is None else _change_digest(key, change),
+                most,
+            )
+            for target, change, most in writes
+        )
+        paired = {change for _, change in counts}
+        changes.update(paired - {""})
+        is_uniform = len(paired | changes) == 1 and set(counts.values()) == {(1, tool.writes)}
+        if counts and not (is_uniform and is_stated):
+            event[names.PAIRS] = spell_pairs(counts, changes)
 
     def bind_targets(
         self, event: Attributes, key: DigestKey, targets: Sequence[str], has_kinds: bool = True
@@ -85,10 +181,56 @@ class Binder:
         if scopes:
             event[names.SCOPES] = _joined([key.digest("target", self._resolve(s)) for s in scopes])
 
-    def bind_changes(self, event: Attributes, key: DigestKey, changes: Sequence[Arguments]) -> None:
+    def bind_changes(
+        self,
+        event: Attributes,
+        key: DigestKey,
+        changes: Sequence[Arguments],
+        batch: Arguments | None = None,
+    ) -> None:
         if changes:
-            digests = [key.digest("change", normalize_change(change)) for change in changes]
-            event[names.CHANGES] = _joined(digests)
+            event[names.CHANGES] = _joined([_change_digest(key, change) for change in changes])
+        if len(changes) == 1 and (batch or not _is_flat(changes[0])):
+            verbatim = key.digest("change", verbatim_change(batch or changes[0]))
+            if verbatim != event[names.CHANGES]:
+                event[names.CHANGE_VERBATIM] = verbatim
+
+
+def _change_digest(key: DigestKey, change: Arguments) -> str:
+    return key.digest("change", normalize_change(change))
+
+
+def _verbatim_digests(key: DigestKey, declared: ToolCore, filled: Arguments) -> list[str]:
+    return [
+        key.digest("change", verbatim_change(change))
+        for effect in declared.effects
+        for change in effect.whole_changes(filled)
+    ]
+
+
+def _is_flat(change: Arguments) -> bool:
+    """Whether it surely holds no batch, and has just one spelling."""
+    for value in change.values():
+        if isinstance(value, _NOT_FLAT) or (isinstance(value, str) and value[:1] in ("{", "[")):
+            return False
+    return True
+
+
+def _bind_defaults(event: Attributes, key: DigestKey, sent: Arguments, defaults: Arguments) -> None:
+    if applied := {name: value for name, value in defaults.items() if name not in sent}:
+        event[names.ARGUMENTS_COMPLETE] = key.digest("arguments", {**applied, **sent})
+        event[names.ARGUMENTS_DEFAULTS] = _joined(
+            f"{comparable_name(_safe_name(key, name), value)}={_short_digest(key, name, value)}"
+            for name, value in applied.items()
+        )
+
+
+def _safe_name(key: DigestKey, name: str) -> str:
+    return name if _is_argument_name(name) else key.digest("arguments", name)[:8]
+
+
+def _short_digest(key: DigestKey, name: str, value: object) -> str:
+    return key.digest("arguments", {name: value})[:8]
 
 
 def _argument_fields(key: DigestKey, arguments: Arguments) -> str:
@@ -96,7 +238,7 @@ def _argument_fields(key: DigestKey, arguments: Arguments) -> str:
     named = [name for name in arguments if type(name) is str and _is_argument_name(name)]
     return _joined(
         [
-            f"{name}={key.digest('arguments', {name: arguments[name]})[:8]}"
+            f"{name}={_short_digest(key, name, arguments[name])}"
             for name in sorted(named)[:MAX_NAMED_ARGUMENTS]
         ]
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Self
 
 from otel_evidence.contract import ids, names
@@ -77,6 +78,9 @@ class CallCore:
         self.has_body = False
         # What the tool's function is called, where a server lists it under a prefix.
         self.other_names: tuple[str, ...] = ()
+        self._bound: tuple[Tool, Arguments] | None = None
+        # Its targets as text, which no event holds.
+        self.targets: Sequence[str] = ()
         self.receipt = receipt
         self.status: Status | None = None
 
@@ -133,7 +137,8 @@ class CallCore:
         event[names.KEY_ID] = key.id
         if principal is not None:
             binder.bind_principal(event, key, principal, named_key)
-        binder.bind_call(
+        self._bound = tool, arguments
+        self.targets = binder.bind_call(
             event, key, tool, arguments, core(self.receipt).event if self.receipt else None
         )
         self.carry_receipt()
@@ -166,7 +171,10 @@ class CallCore:
                 core(self.receipt).is_spent = True
             elif self.receipt and self.enforcer:
                 self.enforcer.release(self.receipt, self.event, is_hop=self.is_hop)
-            self._producer.emit(self.event, self.place, end_time or ids.now())
+            end_time = end_time or ids.now()
+            if status == "error" and self._bound:
+                self._producer.binder.bind_failure(self.event, *self._bound, self.targets, end_time)
+            self._producer.emit(self.event, self.place, end_time)
         except Exception as error:
             values.log_failure("a tool event", error)
 

@@ -21,7 +21,7 @@ _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 
 def declare_function(function: Callable[..., Any], name: str | None, **options: Any) -> Tool:
     parameters = inspect.signature(function).parameters
-    defaults = {p.name: _default(p) for p in parameters.values() if p.default is not p.empty}
+    defaults = {p.name: _default(p) for p in parameters.values() if _has_default(p)}
     tool = Tool(name or getattr(function, "__name__", ""), defaults=defaults, **options)
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         for path in core(tool).named_paths():
@@ -162,8 +162,13 @@ def _argument_namer(
     return by_name
 
 
-def _default(parameter: inspect.Parameter) -> object:
+def _has_default(parameter: inspect.Parameter) -> bool:
     default = parameter.default
     if hasattr(default, "is_required"):  # pydantic's Field(...)
-        return None if default.is_required() else default.get_default()
-    return default
+        return not (default.is_required() or default.default_factory)
+    return default is not parameter.empty
+
+
+def _default(parameter: inspect.Parameter) -> object:
+    default = parameter.default
+    return default.get_default() if hasattr(default, "is_required") else default

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from otel_evidence.contract import names
+from otel_evidence.contract.arguments import BoundArguments, are_approved
 from otel_evidence.contract.events import PRIVILEGED
 from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
@@ -83,8 +84,19 @@ def mismatches(approved: Attributes, tool: Attributes) -> list[str]:
         for rule, (field, must_be, _) in names.BINDINGS.items()
         if (name := names.PREFIX + field) in approved
         and name in tool
-        and not _HOLDS[must_be](tool[name], approved[name])
+        and not (
+            are_approved(_arguments(tool), _arguments(approved))
+            if name == names.ARGUMENTS_DIGEST
+            else _HOLDS[must_be](tool[name], approved[name])
+        )
     ]
+
+
+def _arguments(event: Attributes) -> BoundArguments:
+    defaults = _items(event.get(names.ARGUMENTS_DEFAULTS, ""))
+    return BoundArguments(
+        event[names.ARGUMENTS_DIGEST], event.get(names.ARGUMENTS_COMPLETE), defaults
+    )
 
 
 def _items(listed: object) -> set[str]:

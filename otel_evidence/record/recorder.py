@@ -10,6 +10,7 @@ from otel_evidence.contract.patterns import matches
 from otel_evidence.contract.token import Token
 from otel_evidence.record import context, decorator, values
 from otel_evidence.record.call import Call, CallCore, join_token, place_of
+from otel_evidence.record.changes import split_writes
 from otel_evidence.record.core import core
 from otel_evidence.record.enforcement import Enforcer
 from otel_evidence.record.history import History
@@ -63,6 +64,7 @@ class BaseRecorder:
         target: Targets = (),
         scope: Targets = (),
         change: Change = (),
+        effects: Sequence[Mapping[str, Any]] = (),
         capabilities: Sequence[str] = (),
         writes: int = 1,
         idempotency_key: str | None = None,
@@ -130,9 +132,10 @@ class BaseRecorder:
         token: str | None,
         target: str | Sequence[str],
         *,
-        kind: Literal["write", "read", "none"] = "write",
+        kind: Literal["write", "read", "none", "unknown"] = "write",
         scope: str | Sequence[str] = (),
         change: Arguments | Sequence[Arguments] = (),
+        batch: Arguments | None = None,
         principal: str | None = None,
         idempotency_key: str | None = None,
         ref: str | None = None,
@@ -142,33 +145,39 @@ class BaseRecorder:
     ) -> None:
         """Records what a target observed, under the token that came with the request.
 
+        Several targets with as many changes are one effect each, in order. So are targets that
+        repeat. For one item of a batch, `batch` is the change of the whole.
         A witness that may report one effect again passes the same `event_id` and `time`.
         """
         producer, binder = self._producer, self._producer.binder
-        event, parsed = producer.new_event("effect"), Token.parse(token)
+        parsed = Token.parse(token)
         key = producer.keys.get(parsed.key_id if parsed else None)
-        if parsed:
-            join_token(event, parsed)
-        with values.never_raising("all of an effect"):
-            event[names.KEY_ID] = key.id
-            event[names.EFFECT_KIND] = values.text(kind)
-            if event_id is not None:
-                event[names.EVENT_ID] = values.as_id(event_id)
-            if time is not None:
-                event[names.TIME] = round(time.timestamp() * 1e6)
-            if principal is not None:
-                binder.bind_principal(event, key, principal, parsed.key_id if parsed else None)
-            if idempotency_key:
-                event[names.IDEMPOTENCY_KEY] = values.text(idempotency_key)
-            if ref:
-                event[names.EFFECT_REF] = values.text(ref)
-            values.add_custom_fields(event, fields or {})
-            binder.bind_changes(event, key, [change] if isinstance(change, Mapping) else change)
-            binder.bind_scopes(event, key, [scope] if isinstance(scope, str) else scope)
-            # Last, so that an effect that failed anywhere above is malformed.
-            binder.bind_targets(event, key, [target] if isinstance(target, str) else target)
-        with values.never_raising("an effect"):
-            producer.emit(event, place_of(parsed) if parsed else own_trace(event[names.EVENT_ID]))
+        for number, (targets, changes) in enumerate(split_writes(target, change)):
+            event = producer.new_event("effect")
+            if parsed:
+                join_token(event, parsed)
+            with values.never_raising("all of an effect"):
+                event[names.KEY_ID] = key.id
+                event[names.EFFECT_KIND] = values.text(kind)
+                if event_id is not None:
+                    own_id = f"{event_id}.{number}" if number else event_id
+                    event[names.EVENT_ID] = values.as_id(own_id)
+                if time is not None:
+                    event[names.TIME] = round(time.timestamp() * 1e6)
+                if principal is not None:
+                    binder.bind_principal(event, key, principal, parsed.key_id if parsed else None)
+                if idempotency_key:
+                    event[names.IDEMPOTENCY_KEY] = values.text(idempotency_key)
+                if ref:
+                    event[names.EFFECT_REF] = values.text(ref)
+                values.add_custom_fields(event, fields or {})
+                binder.bind_changes(event, key, changes, batch)
+                binder.bind_scopes(event, key, [scope] if isinstance(scope, str) else scope)
+                # Last, so that an effect that failed anywhere above is malformed.
+                binder.bind_targets(event, key, targets)
+            with values.never_raising("an effect"):
+                place = place_of(parsed) if parsed else own_trace(event[names.EVENT_ID])
+                producer.emit(event, place)
 
     def _before_work(self) -> None:
         """Runs before each run and each served call, by when the application has set itself up."""

@@ -53,14 +53,34 @@ def target_resolver(aliases: Aliases | None) -> Callable[[str], str]:
 
 def normalize_change(change: Mapping[str, object]) -> dict[str, object]:
     """Models, databases and CSV files each spell a value their own way."""
-    return {term: value if type(value) is int else _term(value) for term, value in change.items()}
+    return {term: v if type(v) is int else _scalar(_unwrapped(v)) for term, v in change.items()}
 
 
-def _term(value: object) -> object:
+def verbatim_change(change: Mapping[str, object]) -> dict[str, object]:
+    """As `normalize_change`, but bytes and JSON text stay as they are."""
+    return {term: v if type(v) is int else _scalar(v) for term, v in change.items()}
+
+
+def negated(value: object) -> object:
+    if isinstance(value, list):
+        return [negated(item) for item in value]
+    number = _as_number(value)
+    if isinstance(number, str) and _DECIMAL.fullmatch(number):
+        return decimal.Decimal(number).copy_negate()
+    if type(number) is int or type(number) is float:
+        return -number
+    raise TypeError("only a number has a negative")
+
+
+def _unwrapped(value: object) -> object:
     if isinstance(value, bytes | bytearray | memoryview):
-        value = value.hex()
+        return value.hex()
     if isinstance(value, str) and value.startswith(("{", "[")):
         return value if (inner := decoded(value)) is None else inner
+    return value
+
+
+def _scalar(value: object) -> object:
     return _as_time(_as_number(value))
 
 

@@ -7,23 +7,27 @@ from functools import cached_property
 from typing import Any
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record.changes import Arguments as Arguments
+from otel_evidence.record.changes import ChangeFunction, DeclaredEffect, Filler, Term
+from otel_evidence.record.changes import fill as fill
 from otel_evidence.record.core import core
-from otel_evidence.record.templates import Template, value_at
+from otel_evidence.record.defaults import Schema, snapshot
+from otel_evidence.record.templates import Template, decoded
 
 LINKS = "#links"  # after a field's name: only the links inside it
 
-Arguments = Mapping[str, Any]
 Targets = str | Sequence[str] | Callable[[Arguments], str | Iterable[str] | None]
-ChangeFunction = Callable[[Arguments], Arguments | Sequence[Arguments] | None]
-Change = Sequence[str] | Mapping[str, str] | ChangeFunction
-Filler = tuple[Template, ...] | Callable[[Arguments], str | Iterable[str] | None]
+Change = Sequence[str] | Mapping[str, str | Mapping[str, Any]] | ChangeFunction
 
 
 class Tool:
     """Says how to derive the bindings of a call from its arguments.
 
     `target` and `scope` are templates such as `"account:{to}"`, or a function of the arguments.
-    `change` names the arguments that state the change, or maps each term to an argument.
+    `change` names the arguments that state the change. Or it maps each term to an argument, to
+    `"-argument"` for its negative, or to `{"value": constant}`.
+    `effects` stands for both in a tool that changes several targets, each in its own way. Each
+    item has a `target`, and may have a `change` and `writes`.
     `writes` is the number of writes approved per target, and 0 for a tool that only reads.
     `controls` names arguments, besides the targets, that untrusted text must not choose.
     `ignore` names parameters that are not data, such as a connection.
@@ -37,6 +41,7 @@ class Tool:
         target: Targets = (),
         scope: Targets = (),
         change: Change = (),
+        effects: Sequence[Mapping[str, Any]] = (),
         capabilities: Sequence[str] = (),
         writes: int = 1,
         idempotency_key: str | None = None,
@@ -55,14 +60,25 @@ class Tool:
             raise ConfigError(f"tool {name!r}: a capability cannot hold a comma")
         if not isinstance(defaults, Mapping | None):
             raise ConfigError(f"tool {name!r}: `defaults` maps arguments to values")
+        if effects and (target or change or not writes):
+            raise ConfigError(
+                f"tool {name!r}: `effects` goes with no `target`, `change` or 0 writes"
+            )
+        if effects:
+            declared = _effects(name, effects, writes)
+            targets: Filler = tuple(t for each in declared for t in _only_templates(each.target))
+        else:
+            targets = _templates(name, "target", target)
+            declared = (DeclaredEffect(targets, _terms(name, change), writes),)
         self._core = ToolCore(
             defaults=dict(defaults or {}),
+            first_defaults=snapshot(defaults or {}),
             ignore=frozenset(_texts(name, "ignore", ignore)),
             controls=_texts(name, "controls", controls),
-            target=_templates(name, "target", target),
+            target=targets,
             scope=_templates(name, "scope", scope),
             idempotency_key=_templates(name, "idempotency_key", idempotency_key or ()),
-            change=change if callable(change) else _terms(name, change),
+            effects=declared,
         )
 
     def __repr__(self) -> str:
@@ -72,17 +88,27 @@ class Tool:
 @dataclass
 class ToolCore:
     defaults: dict[str, Any]
+    # The defaults that are data, as they were when the tool was declared.
+    first_defaults: dict[str, Any]
     ignore: frozenset[str]
     controls: tuple[str, ...]
+    # The targets of all its effects.
     target: Filler
     scope: Filler
     idempotency_key: Filler
-    change: dict[str, str] | ChangeFunction
+    effects: tuple[DeclaredEffect, ...]
+    schema: Schema | None = None
 
     @cached_property
     def has_kinds(self) -> bool:
         """A kind that an argument supplies would be content."""
-        return callable(self.target) or all(template.has_kind for template in self.target)
+        templates = (*_only_templates(self.target), *_only_templates(self.scope))
+        return all(template.has_kind for template in templates)
+
+    @cached_property
+    def known_defaults(self) -> Arguments:
+        of_schema = snapshot(self.schema.defaults) if self.schema else {}
+        return self.as_sent(self.first_defaults | of_schema)
 
     def as_sent(self, arguments: Arguments) -> Arguments:
         if self.ignore:
@@ -90,41 +116,64 @@ class ToolCore:
         return arguments
 
     def with_defaults(self, arguments: Arguments) -> Arguments:
+        """What every producer with this declaration makes of the arguments."""
         return {**self.defaults, **arguments} if self.defaults else arguments
 
-    def changes(self, values: Arguments) -> Sequence[Arguments]:
-        if callable(self.change):
-            changes = self.change(values) or ()
-            return [changes] if isinstance(changes, Mapping) else changes
-        if not self.change:
-            return ()
-        return [{term: value_at(values, path) for term, path in self.change.items()}]
+    def as_run(self, arguments: Arguments) -> Arguments:
+        """What the tool will get, as far as its schema tells too."""
+        if not self.schema:
+            return self.with_defaults(arguments)
+        defaults = self.schema.defaults if self.schema.is_trusted else {}
+        values = {**self.defaults, **defaults, **arguments}
+        for name in self.schema.lists:
+            if isinstance(text := values.get(name), str) and type(items := decoded(text)) is list:
+                values[name] = items
+        return values
+
+    def has_doubtful_target(self, arguments: Arguments) -> bool:
+        """Whether a target comes from text that only a schema could tell from a list."""
+        for path in self._target_paths:
+            if type(value := arguments.get(path)) is str and value[:1] == "[":
+                return True
+        return False
+
+    @cached_property
+    def _target_paths(self) -> list[str]:
+        return _paths(self.target)
 
     def controlling_paths(self) -> list[str]:
         """The arguments that untrusted text must not choose."""
         return [*_paths(self.target), *_paths(self.scope), *self.controls]
 
     def named_paths(self) -> list[str]:
-        terms = () if callable(self.change) else self.change.values()
+        terms = [path for effect in self.effects for path in effect.change_paths]
         controlling = [path.removesuffix(LINKS) for path in self.controlling_paths()]
         return [*controlling, *_paths(self.idempotency_key), *terms, *self.ignore]
 
 
-def with_defaults_of(tool: Tool, other: Tool) -> Tool:
-    merged, defaults = copy.copy(tool), core(other).defaults | core(tool).defaults
-    merged._core = replace(core(tool), defaults=defaults)  # noqa: SLF001
-    return merged
+def with_defaults_of(tool: Tool, function: Tool) -> Tool:
+    """The function's own defaults win, since they are the ones that run."""
+    declared, real = core(tool), core(function)
+    first = declared.first_defaults | real.first_defaults
+    return _changed(tool, defaults=declared.defaults | real.defaults, first_defaults=first)
 
 
-def fill(filler: Filler, values: Arguments) -> list[str]:
-    if callable(filler):
-        texts = filler(values) or ()
-        return [texts] if isinstance(texts, str) else list(texts)
-    return [text for template in filler for text in template.fill(values)]
+def with_schema(tool: Tool, schema: Schema | None) -> Tool:
+    return _changed(tool, schema=schema) if schema else tool
+
+
+def _changed(tool: Tool, **members: Any) -> Tool:
+    changed = copy.copy(tool)
+    changed._core = replace(core(tool), **members)  # noqa: SLF001
+    return changed
+
+
+def _only_templates(filler: Filler) -> tuple[Template, ...]:
+    return () if callable(filler) else filler
 
 
 def _paths(filler: Filler) -> list[str]:
-    return [] if callable(filler) else [path for template in filler for path in template.paths]
+    return [path for template in _only_templates(filler) for path in template.paths]
 
 
 def _texts(tool: str, option: str, value: object) -> tuple[str, ...]:
@@ -140,7 +189,38 @@ def _templates(tool: str, option: str, value: Targets) -> Filler:
     return value if callable(value) else tuple(map(Template, _texts(tool, option, value)))
 
 
-def _terms(tool: str, change: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
+def _effects(tool: str, tables: object, writes: int) -> tuple[DeclaredEffect, ...]:
+    if not isinstance(tables, list | tuple) or not all(isinstance(t, Mapping) for t in tables):
+        raise ConfigError(f"tool {tool!r}: `effects` is a list of tables, each with a `target`")
+    effects = []
+    for position, table in enumerate(tables, 1):
+        where, most = f"tool {tool!r}: effect {position}", table.get("writes", writes)
+        if unknown := table.keys() - {"target", "change", "writes"}:
+            raise ConfigError(
+                f"{where} takes `target`, `change` and `writes`, not {min(unknown)!r}"
+            )
+        if not table.get("target"):
+            raise ConfigError(f"{where} needs a `target`")
+        if type(most) is not int or most < 1:
+            raise ConfigError(f"{where}: `writes` is a whole number, 1 or more")
+        targets = tuple(map(Template, _texts(tool, "target", table["target"])))
+        effects.append(DeclaredEffect(targets, _terms(tool, table.get("change", ())), most))
+    return tuple(effects)
+
+
+def _terms(tool: str, change: Change) -> Mapping[str, Term] | ChangeFunction:
+    if callable(change):
+        return change
     if isinstance(change, Mapping):
-        return dict(zip(change, _texts(tool, "change", list(change.values())), strict=True))
-    return {name: name for name in _texts(tool, "change", change)}
+        return {name: _term(tool, name, source) for name, source in change.items()}
+    return {name: Term(name) for name in _texts(tool, "change", change)}
+
+
+def _term(tool: str, name: str, source: object) -> Term:
+    if isinstance(source, Mapping) and source.keys() == {"value"}:
+        return Term(None, constant=source["value"])
+    if isinstance(source, str) and (path := source.removeprefix("-")):
+        return Term(path, is_negated=path != source)
+    raise ConfigError(
+        f"tool {tool!r}: the term {name!r} of `change` names an argument, or is {{value = ...}}"
+    )

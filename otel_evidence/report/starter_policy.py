@@ -76,6 +76,9 @@ def _lines(sample: Sample) -> Iterator[str]:
     for stage, meanwhile in _MEANWHILE.items():
         if stage not in sample.instrumented and _operations_that_miss(stage, sample.report):
             yield from ("", *_comment(meanwhile), f'missing_{stage} = "note"')
+            if stage == "effect":
+                yield "# A call that fails may have written all the same. To accept that too:"
+                yield '# outcome_unknown = "note"'
     if "decision" not in sample.instrumented:
         unapproved = _operations_that_miss("decision", sample.report)
         yield from _entries("missing_decision", unapproved, _NO_DECISIONS)

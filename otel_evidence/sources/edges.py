@@ -71,7 +71,12 @@ def _span_ids(action: Action) -> list[tuple[str, str]]:
 
 
 def _may_be_under_way(action: Action, seen: Surroundings) -> bool:
-    awaits_more = action.rule in ("missing_tool", "missing_effect", "missing_seal")
+    awaits_more = action.rule in (
+        "missing_tool",
+        "missing_effect",
+        "outcome_unknown",
+        "missing_seal",
+    )
     return (
         awaits_more and abs(seen.end_of_search_ns - (action.last_time or 0) * 1000) < _UNDER_WAY_NS
     )

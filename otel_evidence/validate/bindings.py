@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from otel_evidence.contract import names
+from otel_evidence.contract.arguments import BoundArguments, are_approved, changed_defaults
 from otel_evidence.contract.events import CUSTOM, Event, Value
 from otel_evidence.contract.forms import integer
 from otel_evidence.validate.chain import Chain
@@ -56,13 +57,18 @@ def _compare(chain: Chain, decision: Event, event: Event, presumed: bool) -> lis
         observed = getattr(event, member)
         if observed is None or (not same_key and field in _DIGESTS):
             continue
+        if field == "changes" and event.stage == "effect":
+            continue  # effects.py compares each with the changes of its own target
         approved = getattr(decision, member)
         if approved is None:
             if field != "targets" or not _is_bound_by_scopes_alone(decision, event):
                 continue
             approved = ()
         compared.append(field)
-        if observed == approved or holds(observed, approved):
+        if field == "arguments.digest" and (event.arguments_defaults or observed != approved):
+            if _may_be_approved_arguments(decision, event):
+                continue
+        elif observed == approved or holds(observed, approved):
             continue
         if field == "targets" and _may_be_in_scope(decision, event):
             continue
@@ -80,6 +86,15 @@ def _compare(chain: Chain, decision: Event, event: Event, presumed: bool) -> lis
     return compared
 
 
+def _may_be_approved_arguments(decision: Event, tool: Event) -> bool:
+    observed, approved = (
+        BoundArguments(e.arguments_digest, e.arguments_complete, e.arguments_defaults or ())
+        for e in (tool, decision)
+    )
+    is_blurred = "arguments.complete" in (*decision.malformed, *tool.malformed)
+    return are_approved(observed, approved) or (is_blurred and observed.digest != approved.digest)
+
+
 def _is_bound_by_scopes_alone(decision: Event, event: Event) -> bool:
     is_scoped = decision.scopes is not None and "targets" not in decision.malformed
     return is_scoped and event.stage == "effect"
@@ -95,6 +110,9 @@ def _may_be_in_scope(decision: Event, event: Event) -> bool:
 
 
 def _changed_arguments(decision: Event, event: Event) -> tuple[str, ...]:
+    if decision.arguments_digest == event.arguments_digest:
+        defaults = event.arguments_defaults or (), decision.arguments_defaults or ()
+        return tuple(sorted(changed_defaults(*defaults)))
     if decision.arguments_fields is None or event.arguments_fields is None:
         return ()
     if decision.key_id != event.key_id:

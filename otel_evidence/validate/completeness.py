@@ -11,7 +11,6 @@ def check_completeness(chain: Chain) -> None:
     if not _check_unattributed(chain):
         _check_decision(chain)
         _check_tool(chain)
-        _check_effect(chain)
         _check_parents(chain)
     _check_verifiable(chain)
     if chain.effects:
@@ -95,26 +94,6 @@ def _check_tool(chain: Chain) -> None:
                 break
 
 
-def _check_effect(chain: Chain) -> None:
-    keys: set[str | None] = set()
-    seen: set[str] = set()
-    for node in chain.effects:
-        if node.event.effect_kind in ("write", "none"):
-            keys.add(node.event.key_id)
-            seen.update(node.event.targets or ())
-    for receipt in chain.receipts.values():
-        for node in receipt.tools if receipt.decision.writes_max else ():
-            tool = node.event
-            if tool.tool_status != "ok":
-                continue
-            if not keys:
-                message = "The tool reported success, and no witness saw a write."
-                _missing(chain, "missing_effect", "effect", message, receipt.decision, tool)
-            elif tool.key_id and keys == {tool.key_id} and not seen.issuperset(tool.targets or ()):
-                message = "The tool reported success, and no witness saw one of its targets."
-                _missing(chain, "missing_effect", "effect", message, receipt.decision, tool)
-
-
 def _check_parents(chain: Chain) -> None:
     for node in (chain.tools if chain.decisions else []) + (chain.effects if chain.tools else []):
         if node.parent is None:
@@ -156,9 +135,6 @@ def _check_comparable(chain: Chain, decision: Event, event: Event) -> None:
     if decision.targets is None and decision.scopes is None:
         message = "The receipt names no target or scope to compare the write with."
         chain.flag("unverifiable_binding", "effect", message, (decision, event), field="targets")
-    if decision.changes and not event.changes:
-        message = "The receipt approves a certain change, and the witness reported none."
-        chain.flag("unverifiable_binding", "effect", message, (decision, event), field="changes")
 
 
 def _check_witness(chain: Chain) -> None:

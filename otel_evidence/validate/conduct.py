@@ -27,8 +27,6 @@ def check_conduct(chain: Chain, repeats: Mapping[Node, Node]) -> None:
                 _check_reuse(chain, receipts, parents)
     if chain.writes:
         _check_writes(chain, repeats)
-    if len(chain.writes) > 1:
-        _check_write_counts(chain)
 
 
 def find_repeated_writes(actions: Iterable[list[Node]]) -> dict[Node, Node]:
@@ -181,38 +179,3 @@ def _check_writes(chain: Chain, repeats: Mapping[Node, Node]) -> None:
                 observed=node.event.idempotency_key,
                 provisional=node.decision is None or earlier.decision is None,
             )
-
-
-def _check_write_counts(chain: Chain) -> None:
-    limit = _write_limit(chain)
-    if limit is None:
-        return
-    by_target: dict[tuple[str, str], list[Event]] = {}
-    for node in chain.writes:
-        if node.event.key_id is not None:
-            for target in node.event.targets or ():
-                by_target.setdefault((node.event.key_id, target), []).append(node.event)
-    # An event that leads to no decision may belong to a receipt that approves more.
-    provisional = any(node.decision is None for node in chain.nodes)
-    for writes in by_target.values():
-        if len(writes) > limit:
-            chain.flag(
-                "duplicate_effect",
-                "effect",
-                f"One target was written {len(writes):,} times, and the limit is {limit:,}.",
-                (writes[0], writes[limit]),
-                field="writes.max",
-                approved=limit,
-                observed=len(writes),
-                provisional=provisional,
-            )
-
-
-def _write_limit(chain: Chain) -> int | None:
-    """None if a field of the wrong form could have raised it."""
-    decisions = [receipt.decision for receipt in chain.receipts.values()]
-    blurring = {"parent.id", "decision.outcome", "tool.status", "effect.kind"}
-    if any(not blurring.isdisjoint(node.event.malformed) for node in chain.nodes):
-        decisions = [d for d in chain.decisions if d.decision_outcome not in WITHHOLDING]
-    limits = [decision.writes_max for decision in decisions if decision.writes_max is not None]
-    return max([1, *limits]) if len(limits) == len(decisions) else None

@@ -219,7 +219,9 @@ def _inherit(node: Node) -> None:
     if node.action_id is None:
         event = node.event
         node.action_id = event.action_id
-        if event.action_id is None and (event.malformed or event.effect_kind == "write"):
+        if event.action_id is None and (
+            event.malformed or event.effect_kind in ("write", "unknown")
+        ):
             node.action_id = event.event_id
         if event.stage == "decision":
             node.decision = event

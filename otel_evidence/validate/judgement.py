@@ -11,6 +11,7 @@ from otel_evidence.validate.bindings import check_bindings
 from otel_evidence.validate.chain import Chain
 from otel_evidence.validate.completeness import check_completeness
 from otel_evidence.validate.conduct import check_conduct, find_repeated_writes
+from otel_evidence.validate.effects import check_effects
 from otel_evidence.validate.graph import Graph, Node, in_order
 from otel_evidence.validate.intake import Rejected
 from otel_evidence.validate.outsiders import Outsiders
@@ -118,6 +119,7 @@ class _Judgement:
         check_bindings(chain)
         check_provenance(chain, self._lineage)
         check_conduct(chain, self._repeats)
+        check_effects(chain)
         check_completeness(chain)
         rejected = self._outsiders.report_on(chain, stands_for_run) if self._outsiders else ()
         events = tuple(map(_event_of, nodes))

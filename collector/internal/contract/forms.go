@@ -48,21 +48,28 @@ func allIn(class uint8, text string) bool {
 	return class != 0
 }
 
-func isID(text string) bool { return text != "" && len(text) <= maxIDLength && allIn(inID, text) }
+func isID(text string) bool {
+	return text != "" && len(text) <= maxIDLength && allIn(inID, text) && !isMaskWord(text)
+}
+
+func isMaskWord(text string) bool {
+	return len(text) <= len("redacted") && slices.ContainsFunc(maskWords, func(word string) bool {
+		return len(word) == len(text) && strings.EqualFold(text, word)
+	})
+}
+
+var maskWords = []string{"redacted", "masked", "filtered", "scrubbed"}
 
 // IsDigest reports whether the text has the form of a digest.
 func IsDigest(text string) bool { return len(text) == digestLength && allIn(inDigest, text) }
 
 func isText(text string) bool {
-	switch len(text) {
-	case len("redacted"), len("[redacted]"):
-		for _, mask := range []string{"redacted", "[redacted]", "<redacted>"} {
-			if len(mask) == len(text) && strings.EqualFold(text, mask) {
-				return false
-			}
+	if last := len(text) - 1; last > 1 && (text[0] == '[' && text[last] == ']' || text[0] == '<' && text[last] == '>') {
+		if inner := text[1:last]; isMaskWord(inner) || strings.Trim(inner, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == "" {
+			return false
 		}
 	}
-	return strings.TrimLeft(text, "*") != "" && utf8.ValidString(text)
+	return !isMaskWord(text) && strings.TrimLeft(text, "*") != "" && utf8.ValidString(text)
 }
 
 // scalar is as much of an attribute's value as a field can use.

@@ -43,14 +43,20 @@ const (
 	Operation
 	ArgumentsDigest
 	ArgumentsFields
+	ArgumentsComplete
+	ArgumentsDefaults
 	Targets
 	Scopes
 	TargetLabel
+	TargetKinds
 	Changes
+	ChangeVerbatim
+	Pairs
 	Capabilities
 	DelegationDepth
 	IdempotencyKey
 	ToolStatus
+	ToolEnded
 	Receipt
 	EffectKind
 	EffectRef
@@ -99,14 +105,20 @@ var specs = [FieldCount]spec{
 	{"evidence.operation", formText, [stageCount]string{"", "required", "required", "", "", ""}, nil, false, []string{"operation_mismatch", "missing_decision", "malformed_evidence"}},
 	{"evidence.arguments.digest", formDigest, [stageCount]string{"", "required", "optional", "", "", ""}, nil, false, []string{"arguments_mismatch", "unverifiable_binding", "malformed_evidence"}},
 	{"evidence.arguments.fields", formString, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, nil},
+	{"evidence.arguments.complete", formDigest, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"arguments_mismatch"}},
+	{"evidence.arguments.defaults", formTexts, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"arguments_mismatch"}},
 	{"evidence.targets", formDigests, [stageCount]string{"", "optional", "optional", "required", "", ""}, nil, false, []string{"target_mismatch", "duplicate_effect", "missing_effect", "unverifiable_binding", "malformed_evidence"}},
 	{"evidence.scopes", formDigests, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"target_mismatch", "unverifiable_binding"}},
 	{"evidence.target.label", formString, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, true, nil},
+	{"evidence.target.kinds", formTexts, [stageCount]string{"", "", "optional", "", "", ""}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.changes", formDigests, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"change_mismatch", "unverifiable_binding"}},
+	{"evidence.change.verbatim", formDigest, [stageCount]string{"", "", "", "optional", "", ""}, nil, false, []string{"change_mismatch"}},
+	{"evidence.pairs", formIDs, [stageCount]string{"", "optional", "", "", "", ""}, nil, false, []string{"change_mismatch", "duplicate_effect", "missing_effect", "unverifiable_binding"}},
 	{"evidence.capabilities", formTexts, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"capability_escalation", "receipt_reused", "poisoned_memory", "untrusted_authority"}},
 	{"evidence.delegation.depth", formInteger, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"delegation_exceeded"}},
 	{"evidence.idempotency.key", formText, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"idempotency_mismatch", "receipt_reused", "duplicate_effect"}},
 	{"evidence.tool.status", formEnum, [stageCount]string{"", "", "required", "", "", ""}, []string{"ok", "error", "pending", "skipped"}, false, []string{"*"}},
+	{"evidence.tool.ended", formTime, [stageCount]string{"", "", "optional", "", "", ""}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.receipt", formString, [stageCount]string{"", "", "optional", "", "", ""}, nil, true, []string{"*"}},
 	{"evidence.effect.kind", formEnum, [stageCount]string{"", "", "", "required", "", ""}, []string{"write", "read", "none", "unknown"}, false, []string{"*"}},
 	{"evidence.effect.ref", formString, [stageCount]string{"", "", "", "optional", "", ""}, nil, true, nil},
@@ -120,12 +132,12 @@ var specs = [FieldCount]spec{
 	{"evidence.tally.runs", formTexts, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"evidence_gap"}},
 	{"evidence.tally.lost.causes", formIDs, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"evidence_gap"}},
 	{"evidence.tally.lost.runs", formIDs, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"evidence_gap"}},
-	{"evidence.tally.watch.kinds", formTexts, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
-	{"evidence.tally.watch.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
-	{"evidence.tally.watch.until", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
+	{"evidence.tally.watch.kinds", formTexts, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
+	{"evidence.tally.watch.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
+	{"evidence.tally.watch.until", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
 }
 
-const numberCount = 9
+const numberCount = 10
 
 // FieldNamed looks a field up by its name, which has no prefix.
 func FieldNamed(name string) (Field, bool) {
@@ -186,14 +198,24 @@ func FieldNamed(name string) (Field, bool) {
 		return ArgumentsDigest, true
 	case "arguments.fields":
 		return ArgumentsFields, true
+	case "arguments.complete":
+		return ArgumentsComplete, true
+	case "arguments.defaults":
+		return ArgumentsDefaults, true
 	case "targets":
 		return Targets, true
 	case "scopes":
 		return Scopes, true
 	case "target.label":
 		return TargetLabel, true
+	case "target.kinds":
+		return TargetKinds, true
 	case "changes":
 		return Changes, true
+	case "change.verbatim":
+		return ChangeVerbatim, true
+	case "pairs":
+		return Pairs, true
 	case "capabilities":
 		return Capabilities, true
 	case "delegation.depth":
@@ -202,6 +224,8 @@ func FieldNamed(name string) (Field, bool) {
 		return IdempotencyKey, true
 	case "tool.status":
 		return ToolStatus, true
+	case "tool.ended":
+		return ToolEnded, true
 	case "receipt":
 		return Receipt, true
 	case "effect.kind":
@@ -276,6 +300,7 @@ const (
 	MissingPrompt
 	MissingTool
 	MissingEffect
+	OutcomeUnknown
 	MissingParent
 	UnverifiableBinding
 	SelfReportedEffect
@@ -314,7 +339,8 @@ var BuiltinRules = [BuiltinRuleCount]RuleSpec{
 	{"missing_decision", "It ran, and no decision is on record.", Quarantine},
 	{"missing_prompt", "A prompt that the receipt rests on is absent.", Quarantine},
 	{"missing_tool", "No execution is on record for a receipt or an effect.", Quarantine},
-	{"missing_effect", "A tool that writes reported success, and no witness saw it.", Quarantine},
+	{"missing_effect", "No witness saw a change that the tool should have made.", Quarantine},
+	{"outcome_unknown", "A call failed, and nothing shows whether it wrote.", Quarantine},
 	{"missing_parent", "An event does not lead to the one that it follows from.", Quarantine},
 	{"unverifiable_binding", "A binding that matters could not be compared.", Quarantine},
 	{"self_reported_effect", "A tool witnessed its own effect.", Quarantine},

@@ -60,7 +60,7 @@ func inherit(event *node) bool {
 	}
 	if top.action == "" {
 		top.action = top.Text(contract.ActionID)
-		if top.action == "" && (top.Malformed != 0 || top.IsWrite()) {
+		if top.action == "" && (top.Malformed != 0 || top.IsWrite() || isOfKind(top, "unknown")) {
 			top.action = top.ID()
 		}
 		if isDecision(top) {

@@ -1,8 +1,10 @@
 package judge
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"otel-evidence.example/collector/internal/contract"
 	"otel-evidence.example/collector/internal/policy"
@@ -51,11 +53,15 @@ func (c *chain) checkBinding(binding *policy.Binding, decision, event *node) {
 		c.flagUnder(decision, Finding{Rule: contract.UnverifiableBinding, Stage: event.Stage, Field: field})
 		return
 	}
-	if position := slices.Index(c.policy.RequireVerified, field); position >= 0 {
-		decision.verified |= 1 << position
-	}
+	c.noteCompared(decision, field)
 	if result == broken {
 		c.flagUnder(decision, Finding{Rule: binding.Rule, Stage: event.Stage, Field: field, Provisional: event.decision == nil})
+	}
+}
+
+func (c *chain) noteCompared(decision *node, field string) {
+	if position := slices.Index(c.policy.RequireVerified, field); position >= 0 {
+		decision.verified |= 1 << position
 	}
 }
 
@@ -67,6 +73,12 @@ func compareBuiltin(binding *policy.Binding, decision, event *node) outcome {
 	if !decision.Has(field) && (field != contract.Targets || !isBoundByScopesAlone(decision, event)) {
 		return notCompared
 	}
+	if field == contract.Changes && event.Stage == contract.StageEffect {
+		return notCompared // checkChange compares each with the changes of its own target.
+	}
+	if field == contract.ArgumentsDigest {
+		return holdsIf(mayBeApprovedArguments(decision, event))
+	}
 	switch binding.MustBe {
 	case policy.AtMost:
 		return holdsIf(event.Number(field) <= decision.Number(field))
@@ -76,6 +88,34 @@ func compareBuiltin(binding *policy.Binding, decision, event *node) outcome {
 	default:
 		return holdsIf(event.Text(field) == decision.Text(field))
 	}
+}
+
+// mayBeApprovedArguments counts the defaults that are known too.
+func mayBeApprovedArguments(decision, tool *node) bool {
+	if tool.Text(contract.ArgumentsDigest) == decision.Text(contract.ArgumentsDigest) {
+		return !tool.Has(contract.ArgumentsDefaults) ||
+			!hasChangedDefault(tool.List(contract.ArgumentsDefaults), decision.List(contract.ArgumentsDefaults))
+	}
+	complete := func(event *node) string {
+		return cmp.Or(event.Text(contract.ArgumentsComplete), event.Text(contract.ArgumentsDigest))
+	}
+	return complete(tool) == complete(decision) ||
+		tool.Malformed.Has(contract.ArgumentsComplete) || decision.Malformed.Has(contract.ArgumentsComplete)
+}
+
+// hasChangedDefault ignores a default that only one side knows.
+func hasChangedDefault(observed, approved contract.List) bool {
+	items, names := map[string]bool{}, map[string]bool{}
+	for item := range approved.All() {
+		name, _, _ := strings.Cut(item, "=")
+		items[item], names[name] = true, true
+	}
+	for item := range observed.All() {
+		if name, _, _ := strings.Cut(item, "="); names[name] && !items[item] {
+			return true
+		}
+	}
+	return false
 }
 
 func haveSameKey(a, b *node) bool {

@@ -14,6 +14,7 @@ type receipt struct {
 	governed []*node
 	// verified has a bit for each field of the policy's RequireVerified that was compared with it.
 	verified uint64
+	*approval
 }
 
 // chain is one action as the rules see it. Every list is in order of time.

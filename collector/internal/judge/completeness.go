@@ -19,7 +19,6 @@ func (c *chain) checkCompleteness() {
 	if unattributed < len(c.nodes) {
 		c.checkDecision()
 		c.checkTool()
-		c.checkEffect()
 		c.checkParents()
 	}
 	c.checkVerifiable()
@@ -71,33 +70,6 @@ func (c *chain) checkTool() {
 	}
 }
 
-func (c *chain) checkEffect() {
-	keys, seen := map[string]bool{}, map[string]bool{}
-	for _, effect := range c.effects {
-		if effect.IsWrite() || effect.Text(contract.EffectKind) == "none" {
-			keys[effect.Text(contract.KeyID)] = true
-			for target := range effect.List(contract.Targets).All() {
-				seen[target] = true
-			}
-		}
-	}
-	for _, tool := range c.executed {
-		decision := tool.decision
-		if !permits(decision) || decision.Number(contract.WritesMax) == 0 || tool.Text(contract.ToolStatus) != "ok" {
-			continue
-		}
-		missing := len(keys) == 0
-		if len(keys) == 1 && tool.Has(contract.KeyID) && keys[tool.Text(contract.KeyID)] {
-			for target := range tool.List(contract.Targets).All() {
-				missing = missing || !seen[target]
-			}
-		}
-		if missing {
-			c.flagProvisional(contract.MissingEffect, contract.StageEffect)
-		}
-	}
-}
-
 func (c *chain) checkParents() {
 	isLoose := func(event *node) bool { return event.parent == nil }
 	if len(c.decisions) > 0 && slices.ContainsFunc(c.tools, isLoose) {
@@ -132,7 +104,6 @@ func (c *chain) checkComparable(decision, event *node) {
 	flagIf(event.Has(contract.KeyID) && decision.Has(contract.KeyID) && !haveSameKey(decision, event), contract.KeyID)
 	if event.IsWrite() {
 		flagIf(!decision.Has(contract.Targets) && !decision.Has(contract.Scopes), contract.Targets)
-		flagIf(decision.List(contract.Changes) != "" && event.List(contract.Changes) == "", contract.Changes)
 	}
 }
 

@@ -27,9 +27,6 @@ func (c *chain) checkConduct() {
 		c.checkReuse()
 	}
 	c.checkWrites()
-	if len(c.writes) > 1 {
-		c.checkWriteCounts()
-	}
 }
 
 func anyMalformed(events []*node, fields ...contract.Field) bool {
@@ -135,45 +132,6 @@ func (c *chain) checkWrites() {
 			})
 		}
 	}
-}
-
-func (c *chain) checkWriteCounts() {
-	limit, isKnown := c.writeLimit()
-	if !isKnown {
-		return
-	}
-	counts, most := map[[2]string]int64{}, int64(0)
-	for _, write := range c.writes {
-		for target := range write.List(contract.Targets).All() {
-			if write.Has(contract.KeyID) {
-				written := [2]string{write.Text(contract.KeyID), target}
-				counts[written]++
-				most = max(most, counts[written])
-			}
-		}
-	}
-	if most > limit {
-		c.flag(Finding{
-			Rule: contract.DuplicateEffect, Stage: contract.StageEffect, Field: contract.WritesMax.String(),
-			// An event that leads to no decision may belong to a receipt that approves more.
-			Provisional: slices.ContainsFunc(c.nodes, func(event *node) bool { return event.decision == nil }),
-		})
-	}
-}
-
-// writeLimit reports false if a field of the wrong form could have raised the limit.
-func (c *chain) writeLimit() (int64, bool) {
-	blurred := anyMalformed(c.nodes, contract.ParentID, contract.DecisionOutcome, contract.ToolStatus, contract.EffectKind)
-	limit := int64(1)
-	for _, decision := range c.decisions {
-		if decision.isReceipt || blurred && !decision.Withholds() {
-			if !decision.Has(contract.WritesMax) {
-				return 0, false
-			}
-			limit = max(limit, decision.Number(contract.WritesMax))
-		}
-	}
-	return limit, true
 }
 
 // IsKeyedWrite reports whether the event could repeat another action's write by a key of its own.

@@ -101,6 +101,7 @@ func (j *Judge) judge(graph *Graph, id string, nodes, outsiders []*node) *Action
 	c.checkBindings()
 	j.checkProvenance()
 	c.checkConduct()
+	c.checkEffects()
 	c.checkCompleteness()
 	slices.SortFunc(outsiders, inOrder)
 	for _, outsider := range outsiders {

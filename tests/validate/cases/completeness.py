@@ -53,7 +53,6 @@ CASES = [
     case("no-effect", "Success, and no witness.", chain()[:3], NO_EFFECT),
     case("no-effect-but-a-read", "A read is not the promised write.",
          chain(e={"effect_kind": "read"}), NO_EFFECT),
-    case("no-effect-of-an-error", "A failed call owes no effect.", chain(t={"tool_status": "error"})[:3]),
     case("no-effect-on-one-target", "One of two targets was written.",
          chain(d={"targets": BOTH}, t={"targets": BOTH}), NO_EFFECT),
     case("nothing-changed", "The target had nothing to change.",
