@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import FrameType
 from typing import TYPE_CHECKING, Literal, Self
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import CallRefusedError
 from otel_evidence.contract.token import Token
-from otel_evidence.record import context, values
+from otel_evidence.record import activity, context, values
+from otel_evidence.record.blocks import entering_generator
 from otel_evidence.record.core import core
 from otel_evidence.record.enforcement import Enforcer
 from otel_evidence.record.producer import Place, Producer, application_span, own_trace, span_id_of
@@ -53,7 +55,8 @@ class Call:
         self._core.status = status
 
     def __enter__(self) -> Self:
-        self._core.__enter__()
+        self._core.admit()
+        self._core.activate(entering_generator())
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
@@ -68,7 +71,7 @@ class CallCore:
         receipt: Receipt | None,
         run: Run | None,
     ) -> None:
-        self._producer = producer
+        self.producer = producer
         self.enforcer = enforcer
         self.run = run
         self.event = producer.new_event("tool")
@@ -131,9 +134,9 @@ class CallCore:
         self.place = application_span() or own_trace(run_id)
 
     def bind(self, tool: Tool, arguments: Arguments, principal: object) -> None:
-        event, binder = self.event, self._producer.binder
+        event, binder = self.event, self.producer.binder
         named_key = event.get(names.KEY_ID)
-        key = self._producer.keys.get(str(named_key or ""))
+        key = self.producer.keys.get(str(named_key or ""))
         event[names.KEY_ID] = key.id
         if principal is not None:
             binder.bind_principal(event, key, principal, named_key)
@@ -158,13 +161,15 @@ class CallCore:
         ):
             self.finish("skipped")
             raise CallRefusedError(str(self.event.get(names.OPERATION)), rule)
+        activity.call_started(self)
 
-    def activate(self) -> None:
+    def activate(self, generator: FrameType | None = None) -> None:
         # The receipt stays outside, so that a tool called from this one does not inherit it.
-        context.enter(self, self.run, None, self, self.is_body)
+        context.enter(self, context.current_frame(), self.run, None, self, self.is_body, generator)
 
     def finish(self, status: Status, end_time: int = 0) -> None:
         self.has_body = True
+        activity.call_finished(self)
         try:
             self.event[names.TOOL_STATUS] = values.text(status)
             if self.receipt and status == "ok":
@@ -173,8 +178,8 @@ class CallCore:
                 self.enforcer.release(self.receipt, self.event, is_hop=self.is_hop)
             end_time = end_time or ids.now()
             if status == "error" and self._bound:
-                self._producer.binder.bind_failure(self.event, *self._bound, self.targets, end_time)
-            self._producer.emit(self.event, self.place, end_time)
+                self.producer.binder.bind_failure(self.event, *self._bound, self.targets, end_time)
+            self.producer.emit(self.event, self.place, end_time)
         except Exception as error:
             values.log_failure("a tool event", error)
 

@@ -113,7 +113,7 @@ class _UnderHook:
         hook.has_body = True
 
     def activate(self) -> None:
-        context.enter(self, self._run, None, self._hook, True)
+        context.enter(self, context.current_frame(), self._run, None, self._hook, True)
 
     def __enter__(self) -> "_UnderHook":
         self.activate()

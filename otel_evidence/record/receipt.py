@@ -10,6 +10,7 @@ from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.events import PERMITTING
 from otel_evidence.contract.ids import is_id
 from otel_evidence.record import context
+from otel_evidence.record.blocks import Block, entering_generator
 from otel_evidence.record.values import Attributes, flat_json
 
 _PREFIX_LENGTH = len(names.PREFIX)
@@ -43,11 +44,12 @@ class ReceiptCore:
 class Receipt:
     """What was decided about one call. A tool called inside `with receipt:` runs under it."""
 
-    __slots__ = ("_core", "_json")
+    __slots__ = ("_blocks", "_core", "_json")
 
     def __init__(self, event: Attributes, depth: int | None = None) -> None:
         self._core = ReceiptCore(event, depth)
         self._json = ""
+        self._blocks: list[Block] = []
 
     @property
     def action_id(self) -> str:
@@ -76,11 +78,17 @@ class Receipt:
 
     def __enter__(self) -> Self:
         frame = context.current_frame()
-        context.enter(self, frame.run, self, frame.call, frame.in_body)
+        generator = entering_generator()
+        block = context.enter(self, frame, frame.run, self, frame.call, frame.in_body, generator)
+        self._blocks.append(block)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        context.leave(self)
+        # Where another context leaves it than the one that entered it, the oldest block ends.
+        block = context.leave(self) or next(iter(self._blocks), None)
+        if block in self._blocks:
+            self._blocks.remove(block)
+            context.end(block)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Receipt.from_json, (self.to_json(),)

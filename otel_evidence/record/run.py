@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast, get_args
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.events import PERMITTING
-from otel_evidence.record import context, memory, values
+from otel_evidence.record import activity, context, memory, values
+from otel_evidence.record.blocks import entering_generator
 from otel_evidence.record.core import core
 from otel_evidence.record.history import History, instruction_rank, parse_saved_run
 from otel_evidence.record.producer import Place, application_span, own_trace
@@ -171,11 +172,14 @@ class Run:
             with self._producer.sealing() as seals:
                 seals.hold(self.id, ids.now())
         frame = context.current_frame()
-        context.enter(self, self, frame.receipt, frame.call, frame.in_body)
+        generator = entering_generator()
+        context.enter(self, frame, self, frame.receipt, frame.call, frame.in_body, generator)
+        activity.run_entered(self.id)
         return self
 
     def __exit__(self, *exception: object) -> None:
         context.leave(self)
+        activity.run_left(self.id)
         if self._producer.seals_events:
             with self._producer.sealing() as seals:
                 seals.release(self.id, ids.now())

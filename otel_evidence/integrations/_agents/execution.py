@@ -78,7 +78,8 @@ class Execution:
         except Exception:
             self._call.status = "skipped"
             raise
-        context.enter(self._call, self._proposal.run, None, self._call, True)
+        self._call.is_body = True
+        self._call.activate()
 
     def _new_call(self, receipt: Receipt | None, arguments: Arguments, enforces: bool) -> CallCore:
         proposal = self._proposal
