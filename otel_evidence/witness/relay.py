@@ -49,13 +49,15 @@ class Relay:
     def follow(self, stop: threading.Event) -> None:
         is_check_due, is_watch_due = _after(_CHECK_EVERY_SECONDS), _after(WATCH_EVERY_SECONDS)
         while not stop.is_set():
+            spent = time.thread_time()
             try:
                 delivery, watch = self._delivery or self.prepare(), None
                 if is_watch_due():
                     is_watch_due, watch = _after(WATCH_EVERY_SECONDS), self._watch()
-                delivery.send_all(
+                if not delivery.send_all(
                     lambda: stop.is_set, watch, is_finished=False, is_stopped=stop.is_set
-                )
+                ):  # Finding nothing in a large folder must not take much of a processor.
+                    stop.wait(min(10 * (time.thread_time() - spent), WATCH_EVERY_SECONDS))
                 if is_check_due():
                     is_check_due = _after(_CHECK_EVERY_SECONDS)
                     self._check(delivery, stop.is_set)

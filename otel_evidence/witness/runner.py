@@ -115,7 +115,7 @@ def _open(mapping: Section, source: PathLike, position: PathLike | None) -> Sour
     if "log" in mapping.values or "events" in mapping.values:
         from otel_evidence.witness.audit_log.source import AuditLog
 
-        log = _file(source, "the source of a mapping with [log] is a file")
+        log = _file(source, "the source of a mapping with [log] is a file or a folder")
         return AuditLog(mapping, log, None if position is None else Path(position))
     if "routes" in mapping.values:
         mapping.refuse("routes", "are for WitnessMiddleware, which runs inside the service")

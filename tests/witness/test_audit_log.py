@@ -269,12 +269,10 @@ def test_a_bad_mapping_is_refused_by_its_key(scene, old, new, key):
         scene.witness.drain()
 
 
-@pytest.mark.parametrize(
-    "content", ["a,b\n1,2\n", json.dumps([json.loads(line())], indent=1), f"[{line().strip()}]"]
-)
+@pytest.mark.parametrize("content", ["a,b\n1,2\n", '127.0.0.1 - - [04/Mar/2026] "GET /" 200\n'])
 def test_a_file_of_another_form_is_refused(scene, content):
     watch(scene, content)
-    with pytest.raises(ConfigError, match=r"audit\.log: has neither.*jq -c"):
+    with pytest.raises(ConfigError, match=r"audit\.log: has neither"):
         scene.witness.drain()
 
 

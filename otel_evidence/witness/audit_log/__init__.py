@@ -1,1 +1,1 @@
-"""The witness of audit logs, in JSON lines or CSV."""
+"""The witness of audit logs, in JSON or CSV."""

@@ -12,8 +12,9 @@ from dateutil import tz
 from otel_evidence.config.section import Section
 from otel_evidence.contract.ids import ID_PATTERN
 from otel_evidence.contract.token import Token
-from otel_evidence.record.templates import value_at
-from otel_evidence.witness.audit_log.records import Record, field_key
+from otel_evidence.record.templates import decoded, value_at, values_at
+from otel_evidence.witness.audit_log.lines import Record
+from otel_evidence.witness.audit_log.records import field_key
 from otel_evidence.witness.audit_log.spellings import DateOrder, DecimalMark, read_number, read_time
 from otel_evidence.witness.cases import Case, read_case
 from otel_evidence.witness.effects import Effect, UnmappableError, derived_id
@@ -32,10 +33,14 @@ class LogMapping:
         self._component = mapping.require("component", str)
         self._log = log = mapping.section("log")
         log.allow(
-            "token", "time", "id", "date_order", "timezone", "decimal", "currency", "encoding"
+            *("token", "time", "id", "delay_seconds"),
+            *("date_order", "timezone", "decimal", "currency", "encoding"),
         )
         self.token, self.time = log.require("token", str), log.require("time", str)
         self._id = log.get("id", str)
+        self.delay_seconds = log.values.get("delay_seconds")
+        if (delay := self.delay_seconds) is not None and not (type(delay) is int and delay >= 0):
+            log.refuse("delay_seconds", "must be a whole number, 0 or more")
         self._date_order = log.choice("date_order", _DATE_ORDERS)
         self._decimal = log.choice("decimal", _DECIMAL_MARKS)
         self._currency = log.get("currency", str) or ""
@@ -45,6 +50,7 @@ class LogMapping:
             log.refuse("timezone", 'is unknown; use a name such as "Europe/Berlin"')
         self.encoding = _encoding(log)
         self._cases = [read_case(section, "write") for section in mapping.sections("events")]
+        self.kinds = tuple({kind for case in self._cases for kind in case.watched_kinds})
         self._needs_token = not any(case.is_agent_only for case in self._cases)
 
     def check_columns(self, file: str, header: list[str]) -> None:
@@ -79,8 +85,11 @@ class LogMapping:
             raise UnmappableError("it has the tokens of several calls; log one request a line")
         if case is None:
             raise UnmappableError('no [[events]] applies; add one, with kind = "ignore" to skip it')
-        time = read_time(_field(record.fields, self.time), self._date_order, self._zone)
-        return case.effects(self._seen(record, token, time), self._values(record, case))
+        seen = self._seen(record, token, self.time_of(record))
+        return case.effects(seen, self._values(record, case))
+
+    def time_of(self, record: Record) -> datetime:
+        return read_time(_field(record.fields, self.time), self._date_order, self._zone)
 
     def unmapped(self, record: Record) -> list[Effect]:
         """One for each action that the record may be of."""
@@ -109,9 +118,9 @@ class LogMapping:
         return Effect(place, time, token, content=record.text.strip())
 
     def _values(self, record: Record, case: Case) -> dict[str, Any]:
-        values = {path: _field(record.fields, path) for path in case.paths}
-        for path, value in values.items():
-            if isinstance(value, str) and _UNREADABLE.search(value):
+        values: dict[str, Any] = _picked(record.fields, case.paths)
+        for path in case.paths:
+            if any(isinstance(v, str) and _UNREADABLE.search(v) for v in values_at(values, path)):
                 raise UnmappableError(f"{path} is not {self.encoding} text; set log.encoding")
         if record.is_csv and case.rule and case.kind == "write":
             for term in case.rule.change.values():
@@ -148,6 +157,25 @@ def _field(fields: Any, path: str) -> Any:
         if name is not None:
             return fields[name] if prefix == path else _field(fields[name], path[len(prefix) + 1 :])
     return None
+
+
+def _picked(fields: Any, paths: list[str]) -> Any:
+    """These fields under the mapping's names. Those of one item of a list stay together."""
+    if isinstance(fields, list):
+        return [_picked(item, paths) for item in fields]
+    picked: dict[str, Any] = {}
+    for step in {path.partition(".")[0] for path in paths}:
+        own = [path for path in paths if path.partition(".")[0] == step]
+        inner = _field(fields, step)
+        inner = decoded(inner) if isinstance(inner, str) and step not in own else inner
+        if step not in own and isinstance(inner, list | Mapping):
+            picked[step] = _picked(inner, [path.partition(".")[2] for path in own])
+        picked |= {
+            path: value
+            for path in own
+            if value_at(picked, path) is None and (value := _field(fields, path)) is not None
+        }
+    return picked
 
 
 def _prefixes(path: str) -> list[str]:

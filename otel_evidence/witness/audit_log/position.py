@@ -4,6 +4,7 @@ A file is known by what it holds, not by its name or inode. So it is found again
 copy or compression, and a file that was truncated and has grown again is not taken for the old one.
 """
 
+import functools
 import hashlib
 import json
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.audit_log.records import Place
+from otel_evidence.witness.audit_log.lines import Place
 from otel_evidence.witness.source import SourceError
 
 FORMAT = 1
@@ -40,18 +41,27 @@ class Position:
         self._path = path
         self._marks: list[Mark] = []
         self.since = since
-        self.seals: str | None = None
+        self.state: str | None = None
+        # How far the log itself was read, and the file that its name then led to.
+        self.current: Mark | None = None
+        self.target: str | None = None
+        # From when on no record has been missed, in microseconds.
+        self.watched_since: int | None = None
         if path and path.exists():
             self._load(path)
 
     @property
-    def latest(self) -> Mark | None:
-        return self._marks[-1] if self._marks else None
+    def is_new(self) -> bool:
+        return not self._marks
 
     def find(self, file: IO[bytes]) -> Mark | None:
-        return max((mark for mark in self._marks if mark.fits(file)), default=None)
+        head = functools.cache(lambda size: _head(file, size))
+        alike = (m for m in self._marks if m.head == head(min(m.offset, _SAMPLE_BYTES)))
+        return max((mark for mark in alike if mark.fits(file)), default=None)
 
-    def move(self, old: Mark | None, new: Mark) -> None:
+    def move(self, old: Mark | None, new: Mark, *, is_current: bool) -> None:
+        if is_current or (old and old == self.current):
+            self.current = new if is_current else None
         self._marks = [*(mark for mark in self._marks if mark != old), new][-MAX_FILES:]
         self.save()
 
@@ -59,7 +69,8 @@ class Position:
         if self._path is None:
             return
         files = [mark._asdict() for mark in self._marks]
-        state = {"format": FORMAT, "since": self.since, "files": files, "seals": self.seals}
+        state = {"format": FORMAT, "since": self.since, "files": files, "seals": self.state}
+        state |= {"current": self.current, "target": self.target, "watched": self.watched_since}
         unfinished = self._path.with_name(f".{self._path.name}.part")
         try:
             with unfinished.open("w", encoding="ascii") as file:
@@ -75,11 +86,14 @@ class Position:
             state = json.loads(path.read_bytes())
             if (found := state["format"]) != FORMAT:
                 raise ConfigError(f"{path}: has format {found!r}, and this release reads {FORMAT}")
-            self.since, self.seals = float(state["since"]), state["seals"]
+            self.since, self.state = float(state["since"]), state["seals"]
             self._marks = [
                 Mark(int(each["offset"]), int(each["line"]), each["head"], each["tail"])
                 for each in state["files"]
             ]
+            current = state.get("current", self._marks[-1] if self._marks else None)
+            self.current = next((m for m in self._marks if list(m) == list(current or ())), None)
+            self.target, self.watched_since = state.get("target"), state.get("watched")
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
         except (ValueError, LookupError, TypeError):

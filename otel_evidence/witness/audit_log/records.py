@@ -1,4 +1,4 @@
-"""Reads the records of a JSON lines or CSV file, from any record's offset on."""
+"""Reads the records of a JSON or CSV file, from any record's offset on."""
 
 import codecs
 import csv
@@ -8,11 +8,13 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
-from otel_evidence.witness.effects import parse_json
+from otel_evidence.witness.audit_log.json_records import JSON_START, JsonRecords
+from otel_evidence.witness.audit_log.lines import MAX_RECORD_CHARACTERS, Line, Place, Record
 
-MAX_LINE_CHARACTERS = 1 << 20
+# One line may hold a whole array of records.
+MAX_LINE_CHARACTERS = 64 << 20
 MAX_LINES_PER_RECORD = 100
 MAX_TITLE_LINES = 100
 _DELIMITERS = ",;\t|"
@@ -23,44 +25,13 @@ _MARKS = {
 }
 
 
-class Place(NamedTuple):
-    offset: int = 0
-    line: int = 1
-
-
-class Line(NamedTuple):
-    text: str
-    start: Place
-    end: Place
-    is_cut: bool
-
-    @property
-    def is_ended(self) -> bool:
-        return self.end.line > self.start.line
-
-
-class Record(NamedTuple):
-    """`fields` is None for one that cannot be read, and `fault` says why."""
-
-    fields: dict[str, Any] | None
-    text: str
-    place: Place
-    end: Place
-    is_csv: bool
-    fault: str = ""
-    is_cut: bool = False  # so that its token may be in the part that is lost
-
-    @property
-    def start(self) -> int:
-        return self.place.offset
-
-
 class Layout(NamedTuple):
-    """`header` is None for JSON lines."""
+    """`header` is None for JSON."""
 
     first: Place
     header: list[str] | None = None
     delimiter: str = ","
+    opens_envelopes: bool = True
 
 
 @functools.lru_cache(maxsize=4096)
@@ -75,13 +46,16 @@ class Reader:
         head = file.read(3)
         mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
         self._encoding, self._top = _MARKS.get(mark, encoding), Place(len(mark))
+        # Either way a character that cannot be read keeps its size, so offsets stay true.
+        self._errors = "replace" if self._encoding.startswith("utf-16") else "surrogateescape"
 
     def layout(self, columns: list[str], is_finished: bool) -> Layout | None:
         """Finds the first JSON object, or the header that has these columns, below any title."""
         wanted = [{field_key(c), field_key(c.partition(".")[0])} for c in columns]
         for line in islice(self._lines(self._top), MAX_TITLE_LINES):
-            if re.match(r'\s*\{\s*"', line.text):
-                return Layout(self._top)
+            if JSON_START.match(line.text):
+                # A mapping may name its fields by way of the envelope.
+                return Layout(self._top, opens_envelopes="records" not in wanted[0])
             for delimiter in _DELIMITERS if line.is_ended or is_finished else ():
                 header = [field_key(cell) for cell in _cells(line.text, delimiter)]
                 if all(names.intersection(header) for names in wanted):
@@ -97,17 +71,18 @@ class Reader:
         """Unless `is_finished`, a last record that may still be growing is left for later."""
         lines = self._lines(max(place, layout.first))
         if layout.header is None:
-            return _json_records(lines, is_finished)
+            return JsonRecords(lines, self._size, is_finished, layout.opens_envelopes).read()
         return _csv_records(lines, layout.header, layout.delimiter, is_finished)
 
+    def _size(self, text: str) -> int:
+        return len(text.encode(self._encoding, self._errors))
+
     def _lines(self, place: Place) -> Iterator[Line]:
-        # Either way a character that cannot be read keeps its size, so offsets stay true.
-        errors = "replace" if self._encoding.startswith("utf-16") else "surrogateescape"
         self._file.seek(place.offset)
-        stream = io.TextIOWrapper(_Borrowed(self._file), self._encoding, errors, newline="")
+        stream = io.TextIOWrapper(_Borrowed(self._file), self._encoding, self._errors, newline="")
         text, size, is_cut = "", 0, False
         while piece := stream.readline(MAX_LINE_CHARACTERS):
-            size += len(piece.encode(self._encoding, errors))
+            size += self._size(piece)
             if text:
                 is_cut = True
             else:
@@ -138,23 +113,6 @@ class _Borrowed(io.BufferedIOBase):
         return data
 
 
-def _json_records(lines: Iterator[Line], is_finished: bool) -> Iterator[Record]:
-    for line in lines:
-        if "{" not in line.text and "v1~" not in line.text:
-            continue  # an empty line, a title or a comment
-        try:
-            fields = None if line.is_cut else parse_json(line.text.strip().removesuffix(","))
-        except ValueError:
-            fields = None
-        if isinstance(fields, dict):
-            yield Record(fields, line.text, line.start, line.end, False)
-        elif line.is_ended or is_finished:
-            # One that is cut short is read again, in case its rest comes after all.
-            end = line.end if line.is_ended else line.start
-            fault = "it is over 1 MiB" if line.is_cut else "it is not a JSON object"
-            yield Record(None, line.text, line.start, end, False, fault, is_cut=True)
-
-
 def _csv_records(
     lines: Iterator[Line], header: list[str], delimiter: str, is_finished: bool
 ) -> Iterator[Record]:
@@ -182,6 +140,7 @@ def _csv_records(
         if not taken or (has_run_out and not is_finished):
             return
         first, cells = taken[0], None if cells is None else [cell.strip() for cell in cells]
+        first = first._replace(is_cut=len(first.text) > MAX_RECORD_CHARACTERS)
         # A stray quote swallows the lines below it, which are records of their own.
         is_swallowing = has_run_out or (len(taken) > 1 and not _is_strict(taken, delimiter))
         if cells is None or is_swallowing or first.is_cut or any(cells[len(header) :]):

@@ -1,31 +1,27 @@
-"""Follows an audit log, and the files that rotation makes of it."""
+"""Follows an audit log through its rotations, or a folder to which logs are delivered."""
 
-import gzip
-import re
-import shutil
-import tempfile
 import time
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
 from otel_evidence.config.section import Section
+from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.otlp.streams import GZIP_MAGIC
 from otel_evidence.record.values import logger
+from otel_evidence.witness.audit_log import files
+from otel_evidence.witness.audit_log.lines import Place, Record
 from otel_evidence.witness.audit_log.mapping import LogMapping
 from otel_evidence.witness.audit_log.position import Mark, Position
-from otel_evidence.witness.audit_log.records import Layout, Place, Reader, Record
+from otel_evidence.witness.audit_log.records import Layout, Reader
 from otel_evidence.witness.effects import MAPPING_ERRORS, Effect, cause_of
-from otel_evidence.witness.source import BATCH_SIZE, Batch, SourceError, Watch
+from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss, SourceError, Watch
 
-_NUMBERED = r"[._-]\d[\d._:TZ-]*"
 # A file's times come from a coarser clock than ours.
 _CLOCK_SLACK_SECONDS = 0.02
 
+# When a file was written, its inode and its size, and whether it was taken as finished.
 Stamp = tuple[int, int, int, bool]
 
 
@@ -35,66 +31,84 @@ class AuditLog:
         self.unmapped = 0
         self._mapping = LogMapping(mapping)
         self._path = path
+        self._own_file = position and position.resolve()
+        self._began = ids.now()
         self._position = Position(position, _beginning(path, is_kept=position is not None))
-        self._lost: Mark | None = None
+        # A symbolic link may lead to another file after each rotation.
+        self._names = {path, *map(Path, filter(None, [self._position.target]))}
         self._read: dict[Path, Stamp] = {}
-        name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
-        self._rotated = re.compile(rf"(?:{name}{_NUMBERED}|{stem}{_NUMBERED}{suffix})(?:\.gz)?")
+        self._failed: dict[Path, Stamp] = {}
+        self._reported: set[Path] = set()
 
     def check(self) -> None:
-        if self._path.exists() or self._position.latest is None:
-            with self._opened(self._path) as file:
+        if self._path.is_file() or (self._position.is_new and not self._path.is_dir()):
+            with files.opened(self._path) as file:
                 self._layout(self._path, Reader(file, self._mapping.encoding), is_finished=False)
         self._position.save()
 
     def watch(self) -> Watch | None:
-        return None
+        """Only the mapping can say how late a record may come."""
+        if self._mapping.delay_seconds is None or not self._path.exists():
+            return None
+        if self._position.watched_since is None:
+            self._position.watched_since = min(self._began, self._first_time())
+        since, until = self._position.watched_since, ids.now() - self._mapping.delay_seconds * 10**6
+        return Watch(self._mapping.kinds, since, until) if since < until else None
 
     def batches(self, is_finished: bool) -> Iterator[Batch]:
-        stamps = self._stamps(is_finished)
-        faults = []
+        log = self._path.resolve()
+        self._names.add(log)
+        stamps, faults = self._stamps(log, is_finished), []
         for path, stamp in stamps.items():
-            if self._read.get(path) != stamp:
-                try:
-                    yield from self._batches_of(path, is_finished)
-                except (SourceError, ConfigError) as error:
-                    faults.append(error)  # one bad file blocks no other
-                else:
-                    self._read[path] = stamp
+            if self._read.get(path) == stamp:
+                continue
+            try:
+                if path == log:
+                    yield from self._loss_if_replaced(log)
+                yield from self._batches_of(path, is_finished, is_current=path == log)
+            except (SourceError, ConfigError) as error:
+                faults.append(error)  # One bad file blocks no other.
+                # A file that is being compressed, copied or truncated is still changing.
+                if (is_finished or self._failed.get(path) == stamp) and path not in self._reported:
+                    yield [Loss("log_unreadable")]
+                    self._reported.add(path)
+                self._failed[path] = stamp
+            else:
+                self._read[path] = stamp
+                self._reported.discard(path)
+        if self._reported - stamps.keys():  # It is gone, and was never read.
+            self._position.watched_since = ids.now()
+        self._reported &= stamps.keys()
         self._read = {path: stamp for path, stamp in self._read.items() if path in stamps}
+        self._failed = {path: stamp for path, stamp in self._failed.items() if path in stamps}
         if faults:
             raise faults[0]
 
     def load_state(self) -> str | None:
-        return self._position.seals
+        return self._position.state
 
     def save_state(self, state: str) -> None:
-        self._position.seals = state
+        self._position.state = state
         self._position.save()
 
     def close(self) -> None:
         self._read = {}
 
-    def _stamps(self, is_finished: bool) -> dict[Path, Stamp]:
+    def _stamps(self, log: Path, is_finished: bool) -> dict[Path, Stamp]:
         """The files written to since the witness first ran, oldest first, then the log."""
-        rotated = []
-        with suppress(OSError):
-            rotated = [p for p in self._path.parent.iterdir() if self._rotated.fullmatch(p.name)]
-        stamps = {}
-        for path in [*rotated, self._path]:
+        is_folder, stamps = log.is_dir(), {}
+        paths = files.delivered(log) if is_folder else {log, *files.rotated(self._names)}
+        for path in paths - {self._own_file}:
             with suppress(FileNotFoundError):
                 stat = path.stat()
-                is_recent = stat.st_mtime >= self._position.since
-                if path == self._path or is_recent:
+                if is_folder or path == log or stat.st_mtime >= self._position.since:
                     stamps[path] = (stat.st_mtime_ns, stat.st_ino, stat.st_size, is_finished)
-        return dict(sorted(stamps.items(), key=lambda item: (item[0] == self._path, item[1])))
+        return dict(sorted(stamps.items(), key=lambda item: (item[0] == log, item[1])))
 
-    def _batches_of(self, path: Path, is_finished: bool) -> Iterator[list[Effect]]:
-        with self._opened(path) as file:
-            reader = Reader(file, self._mapping.encoding)
-            mark = self._position.find(file)
-            if mark is None and path == self._path:
-                self._warn_if_lost()
+    def _batches_of(self, path: Path, is_finished: bool, *, is_current: bool) -> Iterator[Batch]:
+        is_finished |= path.suffix == ".gz"
+        with files.opened(path) as file:
+            reader, mark = Reader(file, self._mapping.encoding), self._position.find(file)
             if not (layout := self._layout(path, reader, is_finished)):
                 return
             records = reader.records(layout, Place(*mark[:2]) if mark else Place(), is_finished)
@@ -104,23 +118,33 @@ class AuditLog:
                     raise SourceError(f"{path}: was truncated while it was being read")
                 yield [effect for _, effects in batch for effect in effects]
                 if reached.offset:
-                    self._position.move(mark, reached)
+                    self._position.move(mark, reached, is_current=is_current)
                     mark = reached
 
-    def _warn_if_lost(self) -> None:
-        latest = self._position.latest
-        if latest in (None, self._lost):
-            return
-        for path in self._stamps(False):
-            with suppress(SourceError), self._opened(path) as file:
-                if latest and latest.fits(file):
-                    return
-        self._lost = latest
-        logger.warning(
-            "%s: was truncated or replaced, and no rotated copy is beside it; "
-            "whatever it gained after it was last read is lost",
-            self._path,
-        )
+    def _loss_if_replaced(self, log: Path) -> Iterator[Batch]:
+        """What was being read must still be there, under the log's name or another."""
+        position = self._position
+        if (current := position.current) and not _holds(log, current):
+            if not any(_holds(path, current) for path in reversed(self._stamps(log, False))):
+                logger.warning(
+                    "%s: was truncated or replaced, and no rotated copy is beside it; "
+                    "whatever it gained after it was last read is lost",
+                    self._path,
+                )
+                position.watched_since = ids.now()
+                yield [Loss("log_truncated")]
+            position.current = None
+            position.save()
+        position.target = str(log)
+
+    def _first_time(self) -> int:
+        """The log has been kept since its first record, if that can be read."""
+        with suppress(SourceError, ConfigError, *MAPPING_ERRORS), files.opened(self._path) as file:
+            reader = Reader(file, self._mapping.encoding)
+            if self._position.is_new and (layout := self._layout(self._path, reader, False)):
+                for record in reader.records(layout, Place(), is_finished=False):
+                    return round(self._mapping.time_of(record).timestamp() * 1e6)
+        return self._began
 
     def _layout(self, path: Path, reader: Reader, is_finished: bool) -> Layout | None:
         columns = [self._mapping.token, self._mapping.time]
@@ -130,9 +154,8 @@ class AuditLog:
         if layout or reader.is_blank(is_finished):
             return layout
         raise ConfigError(
-            f"{path}: has neither one JSON object a line, nor a CSV header with the columns "
-            f"{columns[0]!r} (log.token) and {columns[1]!r} (log.time). "
-            "`jq -c '.[]'` turns a JSON array into lines"
+            f"{path}: has neither JSON objects, nor a CSV header with the columns "
+            f"{columns[0]!r} (log.token) and {columns[1]!r} (log.time)"
         )
 
     def _effects(self, path: Path, record: Record) -> list[Effect]:
@@ -147,22 +170,11 @@ class AuditLog:
             )
             return effects
 
-    @contextmanager
-    def _opened(self, path: Path) -> Iterator[IO[bytes]]:
-        try:
-            if path.exists() and not path.is_file():
-                raise SourceError(f"{path}: is not a regular file")
-            with path.open("rb", buffering=0) as file:
-                if file.read(len(GZIP_MAGIC)) != GZIP_MAGIC:
-                    yield file
-                    return
-                file.seek(0)
-                with tempfile.TemporaryFile() as plain:  # gzip seeks by starting over
-                    shutil.copyfileobj(gzip.GzipFile(fileobj=file), plain)
-                    yield plain
-        except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or "its gzip data is damaged or unfinished"
-            raise SourceError(f"{path}: {cause}") from None
+
+def _holds(path: Path, mark: Mark) -> bool:
+    with suppress(SourceError), files.opened(path) as file:
+        return mark.fits(file)
+    return False
 
 
 def _beginning(log: Path, *, is_kept: bool) -> float:

@@ -1,0 +1,61 @@
+"""The files of a log: itself and what rotation has made of it, or all that a folder holds."""
+
+import gzip
+import os
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from otel_evidence.otlp.streams import GZIP_MAGIC
+from otel_evidence.witness.source import SourceError
+
+_NUMBERED = r"[._-]\d[\d._:TZ-]*"
+_LOG_NAME = re.compile(r"[^.].*\.(?:json|jsonl|ndjson|csv|tsv|log)(?:[._-]\d[\d._:TZ-]*)?(?:\.gz)?")
+
+
+def rotated(names: Iterable[Path]) -> set[Path]:
+    """The files beside any of a log's names that rotation may have made of it."""
+    found: set[Path] = set()
+    for path in names:
+        name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
+        pattern = re.compile(rf"(?:{name}(?:{_NUMBERED})?|{stem}{_NUMBERED}{suffix})(?:\.gz)?")
+        with suppress(OSError):  # If a part that was being read is gone, that is reported.
+            found |= {p.resolve() for p in path.parent.iterdir() if pattern.fullmatch(p.name)}
+    return found
+
+
+def delivered(folder: Path) -> set[Path]:
+    """The logs in a folder and below it. CloudTrail puts checksums beside its logs."""
+
+    def fail(error: OSError) -> None:
+        raise SourceError(f"{error.filename}: {error.strerror}")
+
+    return {
+        Path(parent, name)
+        for parent, _, names in os.walk(folder, onerror=fail)
+        for name in names
+        if _LOG_NAME.fullmatch(name) and "_CloudTrail-Digest_" not in name
+    }
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        if path.exists() and not path.is_file():
+            raise SourceError(f"{path}: is not a regular file")
+        with path.open("rb", buffering=0) as file:
+            if file.read(len(GZIP_MAGIC)) != GZIP_MAGIC:
+                yield file
+                return
+            file.seek(0)
+            with tempfile.TemporaryFile() as plain:  # gzip seeks by starting over.
+                shutil.copyfileobj(gzip.GzipFile(fileobj=file), plain)
+                yield plain
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or "its gzip data is damaged or unfinished"
+        raise SourceError(f"{path}: {cause}") from None
