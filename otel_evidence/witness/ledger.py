@@ -120,6 +120,7 @@ class Ledger:
             kind=effect.kind or "unknown",
             scope=effect.scopes,
             change=() if effect.change is None else effect.change,
+            batch=effect.batch,
             principal=effect.principal,
             idempotency_key=effect.idempotency_key,
             ref=effect.ref,

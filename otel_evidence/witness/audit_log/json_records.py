@@ -25,16 +25,11 @@ _ESCAPE = re.compile(r'((?:\\x[0-9A-Fa-f]{2})+)|(\\["\\/bfnrt]|\\u[0-9A-Fa-f]{4}
 
 class JsonRecords:
     def __init__(
-        self,
-        lines: Iterator[Line],
-        size_of: Callable[[str], int],
-        is_finished: bool,
-        opens_envelopes: bool,
+        self, lines: Iterator[Line], size_of: Callable[[str], int], is_finished: bool
     ) -> None:
         self._lines = _without_prefixes(lines, is_finished)
         self._size_of = size_of
         self._is_finished = is_finished
-        self._opens_envelopes = opens_envelopes
         self._put_back: deque[Line] = deque()
         # The line at hand, and how much of it has been read, in characters and as an offset.
         self._line = Line("", Place(), Place(), False)
@@ -59,7 +54,7 @@ class JsonRecords:
         if len(line.text) > MAX_RECORD_CHARACTERS:
             return None
         text = line.text.strip().removesuffix(",")
-        return None if self._opens_envelopes and _ENVELOPE.match(text) else _parsed(text)
+        return None if _ENVELOPE.match(text) else _parsed(text)
 
     def _record(self) -> Record | None:
         """Reads an object or the start of an envelope. Failing that, the line's rest is a fault."""
@@ -88,7 +83,7 @@ class JsonRecords:
     def _object(self, further: list[Line]) -> str | None:
         """The text up to the closing brace, or up to an envelope's list. None if it is broken."""
         parts, size, depth = list[str](), 0, 0
-        indent, may_be_envelope = _indent(self._line.text), self._opens_envelopes
+        indent, may_be_envelope = _indent(self._line.text), True
         while True:
             text = self._line.text
             for found in _STRING_OR_BRACKET.finditer(text, self._at):

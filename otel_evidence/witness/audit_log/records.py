@@ -31,7 +31,6 @@ class Layout(NamedTuple):
     first: Place
     header: list[str] | None = None
     delimiter: str = ","
-    opens_envelopes: bool = True
 
 
 @functools.lru_cache(maxsize=4096)
@@ -54,8 +53,7 @@ class Reader:
         wanted = [{field_key(c), field_key(c.partition(".")[0])} for c in columns]
         for line in islice(self._lines(self._top), MAX_TITLE_LINES):
             if JSON_START.match(line.text):
-                # A mapping may name its fields by way of the envelope.
-                return Layout(self._top, opens_envelopes="records" not in wanted[0])
+                return Layout(self._top)
             for delimiter in _DELIMITERS if line.is_ended or is_finished else ():
                 header = [field_key(cell) for cell in _cells(line.text, delimiter)]
                 if all(names.intersection(header) for names in wanted):
@@ -71,7 +69,7 @@ class Reader:
         """Unless `is_finished`, a last record that may still be growing is left for later."""
         lines = self._lines(max(place, layout.first))
         if layout.header is None:
-            return JsonRecords(lines, self._size, is_finished, layout.opens_envelopes).read()
+            return JsonRecords(lines, self._size, is_finished).read()
         return _csv_records(lines, layout.header, layout.delimiter, is_finished)
 
     def _size(self, text: str) -> int:
