@@ -5,6 +5,7 @@ from otel_evidence.acs.keys import MlDsaKeys
 from otel_evidence.acs.protocol import Json, at, listed, object_at
 from otel_evidence.acs.transport import MAX_RESPONSE_BYTES, NoDecisionError, Transport
 
+NO_HANDSHAKE = -32003
 REFUSALS = {
     -32000: "session_refused",
     -32001: "unsupported_version",

@@ -60,12 +60,15 @@ class EnvelopeKey:
 
 
 class SharedSecret(EnvelopeKey):
-    """HMAC-SHA256 under each session's HKDF key. By default the secret is OTEL_EVIDENCE_ACS_KEY."""
+    """HMAC-SHA256 under each session's HKDF key. By default the secret is OTEL_EVIDENCE_ACS_KEY.
+
+    Bytes are the secret as they stand. Text, or a file's text, is hex or base64.
+    """
 
     algorithm = "HMAC-SHA256"
 
     def __init__(self, secret: keys.KeySource | None = None, *, key_id: str) -> None:
-        found = keys.find_keys(secret, SECRET_VARIABLE)
+        found = [secret] if isinstance(secret, bytes) else keys.find_keys(secret, SECRET_VARIABLE)
         if not found:
             raise ConfigError(f"no ACS secret: set {SECRET_VARIABLE} or {SECRET_VARIABLE}_FILE")
         if len(found[0]) < MIN_KEY_BYTES:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple, get_args
 
 from otel_evidence.acs import protocol
-from otel_evidence.acs.protocol import Json
+from otel_evidence.acs.protocol import Json, at
 from otel_evidence.contract import canonical, ids, names
 from otel_evidence.record.core import core
 from otel_evidence.record.deciding import ToolRequest
@@ -79,7 +79,10 @@ def tool_request(request: ToolRequest) -> Json:
         else:
             lineage = holders if is_explained else _suspects(run)
         arguments[plain(str(name))] = {"value": plain(value), "provenance": _made_of(run, lineage)}
-    payload = {"tool": {"name": plain(tool.name)}, "arguments": arguments}
+    payload: Json = {"tool": {"name": plain(tool.name)}, "arguments": arguments}
+    # The reference Guardians look for a shell command's destination here alone.
+    if isinstance(command := at(arguments, "command", "value"), str):
+        payload["raw_command"] = command
     if not tool.capabilities:
         return payload
     # ACS has room for one capability.

@@ -90,8 +90,7 @@ class Sessions:
         """Sends a step, in the session `within` or the run's own. Raises if that cannot start."""
         with self._turn(run).lock:
             session = self._load(run, within) or self._own(run)
-            self._start(run, session)
-            return self._step(run, session, method, build)
+            return self._ask(run, session, method, build)
 
     def start(self, run: Run) -> None:
         with self._turn(run).lock:
@@ -157,7 +156,7 @@ class Sessions:
             "intent_derivation": "inherit_full",
             "subagent_descriptor": {"agent_name": values.text(agent)} if agent else {},
         }
-        if why := self._step(run, parent, protocol.SUBAGENT_START, payload.copy).objection:
+        if why := self._ask(run, parent, protocol.SUBAGENT_START, payload.copy).objection:
             raise StepRefusedError(protocol.SUBAGENT_START, why)
         return self._add(run, depth, session_id)
 
@@ -174,6 +173,15 @@ class Sessions:
 
     def _save(self, run: Run, session: Session) -> None:
         self.note(run, session.id, json.dumps(asdict(session)))
+
+    def _ask(self, run: Run, session: Session, method: str, build: Callable[[], Json]) -> Reply:
+        """A Guardian that has restarted knows no session, so that is started again, once."""
+        self._start(run, session)
+        had_started, reply = session.has_started, self._step(run, session, method, build)
+        if had_started and not session.has_started:
+            self._start(run, session)
+            return self._step(run, session, method, build)
+        return reply
 
     def _start(self, run: Run, session: Session) -> None:
         if session.refusal:
@@ -212,7 +220,7 @@ class Sessions:
             session.timeouts = handshake.timeouts_in(hello)
         except NoDecisionError as cause:
             proceeds = self._settings.on_handshake_failure == "proceed" and not cause.blocks
-            session.refusal = handshake.REFUSALS.get(cause.code or 0, "")
+            session.refusal = "" if cause.may_pass else handshake.REFUSALS.get(cause.code or 0, "")
             failure = NoDecisionError("handshake_failure", code=cause.code)
             self._audit(run, session, request, began, failure, proceeds)
             if proceeds:
@@ -242,6 +250,8 @@ class Sessions:
                 raise NoDecisionError("malformed_response", blocks=True)
         except NoDecisionError as failure:
             proceeds = session.may_proceed and not failure.blocks
+            if failure.code == handshake.NO_HANDSHAKE:
+                session.timeouts, session.has_started = None, False
             self._audit(run, session, request, began, failure, proceeds)
             return Reply(session.id, request_id, refusal="" if proceeds else f"acs_{failure.kind}")
         heads[session.id] = verdict.chain_hash

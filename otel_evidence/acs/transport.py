@@ -26,11 +26,14 @@ _BLOCKING_CODES = {*range(-32007, -31999), -32700, -32600, -32602}
 class NoDecisionError(Exception):
     """`kind` is a failure class of acs-trace. One that `blocks` does so under any posture."""
 
-    def __init__(self, kind: str, *, blocks: bool = False, code: int | None = None) -> None:
+    def __init__(
+        self, kind: str, *, blocks: bool = False, code: int | None = None, may_pass: bool = False
+    ) -> None:
         super().__init__(kind)
         self.kind = kind
         self.blocks = blocks
         self.code = code
+        self.may_pass = may_pass  # The Guardian is full, and asks to be tried again.
 
 
 class Transport:
@@ -148,7 +151,9 @@ def answers(response: Json, request: Json) -> bool:
 
 def _guardian_error(response: object, *, blocks: bool) -> NoDecisionError:
     code = found if type(found := at(response, "error", "code")) is int else None
-    return NoDecisionError("guardian_error", blocks=blocks or code in _BLOCKING_CODES, code=code)
+    blocks |= code in _BLOCKING_CODES
+    is_full = at(response, "error", "data", "reason") == "capacity"
+    return NoDecisionError("guardian_error", blocks=blocks, code=code, may_pass=is_full)
 
 
 def _for_the_owner_alone(path: str, flags: int) -> int:

@@ -85,6 +85,9 @@ class Guardian:
         self._server.shutdown()
         self._server.server_close()
 
+    def restart(self):
+        self._heads.clear()
+
     def sent(self, method):
         return [each["params"] for each in self.requests if each["method"] == method]
 

@@ -1,5 +1,6 @@
 """What `check` is given to verify and to bind wire logs with."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from otel_evidence.config import keys
 from otel_evidence.config.files import read_text
 from otel_evidence.config.tools import load_tools
 from otel_evidence.contract import names
+from otel_evidence.contract.digests import MIN_KEY_BYTES
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.bindings import Binder
 from otel_evidence.record.tools import Tool
@@ -50,4 +52,13 @@ def _keys_in(path: Path) -> list[EnvelopeKey]:
 
 
 def _secrets(path: Path | None) -> list[EnvelopeKey]:
-    return [SharedSecret(each, key_id="") for each in keys.find_keys(path, SECRET_VARIABLE) or ()]
+    """The standard's Python client takes the text itself for the secret, so both may verify."""
+    file = path or os.environ.get(f"{SECRET_VARIABLE}_FILE")
+    try:
+        secrets = keys.find_keys(path, SECRET_VARIABLE) or []
+    except ConfigError:
+        if not path or path.stat().st_size < MIN_KEY_BYTES:
+            raise
+        secrets = []
+    text = (read_text(file) if file else os.environ.get(SECRET_VARIABLE, "")).rstrip()
+    return [SharedSecret(each, key_id="") for each in (*secrets, text.encode()) if each]

@@ -1,5 +1,7 @@
 """Reads wire logs: JSON lines of `{"dir": "req" | "resp", "envelope": ...}`.
 
+The reference Guardians' own logs have `"direction": "request" | "response"` in place of `dir`.
+
 A record whose signature fails is damage and takes no part, so it neither acquits nor convicts.
 """
 
@@ -53,10 +55,11 @@ class WireLog:
 
     def read(self, record: dict[str, Any]) -> list[Span] | None:
         """A `Dialect`."""
-        if "envelope" not in record or record.get("dir") not in ("req", "resp"):
+        direction = record.get("dir", record.get("direction"))
+        if "envelope" not in record or direction not in ("req", "request", "resp", "response"):
             return None
         envelope = record["envelope"]
-        if record["dir"] == "req":
+        if direction in ("req", "request"):
             self._take_request(envelope)
         elif envelope is None or (at(envelope, "error") and at(envelope, "result") is None):
             # An error about a request that could not be parsed has no id.
@@ -187,9 +190,9 @@ def _failures(params: Json) -> int:
 
 
 def _unanswered(exchanges: list[_Exchange]) -> int:
-    """All handshakes but one failed. An end cannot count its own failure."""
-    steps = [each.step for each in exchanges if each.step.method != protocol.SESSION_END]
-    return sum(step.verdict is None for step in steps) - any(step.method == HELLO for step in steps)
+    """An end cannot count its own failure."""
+    sent = [each for each in exchanges if each.step.method != protocol.SESSION_END]
+    return sum(each.step.verdict is None and each.hello is None for each in sent)
 
 
 def _settle(exchanges: list[_Exchange]) -> None:
@@ -213,6 +216,22 @@ def _settle(exchanges: list[_Exchange]) -> None:
             step.failed_open = fails_open
 
 
+def _chains(exchanges: list[_Exchange]) -> list[list[chain.Link]]:
+    """A Guardian that has lost a session starts a new chain, after a new handshake."""
+    chains: list[list[chain.Link]] = [[]]
+    has_shaken_hands = False
+    for each in exchanges:
+        if each.step.method in _UNCHAINED:
+            has_shaken_hands |= each.hello is not None
+            continue
+        link = chain.Link(each.entry, each.step.verdict and each.step.verdict.chain_hash)
+        if has_shaken_hands and link.head == chain.entry_hash(link.content, ""):
+            chains.append([])
+        has_shaken_hands &= link.head is None
+        chains[-1].append(link)
+    return chains
+
+
 def _problems(exchanges: list[_Exchange], reading: Reading) -> Iterator[str]:
     chained = [each for each in exchanges if each.step.method not in _UNCHAINED]
     if not all(each.is_closed for each in exchanges):
@@ -233,12 +252,12 @@ def _problems(exchanges: list[_Exchange], reading: Reading) -> Iterator[str]:
     # No chain holds a step that never reached the Guardian, and that step may have failed open.
     if any(each.failures > _unanswered(exchanges) for each in chained if each.failures):
         yield "counts more failures at its end than it holds: a step was removed"
-    links = [chain.Link(e.entry, e.step.verdict and e.step.verdict.chain_hash) for e in chained]
-    heads = {link.head for link in links}
-    state = chain.verify(links)
-    if state == "broken" or any(e.seen_head and e.seen_head not in heads for e in chained):
+    chains = _chains(exchanges)
+    heads = {link.head for links in chains for link in links}
+    states = {chain.verify(links) for links in chains}
+    if "broken" in states or any(e.seen_head and e.seen_head not in heads for e in chained):
         yield "has a broken chain: a step was removed or changed"
-    elif state == "unverifiable":
+    elif "intact" not in states:
         reading.warn(
             "the chain of an ACS wire log is unverifiable, since its Guardian's entries cannot "
             "be known: a step that was removed may go unnoticed"
