@@ -98,8 +98,8 @@ def test_a_guardians_expiry_binds_our_client(acs, seconds):
         (DENY, lambda agent: (agent.ask(), agent.result(None)), [None, "missing_decision"]),
         (ASK, lambda agent: agent.result(agent.ask()), ["missing_decision"]),
         ({}, lambda agent: agent.ask(), ["missing_tool"]),
-        ({}, lambda agent: agent.result(agent.ask(), "failure"), [None]),
-        ({}, lambda agent: (agent.ask(), agent.result(None, "failure")), [None]),
+        ({}, lambda agent: agent.result(agent.ask(), "failure"), ["outcome_unknown"]),
+        ({}, lambda agent: (agent.ask(), agent.result(None, "failure")), ["outcome_unknown"]),
         ({}, lambda agent: agent.result(agent.ask(), tool="delete"), ["operation_mismatch"]),
         ({}, lambda agent: agent.result(agent.result(agent.ask())), ["receipt_reused"]),
         ({}, lambda agent: agent.result("never-asked"), ["missing_decision"]),
@@ -253,8 +253,8 @@ def failed(posture, by):
 @pytest.mark.parametrize(
     ("events", "status", "rules"),
     [
-        ([decided("allow")], "failure", [None]),
-        ([decided("allow"), decided("allow")], "failure", [None]),
+        ([decided("allow")], "failure", ["outcome_unknown"]),
+        ([decided("allow"), decided("allow")], "failure", ["outcome_unknown"]),
         ([decided("allow"), decided("allow", "b")], "failure", ["missing_decision"]),
         ([decided("deny")], "success", ["denied_action"]),
         (
