@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from otel_evidence.sdk.instrumentation import instrument
     from otel_evidence.sdk.recorder import Recorder
     from otel_evidence.sdk.validating import ValidatingExporter
-    from otel_evidence.validate.custom import Breach, Rule
+    from otel_evidence.validate.own_rules import Breach, Rule
     from otel_evidence.validate.policy import Policy
     from otel_evidence.validate.results import Action, Finding, Report
 
 _MODULES = {
     "Action": "validate.results",
-    "Breach": "validate.custom",
+    "Breach": "validate.own_rules",
     "Call": "record.call",
     "CallRefusedError": "contract.errors",
     "ConfigError": "contract.errors",
@@ -48,7 +48,7 @@ _MODULES = {
     "Receipt": "record.receipt",
     "Recorder": "sdk.recorder",
     "Report": "validate.results",
-    "Rule": "validate.custom",
+    "Rule": "validate.own_rules",
     "Run": "record.run",
     "Tool": "record.tools",
     "ToolRequest": "record.deciding",

@@ -752,6 +752,27 @@ attributes:
         form: integer
         personal: false
         rules: []
+  - key: evidence.verdict.stages
+    type: string
+    brief: The stages that the validator sees, joined by `,`. A pass vouches only for those, and overrules
+      no verdict that covers more.
+    stability: stable
+    examples: ['prompt,decision,tool,effect']
+    annotations:
+      evidence:
+        form: string
+        personal: false
+        rules: []
+  - key: evidence.verdict.time
+    type: int
+    brief: When the validator judged, in microseconds since 1970. The span itself has its action's time.
+    stability: stable
+    examples: [1790000030000000]
+    annotations:
+      evidence:
+        form: time
+        personal: false
+        rules: []
 spans:
   - type: evidence.verdict
     kind: internal
@@ -778,4 +799,8 @@ spans:
       - ref: evidence.verdict.message
         requirement_level: recommended
       - ref: evidence.verdict.revision
+        requirement_level: required
+      - ref: evidence.verdict.stages
+        requirement_level: required
+      - ref: evidence.verdict.time
         requirement_level: required

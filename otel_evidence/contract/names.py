@@ -89,6 +89,8 @@ VERDICT_RULE: Final = 'evidence.verdict.rule'
 VERDICT_STAGE: Final = 'evidence.verdict.stage'
 VERDICT_MESSAGE: Final = 'evidence.verdict.message'
 VERDICT_REVISION: Final = 'evidence.verdict.revision'
+VERDICT_STAGES: Final = 'evidence.verdict.stages'
+VERDICT_TIME: Final = 'evidence.verdict.time'
 
 HTTP_HEADER: Final = 'Evidence-Context'
 MCP_META_KEY: Final = 'otel-evidence/context'

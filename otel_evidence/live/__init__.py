@@ -1,4 +1,4 @@
-"""Judges live traffic. Like the validator, it does no I/O and reads no clock."""
+"""Judges live traffic. Like the validator, the window does no I/O and reads no clock."""
 
 from otel_evidence.live.settings import Limits
 from otel_evidence.live.verdicts import LiveVerdict

@@ -1,18 +1,18 @@
 """What a window knows of what it no longer holds, and so when to say `state_lost`."""
 
-import itertools
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 
-from otel_evidence.contract.events import PERMITTING, WITHHOLDING, Event
-from otel_evidence.live.joins import attempt_key, write_keys
+from otel_evidence.contract.events import EXECUTED, PERMITTING, Event
+from otel_evidence.contract.ids import date_of
 from otel_evidence.live.parts import Case, Prompt, Run
-from otel_evidence.live.settings import NEVER, SECOND, Limits
+from otel_evidence.live.settings import NEVER, Limits, microseconds
 from otel_evidence.live.tombstones import Tombstones
+from otel_evidence.validate import doubt
+from otel_evidence.validate.groups import attempt_key, idempotency_key
 from otel_evidence.validate.intake import Item, Rejected
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action
-from otel_evidence.validate.state_lost import is_in_doubt
-from otel_evidence.validate.validator import Validator
+from otel_evidence.validate.seals import Entry
 
 _CONVICTED = NEVER + 1
 
@@ -20,171 +20,175 @@ _CONVICTED = NEVER + 1
 class Forgotten:
     """An action's tombstone holds the time from which a decision makes the action whole again.
 
-    A run's holds the time from which its forgotten items have tombstones of their own.
+    A run's holds when it began, negated. With `has_store`, the caller says which runs have a past.
     """
 
-    def __init__(self, limits: Limits, policy: Policy, horizon: int | None) -> None:
+    def __init__(
+        self, limits: Limits, policy: Policy, horizon: int | None, has_store: bool
+    ) -> None:
         self._policy = policy
-        self._retain = round(limits.retain * SECOND)
-        self._last_loss = -NEVER if horizon is None else horizon
-        # Spoiled runs are few, and their later actions look whole, so they are remembered longer.
+        self._retain = microseconds(limits.retain)
+        self._has_store = has_store
+        self._last_loss = start = -NEVER if horizon is None else horizon
+        # What is rare, and is needed for longest, has tables that other traffic does not flush.
         share = limits.tombstone_bytes // 8
+        self._paused = Tombstones(share, start, policy.skew)
+        self._keys = Tombstones(share, start, policy.skew)
         self._spoiled = Tombstones(share, -NEVER, policy.skew)
-        self._stones = Tombstones(limits.tombstone_bytes - share, self._last_loss, policy.skew)
+        self._stones = Tombstones(5 * share, start, policy.skew)
         self._loose_whole_from = -NEVER
 
-    def bury_run(self, run_id: str, active: int, now: int, is_spoiled: bool = False) -> None:
-        """It is spoiled by a finding that would count against its later actions too."""
-        self._stones.add(("run", run_id), -NEVER, active)
-        if is_spoiled:
-            self._spoiled.add(run_id, True, now, now + self._policy.skew)
-        self._last_loss = max(self._last_loss, now)
+    def horizon_of(self, run: Run) -> int:
+        """What the run did before this time may be gone without a tombstone."""
+        if not self._has_past(run):
+            return -NEVER
+        return max(
+            self._stones.happened_before, run.whole_from if run.id else self._loose_whole_from
+        )
 
-    def bury_unknown(self, run_id: str | None, before: int) -> None:
-        """Items that arrived before then are gone, and left no tombstones."""
-        whole_from = before + self._policy.skew
-        if run_id is None:
-            self._loose_whole_from = whole_from
+    def remind(self, run: Run) -> None:
+        """Notes on a new run what is known of its past, which may outlast its tombstones."""
+        if self._last_loss == -NEVER or self._has_store or run.id is None:
+            return
+        run.horizon = self._stones.happened_before
+        run.is_spoiled = bool(self._spoiled.get(run.id))
+        if (began := self._stones.get(("run", run.id))) is not None:
+            run.is_partial, run.began = True, min(run.began, -began)
+
+    def note_unknown(self, run: Run | None, before: int) -> None:
+        """Items that arrived before then are gone, and left no tombstones. None is for no run."""
+        if run is None:
+            self._loose_whole_from = before + self._policy.skew
         else:
-            self._stones.add(("run", run_id), whole_from, -NEVER)
+            run.is_partial, run.began, run.whole_from = True, -NEVER, before + self._policy.skew
         self._last_loss = max(self._last_loss, before)
 
-    def bury_unheld(self, items: Collection[Item], run_id: str, now: int) -> None:
-        """Nothing says what a window made of these, so they are judged here."""
-        self.bury_items(items, -NEVER, now)
-        validator = Validator(self._policy)
-        for item in items:
-            validator.take(item)
-        is_spoiled = False
-        for action in validator.report().actions:
-            if action.verdict == "violation":
-                self._stones.add(action.action_id, _CONVICTED, -NEVER)
-            is_spoiled |= any(found.rule == "evidence_gap" for found in action.findings)
-        self.bury_run(run_id, -NEVER, now, is_spoiled)
+    def note_prompt(self, prompt: Event, run: Run) -> None:
+        """One that contradicts a forgotten copy spoils its run."""
+        if self._last_loss != -NEVER and self._has_past(run):
+            forgotten = self._stones.get(("prompt", prompt.event_id))
+            run.is_spoiled |= forgotten not in (None, hash(prompt.statement()))
 
-    def bury(self, part: Case | Prompt, now: int) -> None:
-        if isinstance(part, Prompt):
-            self.bury_items(part.copies, part.run.active, now)
-            return
-        self.bury_items(part.items, part.changed, now)
-        for action_id, sent in part.sent.items():
-            if sent.outcome[0] == "violation":
-                self._stones.add(action_id, _CONVICTED, part.changed)
+    def bury_run(self, run: Run, now: int) -> None:
+        for entry in run.seals.held if run.seals is not None else ():
+            self._stones.add(entry, True, run.active)
+        self._stones.add(("run", run.id), -run.began, run.active)
+        if run.would_be_spoiled:
+            self._spoiled.add(run.id, True, now, now + self._policy.skew)
+        self._last_loss = max(self._last_loss, now)
 
-    def bury_items(self, items: Iterable[Item], active: int, now: int) -> None:
-        self._last_loss = now
-        for item in items:
-            if item.run_id and self._spoils(item):
-                self.bury_run(item.run_id, active, now, is_spoiled=True)
-            for key, value in _tombstones(item):
-                self._stones.add(key, value, active, item.time)
+    def bury(self, parts: Iterable[Case | Prompt], now: int) -> None:
+        self._last_loss = max(self._last_loss, now)
+        for part in parts:
+            if isinstance(part, Case):
+                self._bury_case(part)
+                continue
+            for copy in part.copies:
+                key = "prompt", copy.event_id
+                self._stones.add(key, hash(copy.statement()), part.run.active, copy.time)
+
+    def bury_sealed(self, entry: Entry, now: int) -> None:
+        self._stones.add(entry, True, now)
+
+    def was_held(self, entry: Entry) -> bool:
+        return self._stones.get(entry) is not None
 
     def was_convicted(self, action_id: str) -> bool:
         return self._stones.get(action_id) == _CONVICTED
 
-    def is_spoiled(self, run_id: str) -> bool:
-        return bool(self._spoiled.get(run_id))
-
-    def remind(self, run: Run) -> None:
-        """Notes the run's losses on the run, which may outlast their tombstones."""
-        if self._last_loss == -NEVER:
-            return
-        if run.id is None:
-            run.whole_from = self._loose_whole_from
-            return
-        run.is_spoiled = run.is_spoiled or self.is_spoiled(run.id)
-        if (whole_from := self._stones.get(("run", run.id))) is not None:
-            run.is_partial, run.whole_from = True, max(run.whole_from, whole_from)
-
-    def note_prompt(self, prompt: Event, run: Run) -> None:
-        """One that is sent again may show that its run has a forgotten past."""
-        if self._last_loss == -NEVER:
-            return
-
-        def is_back(stones: Tombstones) -> bool:
-            return run.first_seen >= stones.arrived_before and self._is_beyond(prompt.time, stones)
-
-        run.is_partial = run.is_partial or is_back(self._stones)
-        run.is_spoiled = run.is_spoiled or self._spoils(prompt) or is_back(self._spoiled)
-
     def affects(self, action: Action, run: Run, now: int) -> bool:
         """Whether what is gone could change the action's verdict."""
-        if self._last_loss == -NEVER:
-            return False
-        self.remind(run)
-        # A user's rule weighs each action against the whole run.
-        needs_whole_run = self._policy.rules or action.action_id == run.id
-        if run.is_spoiled or (run.is_partial and needs_whole_run) or self._is_cut(action, run):
+        if run.is_spoiled and not run.findings:
             return True
-        if not is_in_doubt(action):
+        has_past = self._has_past(run)
+        if self._last_loss == -NEVER or (self._has_store and not has_past):
+            return False
+        if has_past and run.id:
+            # A user's rule weighs each action against the whole run.
+            needs_whole_run = self._policy.rules or action.action_id == run.id
+            if needs_whole_run or (
+                run.began < self._spoiled.happened_before and not self._has_store
+            ):
+                return True
+        if self._lacks_events(action, run) or self._may_repeat_a_key(action, run):
+            return True
+        if not doubt.is_in_doubt(action):
             return False
         if run.id is None:
             return now < self._last_loss + self._retain
-        return run.is_partial or run.first_seen < self._stones.arrived_before + self._retain
+        return has_past or run.first_seen < self._stones.arrived_before + self._retain
 
-    def _spoils(self, item: Item) -> bool:
-        """A rejected prompt or seal does, and so does a prompt that a forgotten one contradicts."""
-        if isinstance(item, Rejected):
-            return item.event.stage in ("prompt", "seal")
-        if not isinstance(item, Event) or item.stage != "prompt":
-            return False
-        gist = self._stones.get(("prompt", item.event_id))
-        return gist is not None and gist != _gist(item)
+    def _has_past(self, run: Run) -> bool:
+        return run.is_partial or run.began < run.horizon or run.id is None
 
-    def _is_cut(self, action: Action, run: Run) -> bool:
-        def is_untraced(time: int | None) -> bool:
-            is_early = time is not None and time < run.whole_from
-            return is_early or self._is_beyond(time, self._stones)
+    def _whole_from(self, action_id: str | None) -> int | None:
+        found = self._stones.get(action_id), self._paused.get(action_id)
+        return None if found == (None, None) else max(each or 0 for each in found)
 
+    def _is_untraced(self, event: Event, run: Run) -> bool:
+        """Whether the event's action may have begun before the run's horizon."""
+        began = date_of(event.action_id or "") or (run.began if event.decision_approver else NEVER)
+        return min(began, NEVER if event.time is None else event.time) < self.horizon_of(run)
+
+    def _lacks_events(self, action: Action, run: Run) -> bool:
+        """Whether some of the action's own events or spans may be gone, however whole it looks."""
         find = self._stones.get
-        if (whole_from := find(action.action_id)) is not None:
+        if (whole_from := self._whole_from(action.action_id)) is not None:
             decisions = [event for event in action.events if event.stage == "decision"]
             binding = decisions[-1:] + [d for d in decisions if d.decision_outcome in PERMITTING]
             if not binding or any((decision.time or 0) < whole_from for decision in binding):
                 return True
-        for event, following in itertools.zip_longest(action.events, action.events[1:]):
-            # A resumed run sends its `ask` again, which the decision after it answers.
-            is_answered = following and following.stage == "decision"
-            is_resent = is_answered and event.decision_outcome in WITHHOLDING
-            if not is_resent and is_untraced(event.time):
-                return True
-            if event.idempotency_key and any(map(find, write_keys(event))):
-                return True
-            if find(("child", event.event_id)):
-                return True
+        elif any(self._is_untraced(event, run) for event in action.events):
+            return True
         for span in action.tool_spans:
             last_gone = max(find(key) or -NEVER for key in _places(span))
-            if is_untraced(span.time) or span.time <= last_gone + self._policy.skew:
+            if span.time < self.horizon_of(run) or span.time <= last_gone + self._policy.skew:
                 return True
             if span.action_id and find(span.action_id) is not None:
                 return True
-        return False
+        return any(find(("child", event.event_id)) for event in action.events)
 
-    def _is_beyond(self, time: int | None, stones: Tombstones) -> bool:
-        """What is older still is a replay, which no window would have held."""
-        horizon = stones.happened_before
-        return time is not None and horizon - self._retain <= time < horizon
+    def _may_repeat_a_key(self, action: Action, run: Run) -> bool:
+        keys = [key for event in action.events if (key := idempotency_key(event))]
+        if not keys or not any(e.tool_status in EXECUTED or e.effect_kind for e in action.events):
+            return False
+        horizon = max(self._keys.happened_before, run.whole_from)
+        return any(map(self._keys.get, keys)) or (self._has_past(run) and run.began < horizon)
 
-
-def _tombstones(item: Item) -> Iterator[tuple[Hashable, int]]:
-    if isinstance(item, Rejected):
-        # It marks its action, which must not be forgotten into a pass.
-        yield item.action_id, NEVER
-    elif isinstance(item, Event) and item.stage == "prompt":
-        yield ("prompt", item.event_id), _gist(item)
-    else:
-        yield from ((key, item.time or 0) for key in _places(item))
-        if isinstance(item, Event):
-            yield item.action_id, (item.time or 0) if item.stage == "decision" else NEVER
-            yield from ((key, NEVER) for key in write_keys(item))
+    def _bury_case(self, case: Case) -> None:
+        run, arrived = case.run, case.changed
+        is_paused = doubt.is_paused(case.items)
+        whole_from: dict[str | None, int] = {}
+        last_time = 0
+        for item in case.items:
+            if isinstance(item, Rejected):
+                # It marks its action, which must not be forgotten into a pass.
+                whole_from[item.action_id] = NEVER
+                continue
+            time = item.time or 0
+            last_time = max(last_time, time)
+            if not isinstance(item, Event):
+                continue
+            if (item.stage != "decision" and not is_paused) or (
+                self._whole_from(item.action_id) is None and self._is_untraced(item, run)
+            ):
+                time = NEVER
+            whole_from[item.action_id] = max(time, whole_from.get(item.action_id, 0))
+            if item.idempotency_key and doubt.may_use_its_key(item):
+                self._keys.add(idempotency_key(item), True, arrived, item.time)
             if not item.action_id and item.stage != "decision":
-                yield ("child", item.parent_id), NEVER
+                self._stones.add(("child", item.parent_id), True, arrived, item.time)
+        for place in {place for item in case.items for place in _places(item)}:
+            self._stones.add(place, last_time, arrived, last_time)
+        for action_id, sent in case.sent.items():
+            if sent.outcome[0] == "violation":
+                whole_from[action_id] = _CONVICTED
+        for name, time in whole_from.items():
+            if is_paused or self._paused.get(name) is not None:
+                self._paused.add(name, time, arrived)
+            self._stones.add(name, time, arrived, last_time)
 
 
 def _places(item: Item) -> list[Hashable]:
     """Where a foreign span would have looked for it."""
     return [("trace", item.trace_id), *filter(None, [attempt_key(item)])]
-
-
-def _gist(prompt: Event) -> int:
-    return hash(prompt.statement())

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 
 from otel_evidence.contract.events import Event, receipt_id
-from otel_evidence.live.joins import attempt_key, call_keys, enclosing_span, keys_of
 from otel_evidence.live.parts import (
     CASE_BYTES,
     KEY_BYTES,
@@ -18,6 +17,13 @@ from otel_evidence.live.parts import (
     size_of_key,
 )
 from otel_evidence.live.timers import Timers
+from otel_evidence.validate.groups import (
+    attempt_key,
+    call_keys,
+    carried_decision,
+    enclosing_span,
+    keys_of,
+)
 from otel_evidence.validate.intake import Item
 from otel_evidence.validate.tool_spans import ToolSpan
 
@@ -28,10 +34,10 @@ _AWAITED_BYTES = 400
 
 
 class Holdings:
-    def __init__(self, on_adopted: OnAdopted | None) -> None:
+    def __init__(self, on_new_run: Callable[[Run], None], on_adopted: OnAdopted | None) -> None:
         self.size = 0
         self.runs: dict[str, Run] = {}
-        self.prompts: dict[str, Prompt] = {}
+        self.prompts: dict[Hashable, Prompt] = {}
         self.timers: Timers[Case | Run] = Timers()
         # Every run is in one of these, the least recently active first.
         self.settled: OrderedDict[Run, None] = OrderedDict()
@@ -39,6 +45,7 @@ class Holdings:
         self._cases: dict[Hashable, Case] = {}
         self._awaiting: dict[Hashable, dict[Case, None]] = {}
         self._reused_calls: set[Hashable] = set()
+        self._on_new_run = on_new_run
         self._on_adopted = on_adopted
 
     def run(self, run_id: str | None, now: int) -> Run:
@@ -49,7 +56,8 @@ class Holdings:
             self.charge(run, RUN_BYTES)
             if run_id:
                 self.runs[run_id] = run
-        run.active = now
+                self._on_new_run(run)
+        run.active = max(run.active, now)
         return run
 
     def charge(self, run: Run, size: int, part: Case | Prompt | None = None) -> None:
@@ -86,13 +94,13 @@ class Holdings:
         run.has_rivals |= is_rival
         prompt.copies.append(event)
         self.charge(prompt.run, size_of(event) + 4 * KEY_BYTES, prompt)
-        affected = list(self._awaiting.pop(event.event_id, ()))
-        if is_rival or event.event_id in run.lineage:
-            run.lineage.clear()
-            prompt.run.lineage.clear()
-            affected += prompt.run.cases() if is_rival else run.cases()
-        if namesake := self._cases.get(event.event_id):
-            affected.append(namesake)
+        affected = self.take_awaiting(event.event_id)
+        stale = {case.run for case in affected if case.lacks_an_ancestor}
+        for each in {run, prompt.run, *stale} if is_rival else stale:
+            each.ancestries.clear()
+            affected += each.cases()
+        if sharing_the_id := self._cases.get(event.event_id):
+            affected.append(sharing_the_id)
         return affected
 
     def add_to_case(self, item: Item, now: int) -> Case | None:
@@ -119,21 +127,21 @@ class Holdings:
                 cases[key] = case
                 case.keys.append(key)
                 size += size_of_key(key)
-        case.has_call_id = case.has_call_id or attempt is not None
+        case.has_call_id = case.has_call_id or attempt is not None or _carries_call_id(item)
         case.items[item] = case.changed = now
-        case.actions = None
+        case.judged = None
         run = case.run
         self.charge(run, size, case)
         if above is not None and above not in cases:
             self.awaits(case, above)
         if run.id is None or (item.run_id and item.run_id != run.id):
-            run.strays_since = min(run.strays_since, run.active)
+            run.holds_others_since = min(run.holds_others_since, run.active)
         elif not item.run_id and self._on_adopted:
             self._on_adopted(item, run.id)
         if isinstance(item, Event) and (name := item.operation) and name not in run.operations:
             run.operations = (*run.operations[1 - _MAX_OPERATIONS :], name[:256])
         run.parts.move_to_end(case)
-        run.active = now
+        run.active = max(run.active, now)
         return case
 
     def awaits(self, case: Case, key: Hashable) -> None:
@@ -143,14 +151,20 @@ class Holdings:
             case.awaited.append(key)
             self.charge(case.run, _AWAITED_BYTES, case)
 
+    def take_awaiting(self, key: Hashable) -> list[Case]:
+        return list(self._awaiting.pop(key, ()))
+
     def drop(self, part: Case | Prompt) -> None:
         run = part.run
         del run.parts[part]
         self.charge(run, -part.size)
         if isinstance(part, Prompt):
             del self.prompts[part.copies[0].event_id]
-            run.lineage.pop(part.copies[0].event_id, None)
+            for copy in part.copies:
+                run.ancestries.pop((copy.event_id, copy.component), None)
             return
+        if part.lacks_an_ancestor:
+            run.ancestries.clear()  # so that the next case to need that ancestor awaits it
         for key in part.keys:
             del self._cases[key]
             self._reused_calls.discard(key)
@@ -163,7 +177,7 @@ class Holdings:
         if run.own_case is part:
             run.own_case = None
         self.timers.cancel(part)
-        part.items, part.keys, part.awaited, part.sent, part.actions = {}, [], [], {}, None
+        part.items, part.keys, part.awaited, part.sent, part.judged = {}, [], [], {}, None
 
     def drop_run(self, run: Run) -> None:
         for part in list(run.parts):
@@ -173,7 +187,7 @@ class Holdings:
         self.settled.pop(run, None)
         self.owing.pop(run, None)
         self.timers.cancel(run)
-        run.seals, run.lineage = None, {}
+        run.seals, run.ancestries = None, {}
 
     def is_held(self, run: Run) -> bool:
         return run in self.owing or run in self.settled
@@ -242,7 +256,7 @@ class Holdings:
         items, keys, awaited, sent = case.items, case.keys, case.awaited, case.sent
         reused = self._reused_calls.intersection(keys)
         if kept.run.id is None or (case.run.id and case.run is not kept.run):
-            kept.run.strays_since = min([kept.run.strays_since, *items.values()])
+            kept.run.holds_others_since = min([kept.run.holds_others_since, *items.values()])
         self.drop(case)
         self._reused_calls |= reused
         if case.run.id is None:
@@ -258,3 +272,8 @@ class Holdings:
         kept.sent.update(sent)
         kept.has_call_id |= case.has_call_id
         self.charge(kept.run, case.size - CASE_BYTES - len(awaited) * _AWAITED_BYTES, kept)
+
+
+def _carries_call_id(item: Item) -> bool:
+    carried = isinstance(item, Event) and item.receipt and carried_decision(item.receipt)
+    return bool(carried and carried.call_id)

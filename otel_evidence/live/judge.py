@@ -1,23 +1,18 @@
-"""Judges one case as `check` would judge it among all that is held."""
+"""Has one case judged as `check` would judge it among all that is held."""
 
-import dataclasses
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from itertools import filterfalse
+from collections.abc import Collection, Container, Iterable, Sequence
 
 from otel_evidence.contract.events import STAGES, Event
-from otel_evidence.live.ancestry import Ancestry
 from otel_evidence.live.holdings import Holdings
-from otel_evidence.live.joins import carried_decision
-from otel_evidence.live.partial_view import as_seen_from
 from otel_evidence.live.parts import Case, Run
+from otel_evidence.validate.graph import Graph, Node, in_one_run
+from otel_evidence.validate.groups import Group
 from otel_evidence.validate.intake import Item
-from otel_evidence.validate.judgement import could_be_excused
-from otel_evidence.validate.own_rules import apply_rule
+from otel_evidence.validate.judgement import Judged, judge_group, judge_runs
+from otel_evidence.validate.lineage import Ancestries
+from otel_evidence.validate.partial_view import as_seen_from, past_absent_hops
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding
-from otel_evidence.validate.tool_spans import ToolSpan
-from otel_evidence.validate.validator import Validator
 
 
 class Judge:
@@ -25,132 +20,84 @@ class Judge:
         self._held = held
         self._policy = policy
         self._stages = None if set(stages) >= set(STAGES) else stages
-        self._ancestry = Ancestry(held.prompts, policy)
-        # Seals and users' rules are about a whole run, so they are applied afterwards.
-        self._case_policy = dataclasses.replace(
-            policy,
-            producers={name: p._replace(seals=None) for name, p in policy.producers.items()},
-            rules=dict.fromkeys(policy.rules, _NO_RULE),
-        )
-
-    def look_at(self, case: Case) -> tuple[Action, ...]:
-        """The case's actions, without what follows from the rest of their run."""
-        if case.actions is None:
-            case.actions = self._judge(case)
-            case.looked_at = len(case.items)
-            case.run.breaches = None
-        return case.actions
 
     def actions_of(self, case: Case) -> list[Action]:
-        run = case.run
-        if case is run.own_case:
-            stand_in = Action(run.id or "", run_id=run.id, rejected=_events_of(run))
-            is_needed = run.findings and not run.has_actions
-            return [self._with(stand_in, run.findings, ())] if is_needed else []
-        actions = list(self.look_at(case))
-        if self._policy.producers or self._policy.rules:
-            breaches = self.breaches(run)
-            actions = [
-                self._with(a, self._findings_of_runs(a), breaches.get(a.action_id, ()))
-                for a in actions
-            ]
+        actions = self._look_at(case).actions
+        if self._policy.rules:
+            of_run = self._with_own_rules(case.run)
+            actions = [of_run[action.action_id] for action in actions]
         return [as_seen_from(a, self._stages) for a in actions] if self._stages else actions
 
-    def findings_on_rejected(self, run: Run) -> tuple[Finding, ...]:
-        return self._report(run.rejected)[0].findings if run.rejected else ()
+    def _look_at(self, case: Case) -> Judged:
+        if case.judged is None:
+            case.judged, case.looked_at = self._judge(case), len(case.items)
+            case.run.with_own_rules = None
+        return case.judged
 
-    def breaches(self, run: Run) -> dict[str, list[Finding]]:
-        if not self._policy.rules:
-            return {}
-        if run.breaches is None:
-            actions = [action for case in run.cases() for action in self.look_at(case)]
-            actions = [action for action in actions if action.run_id == run.id]
-            actions.sort(key=lambda action: (action.first_time or 0, action.action_id))
-            run.breaches = defaultdict(list)
-            for name in sorted(self._policy.rules) if actions else ():
-                for action_id, found in apply_rule(name, tuple(actions), self._policy):
-                    run.breaches[action_id].append(found)
-        return run.breaches
+    def _with_own_rules(self, run: Run) -> dict[str, Action]:
+        if run.with_own_rules is None:
+            cases = [self._look_at(case) for case in run.cases()]
+            actions = [action for judged in cases for action in judged.actions]
+            in_doubt = {action_id for judged in cases for action_id in judged.in_doubt}
+            actions = judge_runs(actions, in_doubt, self._policy)
+            run.with_own_rules = {action.action_id: action for action in actions}
+        return run.with_own_rules
 
-    def _judge(self, case: Case) -> tuple[Action, ...]:
-        named = _prompts_named(case.items, self._held.prompts)
-        context, absent = self._ancestry.gather(named, case.run)
-        for prompt_id in absent:
-            self._held.awaits(case, prompt_id)
-        context += _other_operations(case)
-        actions = self._report([*case.items, *filterfalse(case.items.__contains__, context)])
-        for event in context:
-            if event.stage != "prompt":
-                return _own_actions(case, actions)
-        return actions
-
-    def _report(self, items: Iterable[Item]) -> tuple[Action, ...]:
-        validator = Validator(self._case_policy)
-        for item in items:
-            validator.take(item)
-        return validator.report().actions
-
-    def _findings_of_runs(self, action: Action) -> list[Finding]:
-        runs = (self._held.runs.get(i) for i in {event.run_id for event in action.events} if i)
-        return [found for run in runs if run for found in run.findings]
-
-    def _with(self, action: Action, of_run: Iterable[Finding], own: Iterable[Finding]) -> Action:
-        added = [f._replace(level=self._policy.level(f.rule, action.operation)) for f in of_run]
-        findings = [*action.findings, *added, *own]
-        if any(found.rule in ("evidence_gap", "missing_seal") for found in added):
-            certain = [found for found in findings if not could_be_excused(found)]
-            if any(found.level != "note" for found in certain):
-                findings = certain
-        return action.with_findings(findings)
+    def _judge(self, case: Case) -> Judged:
+        run, policy = case.run, self._policy
+        items = past_absent_hops(case.items, self._stages) if self._stages else case.items
+        group = _group_of(items, policy)
+        for key in case.keys:
+            if prompt := self._held.prompts.get(key):
+                for rival in prompt.copies:
+                    if rival not in case.items:
+                        group.take(rival)
+        is_bare = case is run.own_case and run.findings and not run.has_actions
+        bare_runs = {run.id or "": run.rejected} if is_bare else {}
+        around = _Around(self._held, case, policy)
+        return judge_group(
+            group.graph(), group.rejected, group.tool_spans, bare_runs, around, policy
+        )
 
 
-class _NoRule:
-    """Keeps a rule's name known to the policy's levels."""
+class _Around:
+    """Implements `Held` for one case, and notes what the case would have to be judged again for."""
 
-    def check(self, actions: object) -> tuple[()]:
-        return ()
+    def __init__(self, held: Holdings, case: Case, policy: Policy) -> None:
+        self._held = held
+        self._case = case
+        self._policy = policy
+        self.ancestries: Ancestries = case.run.ancestries
+
+    def prompt(self, referrer: Event, event_id: str) -> Node | None:
+        prompt, found = self._held.prompts.get(event_id), None
+        if prompt:
+            prompt.run.parts.move_to_end(prompt)
+            if len(prompt.copies) > 1:
+                graph: Graph = _group_of(prompt.copies, self._policy).graph()
+                found = graph.find(referrer, event_id, ("prompt",))
+            elif in_one_run(referrer, prompt.copies[0]):
+                found = Node(prompt.copies[0])
+        if found is None:
+            self._held.awaits(self._case, event_id)
+            self._case.lacks_an_ancestor |= referrer.stage == "prompt"
+        return found
+
+    def findings_on(self, run_id: str) -> Sequence[Finding]:
+        if run_id == self._case.run.id:
+            return self._case.run.findings
+        self._held.awaits(self._case, ("findings", run_id))
+        return run.findings if (run := self._held.runs.get(run_id)) else ()
+
+    def has_operation(self, run_id: str | None, operation: str) -> bool:
+        return run_id == self._case.run.id and operation in self._case.run.operations
+
+    def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
+        return False
 
 
-_NO_RULE = _NoRule()
-
-
-def _own_actions(case: Case, actions: tuple[Action, ...]) -> tuple[Action, ...]:
-    """Without those that only its context makes up."""
-    own = {item.event_id for item in case.items if isinstance(item, Event)}
-    return tuple(
-        action
-        for action in actions
-        if action.tool_spans or action.rejected or any(e.event_id in own for e in action.events)
-    )
-
-
-def _events_of(run: Run) -> tuple[Event, ...]:
-    return tuple(item.event for item in run.rejected)
-
-
-def _prompts_named(items: Iterable[Item], held: Collection[str]) -> set[str]:
-    named: set[str] = set()
+def _group_of(items: Iterable[Item], policy: Policy) -> Group:
+    group = Group(policy)
     for item in items:
-        if not isinstance(item, Event):
-            continue
-        if item.sources:
-            named.update(item.sources)
-        if item.stage == "decision" and item.parent_id:
-            named.add(item.parent_id)
-        if item.receipt and (carried := carried_decision(item.receipt)):
-            named.update(carried.sources or (), filter(None, [carried.parent_id]))
-        if item.event_id in held:
-            named.add(item.event_id)
-    return named
-
-
-def _other_operations(case: Case) -> list[Event]:
-    """A tool that the run knows under its full name is not another's name with a prefix."""
-    tools = {item.tool for item in case.items if isinstance(item, ToolSpan) and item.action_id}
-    if not tools:
-        return []
-    tools.difference_update(item.operation for item in case.items if isinstance(item, Event))
-    return [
-        Event("decision", f" {tool}", run_id=case.run.id, action_id=" ", operation=tool)
-        for tool in tools.intersection(case.run.operations)
-    ]
+        group.take(item)
+    return group

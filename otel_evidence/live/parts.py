@@ -11,11 +11,14 @@ from typing import NamedTuple
 import orjson
 
 from otel_evidence.contract.events import Event
-from otel_evidence.live.seal_ledger import SealLedger
+from otel_evidence.contract.ids import date_of
 from otel_evidence.live.settings import NEVER
 from otel_evidence.live.timers import Timed
 from otel_evidence.validate.intake import Item, Rejected
+from otel_evidence.validate.judgement import Judged
+from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.results import Action, Finding
+from otel_evidence.validate.seals import SealLedger
 
 # A larger case is judged again only once it has grown by an eighth, or after a wait.
 SMALL = 64
@@ -23,6 +26,7 @@ SMALL = 64
 RUN_BYTES = 1100
 CASE_BYTES = 1700
 KEY_BYTES = 90
+SEAL_ENTRY_BYTES = 330
 _ITEM_BYTES = 80
 _STRING_BYTES = 30  # half of a header, since neighbouring events share about half their strings
 
@@ -47,8 +51,8 @@ class Prompt:
 
 class Case(Timed):
     __slots__ = (
-        *("actions", "awaited", "changed", "has_call_id", "items", "keys"),
-        *("looked_at", "roused", "run", "sent", "size"),
+        *("awaited", "changed", "has_call_id", "items", "judged", "keys", "lacks_an_ancestor"),
+        *("looked_at", "reopened", "run", "sent", "size"),
     )
 
     def __init__(self, run: "Run") -> None:
@@ -58,13 +62,13 @@ class Case(Timed):
         self.items: dict[Item, int] = {}
         self.keys: list[Hashable] = []
         self.awaited: list[Hashable] = []
-        self.has_call_id = False
+        self.has_call_id = self.lacks_an_ancestor = False
         self.size = 0
-        # When it last got an item, and when a prompt that it awaited.
-        self.changed = self.roused = 0
+        # When it last got an item, and when something else that it awaited.
+        self.changed = self.reopened = 0
         # How many items it had when it was last judged, and the result while that holds.
         self.looked_at = 0
-        self.actions: tuple[Action, ...] | None = None
+        self.judged: Judged | None = None
         self.sent: dict[str, Sent] = {}
 
 
@@ -72,17 +76,20 @@ class Run(Timed):
     """One with no id holds a single case, until an item ties that to a run."""
 
     __slots__ = (
-        *("active", "breaches", "findings", "first_seen", "has_actions", "has_ended", "id"),
-        *("has_rivals", "is_partial", "is_spoiled", "lineage", "operations", "own_case", "parts"),
-        *("rejected", "seals", "size", "strays_since", "unsettled", "whole_from"),
+        *("active", "ancestries", "began", "findings", "first_seen", "has_actions", "has_ended"),
+        *("has_rivals", "holds_others_since", "horizon", "id", "is_partial", "is_spoiled"),
+        *("operations", "own_case", "parts", "rejected", "seals", "size", "unsettled"),
+        *("whole_from", "with_own_rules"),
     )
 
     def __init__(self, run_id: str | None, now: int) -> None:
         super().__init__()
         self.id = run_id
         self.first_seen = self.active = now
+        # The earliest time in its id or in its events.
+        self.began = date_of(run_id or "") or NEVER
         # Its last own activity before it first held an item for another run, or for none.
-        self.strays_since = NEVER
+        self.holds_others_since = NEVER
         self.size = 0
         # The least recently used first.
         self.parts: OrderedDict[Case | Prompt, None] = OrderedDict()
@@ -90,19 +97,21 @@ class Run(Timed):
         self.unsettled: dict[Case, None] = {}
         # Whether some of it was forgotten, and whether that could count against any action.
         self.is_partial = self.is_spoiled = False
-        # What is dated earlier may belong with items that went without a tombstone.
+        # How far back the window's tombstones reached when it first held the run.
+        self.horizon = -NEVER
+        # What is dated earlier may belong with items that a store has deleted.
         self.whole_from = -NEVER
         self.has_actions = self.has_ended = self.has_rivals = False
         self.operations: tuple[str, ...] = ()
-        self.lineage: dict[str, dict[Hashable, str] | None] = {}
+        self.ancestries: Ancestries = {}
         # What counts against all of its actions: seals, and prompts or seals that were rejected.
         self.seals: SealLedger | None = None
         self.rejected: tuple[Rejected, ...] = ()
         self.findings: tuple[Finding, ...] = ()
         # Carries those findings while the run has no action.
         self.own_case: Case | None = None
-        # What users' Python rules found, by action. None when they have to look again.
-        self.breaches: dict[str, list[Finding]] | None = None
+        # Its actions after users' own rules. None when those have to look again.
+        self.with_own_rules: dict[str, Action] | None = None
 
     def cases(self) -> list[Case]:
         return [part for part in self.parts if isinstance(part, Case)]

@@ -6,9 +6,12 @@ from functools import cached_property
 
 from otel_evidence.contract.errors import ConfigError
 
-SECOND = 1_000_000
 NEVER = 1 << 80
 MIN_BYTES = 64 * 1024
+
+
+def microseconds(seconds: float) -> int:
+    return round(seconds * 1_000_000)
 
 
 @dataclass(frozen=True, kw_only=True)

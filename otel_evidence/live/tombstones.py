@@ -22,7 +22,7 @@ class Tombstones:
         self._skew = skew
         # What left no trace arrived, and by its own account happened, before these times.
         self.arrived_before = self.happened_before = horizon
-        self._capacity = max_bytes // _TOMBSTONE_BYTES // 2
+        self._capacity = max(max_bytes // _TOMBSTONE_BYTES // 2, 1)
         self._young, self._old = _Generation(), _Generation()
 
     def get(self, key: Hashable) -> int | None:

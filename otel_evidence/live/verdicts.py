@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from otel_evidence.contract.events import PERMITTING, Event
+from otel_evidence.contract.events import Event
 from otel_evidence.live.forgotten import Forgotten
 from otel_evidence.live.judge import Judge
 from otel_evidence.live.parts import Case, Sent
-from otel_evidence.live.settings import NEVER, SECOND
+from otel_evidence.live.settings import NEVER, microseconds
+from otel_evidence.validate.doubt import as_lost, needs_whole_run, under_way_until
 from otel_evidence.validate.intake import Item
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action
-from otel_evidence.validate.state_lost import as_lost
 
 # A receipt that never expires must not hold its verdict back for good.
-LONGEST_RECEIPT = 24 * 3600 * SECOND
+LONGEST_RECEIPT = microseconds(24 * 3600)
 
 
 class LiveVerdict(NamedTuple):
@@ -64,20 +64,36 @@ class Verdicts:
                 later.append(case.changed + self._wait)
         return min(later, default=None)
 
-    def send_lost(self, case: Case) -> int:
-        """For a case that goes before its time. Returns how many actions it had."""
+    def send_lost(self, case: Case, now: int) -> int:
+        """For a case that has to go. Returns how many of its actions were not due by `now`."""
+        count = 0
+        for action in self._judge.actions_of(case):
+            is_early = self._due(action, case, case.changed) > now
+            is_lost = is_early or self._forgotten.affects(action, case.run, now)
+            self._send(as_lost(action, self._policy) if is_lost else action, case)
+            count += is_early
+        return count
+
+    def next_due(self, case: Case, now: int) -> int | None:
+        """Like `send_due`, but it sends nothing. None if all that it would say has been said."""
         actions = self._judge.actions_of(case)
+        unsaid = {action_id for action_id, sent in case.sent.items() if sent.action}
+        due = []
         for action in actions:
-            self._send(as_lost(action, self._policy), case)
-        return len(actions)
+            unsaid.discard(action.action_id)
+            is_lost = self._forgotten.affects(action, case.run, now)
+            final = as_lost(action, self._policy) if is_lost else action
+            if self._is_news(final, case):
+                due.append(self._due(action, case, case.changed))
+        return min(due, default=case.changed + self._wait if unsaid else None)
 
     def _due(self, action: Action, case: Case, changed: int) -> int:
-        due = max(changed, case.roused) + self._wait
-        if (expires := _unused_until(action)) is not None:
+        due = max(changed, case.reopened) + self._wait
+        if (expires := under_way_until(action)) is not None:
             expires = min(expires, changed + LONGEST_RECEIPT)
             return max(due, expires + self._policy.skew + self._wait)
         seals = case.run.seals
-        if seals and _needs_seals(action) and not seals.vouches_for(action.events):
+        if seals is not None and needs_whole_run(action) and not seals.vouches_for(action.events):
             return NEVER
         return due
 
@@ -91,38 +107,28 @@ class Verdicts:
         if proven.verdict == "violation" and not (last and last.outcome[0] == "violation"):
             self._send(proven, case)
 
-    def _send(self, action: Action, case: Case) -> None:
-        verdict = action.verdict
-        outcome = verdict, action.rule, action.stage
-        last = case.sent.get(action.action_id)
-        if last and last.outcome == outcome:
-            return
+    def _is_news(self, action: Action, case: Case) -> bool:
+        verdict, last = action.verdict, case.sent.get(action.action_id)
+        if last and last.outcome == (verdict, action.rule, action.stage):
+            return False
         if verdict != "violation" and any(f.rule == "state_lost" for f in action.findings):
             is_convicted = last and last.outcome[0] == "violation"
-            if is_convicted or self._forgotten.was_convicted(action.action_id):
-                return
-        revision = last.revision + 1 if last else 1
-        case.sent[action.action_id] = Sent(outcome, revision, None if verdict == "pass" else action)
-        self._ready.append(LiveVerdict(action, revision))
+            return not (is_convicted or self._forgotten.was_convicted(action.action_id))
+        return True
+
+    def _send(self, action: Action, case: Case) -> None:
+        if self._is_news(action, case):
+            last = case.sent.get(action.action_id)
+            verdict = LiveVerdict(action, last.revision + 1 if last else 1)
+            case.sent[action.action_id] = as_sent(verdict)
+            self._ready.append(verdict)
+
+
+def as_sent(verdict: LiveVerdict) -> Sent:
+    action, result = verdict.action, verdict.action.verdict
+    outcome = result, action.rule, action.stage
+    return Sent(outcome, verdict.revision, None if result == "pass" else action)
 
 
 def _name(item: Item) -> str:
     return item.event_id if isinstance(item, Event) else item.span_id
-
-
-def _unused_until(action: Action) -> int | None:
-    """The expiry of a receipt that has yet to be used."""
-    if not action.events or not any(found.rule == "missing_tool" for found in action.findings):
-        return None
-    decisions = [event for event in action.events if event.stage == "decision"]
-    others = (event for event in action.events if event.stage != "decision")
-    if not decisions or any(event.tool_status != "pending" for event in others):
-        return None
-    latest = decisions[-1]
-    return latest.decision_expires if latest.decision_outcome in PERMITTING else None
-
-
-def _needs_seals(action: Action) -> bool:
-    """Whether a missing seal would change the verdict's result."""
-    violations = [found for found in action.findings if found.level == "violation"]
-    return action.verdict != "quarantine" and all(found.provisional for found in violations)

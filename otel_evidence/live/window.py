@@ -8,27 +8,38 @@
 """
 
 from collections.abc import Collection, Iterable
+from typing import Protocol
 
-from otel_evidence.contract.events import STAGES, Event, receipt_id
+from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.contract.span import Span
 from otel_evidence.live.forgotten import Forgotten
-from otel_evidence.live.holdings import Holdings, OnAdopted
+from otel_evidence.live.holdings import Holdings
 from otel_evidence.live.judge import Judge
-from otel_evidence.live.parts import SMALL, Case, Prompt, Run, size_of
-from otel_evidence.live.seal_ledger import SealLedger
-from otel_evidence.live.settings import NEVER, SECOND, Limits
-from otel_evidence.live.verdicts import LiveVerdict, Verdicts
-from otel_evidence.validate.intake import Item, Rejected, admit, admit_carried
+from otel_evidence.live.parts import SEAL_ENTRY_BYTES, SMALL, Case, Prompt, Run
+from otel_evidence.live.runs import RunFindings
+from otel_evidence.live.settings import NEVER, Limits, microseconds
+from otel_evidence.live.verdicts import LiveVerdict, Verdicts, as_sent
+from otel_evidence.validate.intake import Item, Rejected, admit
+from otel_evidence.validate.outsiders import is_of_run
 from otel_evidence.validate.policy import Policy
 
 _TYPICAL_SPAN_BYTES = 3000
 
 
+class Keeper(Protocol):
+    """A caller that stores the spans, and restores a run before it adds more of it."""
+
+    def note_adopted(self, item: Item, run_id: str) -> None:
+        """An item with no run id has turned out to belong to the run."""
+
+    def note_spoiled(self, run_id: str) -> None:
+        """What counted against every action of the run is no longer held."""
+
+
 class Window:
     """`horizon` is the time up to which an earlier window may have taken spans that are now lost.
 
-    `stages` are those that can reach it. `on_adopted` hears of the run that an item with no run
-    id turns out to belong to.
+    `stages` are those that can reach it.
     """
 
     def __init__(
@@ -38,18 +49,20 @@ class Window:
         *,
         horizon: int | None = None,
         stages: Collection[str] = STAGES,
-        on_adopted: OnAdopted | None = None,
+        keeper: Keeper | None = None,
     ) -> None:
         self._policy = policy = policy or Policy()
         self._limits = limits = limits or Limits()
-        self._wait = round(limits.wait * SECOND)
-        self._retain = round(limits.retain * SECOND)
+        self._keeper = keeper
+        self._wait, self._retain = microseconds(limits.wait), microseconds(limits.retain)
         self._room = limits.max_bytes - limits.tombstone_bytes
-        self._uses_seals = any(producer.seals for producer in policy.producers.values())
-        self._held = Holdings(on_adopted)
-        self._judge = Judge(self._held, policy, stages)
-        self._forgotten = Forgotten(limits, policy, horizon)
-        self._verdicts = Verdicts(self._judge, self._forgotten, policy, self._wait)
+        self._forgotten = forgotten = Forgotten(limits, policy, horizon, keeper is not None)
+        self._held = held = Holdings(forgotten.remind, keeper.note_adopted if keeper else None)
+        self._of_runs = RunFindings(held, forgotten, policy, self._wait)
+        self._verdicts = Verdicts(Judge(held, policy, stages), forgotten, policy, self._wait)
+        # What the items that are being added have changed.
+        self._cases: dict[Case, None] = {}
+        self._runs: dict[Run, None] = {}
         # Actions that had to go before their verdict was due.
         self.evictions = 0
 
@@ -62,37 +75,52 @@ class Window:
     def held_since(self) -> int | None:
         """All that it holds arrived since then, or is of a run that has been active since."""
         runs = (*self._held.settled, *self._held.owing)
-        return min((min(run.active, run.strays_since) for run in runs), default=None)
+        return min((min(run.active, run.holds_others_since) for run in runs), default=None)
 
     def holds(self, run_id: str) -> bool:
         return run_id in self._held.runs
 
-    def is_spoiled(self, run_id: str) -> bool:
-        """Whether forgetting the run would lose what counts against its later actions."""
-        run = self._held.runs.get(run_id)
-        return self._forgotten.is_spoiled(run_id) or (run is not None and run.would_be_spoiled)
+    def take_verdicts(self) -> list[LiveVerdict]:
+        """Those that `find_room` caused, which otherwise come with the next call."""
+        return self._verdicts.take()
 
     def add(self, spans: Iterable[Span], now: int) -> list[LiveVerdict]:
-        cases: dict[Case, None] = {}
-        runs: dict[Run, None] = {}
-        for span in spans:
-            if span.attributes.get("evidence.stage") == "tally":
-                continue
-            if (item := admit(span, self._policy)) is not None:
-                self._take(item, now, cases, runs)
-        changed = [case for case in cases if case in case.run.parts]
-        for case in changed:
+        self._take(spans, now)
+        for case in self._take_changed_cases():
             self._reopen(case, now + self._wait)
-            runs[case.run] = None
-        for run in runs:
-            self._forgotten.remind(run)
-        for case in changed:
             if _deserves_a_look(case):
                 self._verdicts.send_proven(case, now)
-        for run in runs:
-            if self._held.is_held(run):
-                self._after_activity(run, now)
-        self._make_room(now)
+        self._after_activity(now)
+        return self._verdicts.take()
+
+    def restore(
+        self, arrivals: Iterable[tuple[int, list[Span]]], sent: Iterable[LiveVerdict], now: int
+    ) -> list[LiveVerdict]:
+        """Takes back whole runs, with the times at which their spans came and what was said.
+
+        It leaves it to the next `add` to make room, so that those spans find their runs held.
+        """
+        for time, spans in arrivals:
+            self._take(spans, min(time, now))
+        for run in self._runs:
+            run.has_ended = run.active + self._retain <= now
+            self._update_findings(run, now)
+        for verdict in sent:
+            name = verdict.action.action_id
+            bare = self._held.runs.get(name)
+            if case := self._held.case_of(name) or (bare and self._own_case(bare)):
+                if name not in case.sent or case.sent[name].revision <= verdict.revision:
+                    case.sent[name] = as_sent(verdict)
+                self._cases[case] = None
+        for case in self._take_changed_cases():
+            self._held.timers.cancel(case)
+            case.run.unsettled.pop(case, None)
+            if (due := self._verdicts.next_due(case, now)) is not None:
+                self._verdicts.send_proven(case, now)
+                self._reopen(case, due)
+            case.judged = None
+        for run in self._runs:
+            run.has_ended = False
         return self._verdicts.take()
 
     def advance(self, now: int) -> list[LiveVerdict]:
@@ -105,14 +133,7 @@ class Window:
 
     def close(self, now: int) -> list[LiveVerdict]:
         """Nothing more will come: sends what is outstanding, and forgets everything."""
-        runs = [*self._held.settled, *self._held.owing]
-        for run in runs:
-            run.has_ended = True
-            self._update_findings(run, now)
-        for run in runs:
-            self._send_the_rest(run, now)
-        for run in runs:
-            self._forget(run, now)
+        self._end([*self._held.settled, *self._held.owing], now)
         return self._verdicts.take()
 
     def evict_all(self, now: int) -> list[LiveVerdict]:
@@ -122,16 +143,16 @@ class Window:
         return self._verdicts.take()
 
     def give_up(self, run_ids: Iterable[str], now: int) -> list[LiveVerdict]:
-        """Evicts those of these runs that still owe a verdict."""
+        """Evicts these runs, which the keeper is about to delete."""
         for run_id in run_ids:
-            if (run := self._held.runs.get(run_id)) and run.owes_verdicts:
+            if run := self._held.runs.get(run_id):
                 self._evict(run, now)
         return self._verdicts.take()
 
     def find_room(self, spans: int, now: int) -> bool:
         """Whether that many spans fit. To that end it evicts no run that a wait will settle.
 
-        For a caller that can make its senders wait. Verdicts come with the next `advance`.
+        For a caller that can make its senders wait.
         """
         wanted = min(spans * _TYPICAL_SPAN_BYTES, self._room // 2)
         while self.size + wanted > self._room:
@@ -141,98 +162,86 @@ class Window:
             self._evict(run, now)
         return True
 
-    def mark_forgotten(self, run_id: str, spans: Iterable[Span], now: int) -> None:
-        """For a caller that knows of an earlier part of a run, which this window never got."""
-        items = list(filter(None, (admit(span, self._policy) for span in spans)))
-        self._forgotten.bury_unheld(items, run_id, now)
+    def mark_unknown(self, run_id: str | None, before: int) -> None:
+        """The keeper lacks what came of the run before then. None is for spans with no run."""
+        self._forgotten.note_unknown(self._touch(run_id, 0) if run_id else None, before)
 
-    def mark_unknown(self, run_id: str | None, before: int, is_spoiled: bool = False) -> None:
-        """The same, where only the time of that part is known. None is for spans with no run."""
-        if run_id and is_spoiled:
-            self._forgotten.bury_run(run_id, -NEVER, before, is_spoiled)
-        self._forgotten.bury_unknown(run_id, before)
+    def mark_spoiled(self, run_id: str) -> None:
+        self._touch(run_id, 0).is_spoiled = True
 
-    def _take(self, item: Item, now: int, cases: dict[Case, None], runs: dict[Run, None]) -> None:
-        event = item.event if isinstance(item, Rejected) else item
-        if isinstance(event, Event) and event.stage in ("prompt", "seal") and event.run_id:
-            run = self._held.run(event.run_id, now)
-            runs[run] = None
-            if isinstance(item, Rejected):
-                self._note_rejected(item, run, now)
-            elif event.stage == "prompt":
-                self._forgotten.note_prompt(event, run)
-                self._add_prompt(event, run, now, cases)
-        elif case := self._held.add_to_case(item, now):
-            cases[case] = None
+    def _touch(self, run_id: str, now: int) -> Run:
+        run = self._held.run(run_id, now)
+        self._runs[run] = None
+        return run
+
+    def _take(self, spans: Iterable[Span], now: int) -> None:
+        for span in spans:
+            item = admit(span, self._policy)
+            if isinstance(item, Event):
+                self._take_event(item, now)
+            elif isinstance(item, Rejected) and item.run_id and is_of_run(item.event):
+                self._of_runs.note_rejected(item, self._touch(item.run_id, now), now)
+            elif item and (case := self._held.add_to_case(item, now)):
+                self._cases[case] = None
+
+    def _take_event(self, event: Event, now: int) -> None:
+        if event.stage == "tally":
+            return
+        if is_of_run(event) and event.run_id:
+            if event.stage == "prompt":
+                self._add_prompt(event, self._touch(event.run_id, now), now)
+        elif case := self._held.add_to_case(event, now):
+            self._cases[case] = None
+            if same_id := self._held.prompts.get(event.event_id):
+                self._add_prompt(event, same_id.run, now)
         else:
             return
-        if isinstance(item, Event):
-            if item.stage not in ("prompt", "seal"):
-                self._note_event(item, now, cases)
-            if self._uses_seals and item.run_id:
-                run = self._held.run(item.run_id, now)
-                runs[run] = None
-                self._enter_in_ledger(item, run, now)
-
-    def _add_prompt(self, event: Event, run: Run, now: int, cases: dict[Case, None]) -> None:
-        for case in self._held.add_prompt(event, run):
-            case.actions, case.roused = None, now
-            cases[case] = None
-        if event.stage == "prompt" and (namesake := self._held.case_of(event.event_id)):
-            for item in namesake.items:
-                if isinstance(item, Event) and item.event_id == event.event_id:
-                    self._add_prompt(item, run, now, cases)
-
-    def _note_event(self, event: Event, now: int, cases: dict[Case, None]) -> None:
-        if namesake := self._held.prompts.get(event.event_id):
-            self._add_prompt(event, namesake.run, now, cases)
-        if (run := self._held.runs.get(event.run_id or "")) and not run.has_actions:
+        if not event.run_id:
+            return
+        run = self._touch(event.run_id, now)
+        if event.time is not None and event.time < run.began:
+            run.began = event.time
+        if event.stage == "prompt":
+            self._forgotten.note_prompt(event, run)
+        elif event.stage != "seal" and not run.has_actions:
             run.has_actions = True
             if run.own_case:
-                run.own_case.changed = now
-                cases[run.own_case] = None
+                run.own_case.changed, run.own_case.judged = now, None
+                self._cases[run.own_case] = None
+        self._of_runs.note_event(event, run, now)
 
-    def _note_rejected(self, item: Rejected, run: Run, now: int) -> None:
-        def kind(each: Rejected) -> tuple[object, ...]:
-            return (
-                each.rule,
-                each.event.stage,
-                self._policy.producers.get(each.event.component or ""),
-            )
+    def _add_prompt(self, event: Event, run: Run, now: int) -> None:
+        for case in self._held.add_prompt(event, run):
+            case.judged, case.reopened = None, now
+            self._cases[case] = None
+        if event.stage == "prompt" and (same_id := self._held.case_of(event.event_id)):
+            for item in same_id.items:
+                if isinstance(item, Event) and item.event_id == event.event_id:
+                    self._add_prompt(item, run, now)
 
-        if all(kind(known) != kind(item) for known in run.rejected):
-            run.rejected += (item,)
-            self._held.charge(run, size_of(item))
-            self._held.timers.no_later_than(run, now)
+    def _take_changed_cases(self) -> list[Case]:
+        changed, self._cases = [case for case in self._cases if case in case.run.parts], {}
+        self._runs.update((case.run, None) for case in changed)
+        return changed
 
-    def _enter_in_ledger(self, event: Event, run: Run, now: int) -> None:
-        before = run.seals.size if run.seals else 0
-        seals = run.seals = run.seals or SealLedger(self._policy)
-        had_gap = bool(seals.gaps)
-        seals.add(event, now)
-        # An authentic carried receipt counts as its decision having arrived.
-        if event.receipt and not seals.knows(*receipt_id(event.receipt)):
-            carried = admit_carried(event.receipt, self._policy)
-            if carried and carried.run_id == run.id:
-                seals.add(carried, now)
-        self._held.charge(run, seals.size - before)
-        if event.stage == "seal" or had_gap:
-            is_small = len(run.unsettled) <= SMALL
-            self._held.timers.no_later_than(run, now if is_small else now + self._wait)
+    def _after_activity(self, now: int) -> None:
+        runs, self._runs = self._runs, {}
+        for run in filter(self._held.is_held, runs):
+            if run.rejected and run.due <= now:
+                self._update_findings(run, now)  # while the passes that it takes back are held
+            self._held.timers.no_later_than(run, run.active + self._retain)
+            if self._policy.rules:
+                self._held.timers.no_later_than(run, now + self._wait)
+            self._trim(run, now)
+        while self.size > self._room:
+            self._evict(next(iter(self._held.settled or self._held.owing)), now)
 
-    def _after_activity(self, run: Run, now: int) -> None:
-        if run.rejected and run.due <= now:
-            self._update_findings(run, now)  # while the passes that it takes back are still held
-        self._held.timers.no_later_than(run, now + self._retain)
-        if self._policy.rules:
-            self._held.timers.no_later_than(run, now + self._wait)
-        if run.seals and run.seals.size > self._limits.run_bytes // 2:
+    def _trim(self, run: Run, now: int) -> None:
+        if len(run.seals or ()) * SEAL_ENTRY_BYTES > self._limits.run_bytes // 2:
             self._evict(run, now)
             return
         while run.size > self._limits.run_bytes and run.parts:
             self._drop_part(next(iter(run.parts)), now)
-            run.is_partial = True
-            self._forgotten.remind(run)  # what went may have spoiled it
         self._held.rank(run)
 
     def _reopen(self, case: Case, time: int) -> None:
@@ -245,79 +254,76 @@ class Window:
         if due is None:
             run.unsettled.pop(case, None)
             if not self._policy.rules:
-                case.actions = None
+                case.judged = None
             if not run.unsettled:
                 self._held.rank(run)
         else:
             self._reopen(case, due if len(case.items) <= SMALL else max(due, now + self._wait))
 
     def _review_run(self, run: Run, now: int) -> None:
-        timers = self._held.timers
         end = max([run.active + self._retain, *(c.due for c in run.unsettled if c.due < NEVER)])
-        if run.active + self._retain <= now and all(c.due == NEVER for c in run.unsettled):
-            run.has_ended = True
-            self._update_findings(run, now)
-            self._send_the_rest(run, now)
-            self._forget(run, now)
+        if end <= now:
+            self._end([run], now)
             return
         self._update_findings(run, now)
         for case in run.unsettled:
             if case.due == NEVER:
-                timers.no_later_than(case, now)
-        for since in run.seals.gaps.values() if run.seals else ():
-            if since + self._wait > now:
-                timers.no_later_than(run, since + self._wait)
-        timers.no_later_than(run, end)
+                self._held.timers.no_later_than(case, now)
+        self._held.timers.no_later_than(run, end)
         self._held.rank(run)
 
     def _update_findings(self, run: Run, now: int) -> None:
-        findings = self._judge.findings_on_rejected(run)
-        if run.seals:
-            absent_before = NEVER if run.has_ended else now - self._wait
-            findings += tuple(run.seals.findings(absent_before, run.has_ended))
-        # A user's rule may find against an earlier action because of a later one.
-        if findings != run.findings or self._policy.rules:
-            run.findings = findings
-            if findings and not run.has_actions and not run.own_case:
-                run.own_case = self._held.new_case(run)
-                run.own_case.changed = now if run.rejected else now - self._wait
+        findings = self._of_runs.by_now(run, now)
+        has_changed, run.findings = findings != run.findings, findings
+        if findings and not run.has_actions and not run.own_case:
+            self._own_case(run).changed = now if run.rejected else now - self._wait
+        if has_changed:
+            for case in (*run.cases(), *self._held.take_awaiting(("findings", run.id))):
+                case.judged = None
+                self._reopen(case, now)
+        elif self._policy.rules:
+            # A user's rule may find against an earlier action because of a later one.
             for case in run.cases():
                 self._reopen(case, now)
 
-    def _send_the_rest(self, run: Run, now: int) -> None:
-        for case in run.unsettled:
-            self._verdicts.send_due(case, now)
-        run.unsettled.clear()
+    def _own_case(self, run: Run) -> Case:
+        run.own_case = run.own_case or self._held.new_case(run)
+        return run.own_case
 
-    def _make_room(self, now: int) -> None:
-        while self.size > self._room:
-            self._evict(next(iter(self._held.settled or self._held.owing)), now)
+    def _end(self, runs: list[Run], now: int) -> None:
+        for run in runs:
+            run.has_ended = True
+            self._update_findings(run, now)
+        for run in runs:
+            for case in run.unsettled:
+                self._verdicts.send_due(case, now)
+        for run in runs:
+            self._forget(run, now)
 
     def _evict(self, run: Run, now: int) -> None:
         is_unsealed = run.seals is not None and not run.seals.is_complete
         for case in run.cases() if is_unsealed else run.unsettled:
-            self.evictions += self._verdicts.send_lost(case)
+            self.evictions += self._verdicts.send_lost(case, -NEVER if is_unsealed else now)
         self._forget(run, now)
 
     def _forget(self, run: Run, now: int) -> None:
-        for part in run.parts:
-            self._forgotten.bury(part, now)
+        self._forgotten.bury(run.parts, now)
         if run.id:
-            self._forgotten.bury_run(run.id, run.active, now, run.would_be_spoiled)
+            self._forgotten.bury_run(run, now)
+            if self._keeper and run.would_be_spoiled:
+                self._keeper.note_spoiled(run.id)
         self._held.drop_run(run)
 
     def _drop_part(self, part: Case | Prompt, now: int) -> None:
         run = part.run
-        if isinstance(part, Case) and part in run.unsettled:
-            self.evictions += self._verdicts.send_lost(part)
-        self._forgotten.bury(part, now)
-        if run.seals:
-            before = run.seals.size
-            for item in part.items if isinstance(part, Case) else part.copies:
-                if isinstance(item, Event):
-                    run.seals.forget(item)
-            self._held.charge(run, run.seals.size - before)
+        if isinstance(part, Prompt):
+            run.is_spoiled |= len(part.copies) > 1
+        elif part in run.unsettled:
+            self.evictions += self._verdicts.send_lost(part, now)
+        self._forgotten.bury([part], now)
+        self._of_runs.forget(part, now)
         self._held.drop(part)
+        run.is_partial = True
 
 
 def _deserves_a_look(case: Case) -> bool:

@@ -129,8 +129,8 @@ class CallCore:
         self.place = application_span() or place_of(token)
 
     def stand_alone(self, run_id: str | None) -> None:
-        self.event[names.RUN_ID] = run_id = run_id or ids.new_id()
-        self.event[names.ACTION_ID] = ids.new_id()
+        self.event[names.RUN_ID] = run_id = run_id or ids.dated_id(ids.now())
+        self.event[names.ACTION_ID] = ids.dated_id(ids.now())
         self.place = application_span() or own_trace(run_id)
 
     def bind(self, tool: Tool, arguments: Arguments, principal: object) -> None:

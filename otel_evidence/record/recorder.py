@@ -45,7 +45,7 @@ class BaseRecorder:
     ) -> Run:
         """Starts a run. Its decisions approve no sub-agent deeper than `max_depth`."""
         self._before_work()
-        run_id = ids.new_id() if run_id is None else values.as_id(run_id)
+        run_id = ids.dated_id(ids.now()) if run_id is None else values.as_id(run_id)
         history = History(run_id, self._producer.keys.current)
         return Run(RunCore(self._core, history, depth, max_depth), principal)
 

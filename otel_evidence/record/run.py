@@ -99,7 +99,7 @@ class Run:
         """
         event = self._core.new_event("decision")
         event[names.TIME] = now = self._history.decision_time()
-        event[names.ACTION_ID] = ids.new_id()
+        event[names.ACTION_ID] = ids.dated_id(now)
         binder, key = self._producer.binder, self._history.key
         try:
             declared = self._core.recorder.declaration(tool)

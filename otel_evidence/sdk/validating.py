@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,15 +14,16 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_evidence.config.policy import load_policy
-from otel_evidence.contract import ids
+from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.events import STAGES
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.live import Limits, LiveVerdict, Window
+from otel_evidence.live.clock import SteadyClock
 from otel_evidence.otlp.exporter import stop_tracing_this_thread
 from otel_evidence.record.producer import call_after_fork
 from otel_evidence.record.values import logger
-from otel_evidence.sdk.verdict_spans import verdict_span
+from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.validate import Action, Policy, matters
 
 TICK_SECONDS = 0.25
@@ -105,6 +105,7 @@ class ValidatingExporter(SpanExporter):
 
     def _reset(self, horizon: int | None) -> None:
         self._window = Window(self._policy, self._limits, horizon=horizon, stages=self._stages)
+        self._clock = SteadyClock()
         self._queued: deque[ReadableSpan] = deque()
         self._unsent: deque[ReadableSpan] = deque()
         # Reentrant, since a callback may flush or shut down.
@@ -159,12 +160,16 @@ class ValidatingExporter(SpanExporter):
 
     def _judge(self, is_last: bool = False) -> None:
         with self._judging:
-            window, now = self._window, ids.now()
+            window, now = self._window, self._clock.now()
             spans = [from_sdk_span(self._queued.popleft()) for _ in range(len(self._queued))]
             evictions = window.evictions
-            verdicts = window.add(spans, now)
+            verdicts = window.add(
+                (s for s in spans if s.attributes.get(names.STAGE) != "seal"), now
+            )
             verdicts += window.close(now) if is_last else window.advance(now)
-            self._unsent.extend(verdict_span(v, self._resource, time.time_ns()) for v in verdicts)
+            self._unsent.extend(
+                VerdictSpan.of(v, now, self._stages).as_sdk_span(self._resource) for v in verdicts
+            )
             self._report(verdicts, window.evictions - evictions)
 
     def _report(self, verdicts: list[LiveVerdict], evictions: int) -> None:

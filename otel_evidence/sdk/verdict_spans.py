@@ -1,53 +1,99 @@
 """A live verdict as a span in its action's trace (semconv/verdict.yaml)."""
 
-import secrets
+import os
+from collections.abc import Collection
+from typing import NamedTuple
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, Status, StatusCode
 
-from otel_evidence.contract import names
+from otel_evidence.contract import ids, names
+from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.live import LiveVerdict
 from otel_evidence.sdk.event_spans import SAMPLED, SCOPE
+from otel_evidence.validate import Action, Finding
 
 SPAN_NAME = "evidence verdict"
 # One producer's huge tool name must not get a whole batch of verdicts refused.
 _MAX_TEXT = 512
 
 
-def verdict_attributes(verdict: LiveVerdict) -> dict[str, str | int]:
-    action = verdict.action
-    rule = action.rule
-    attributes: dict[str, str | int | None] = {
-        names.ACTION_ID: action.action_id,
-        names.RUN_ID: action.run_id,
-        names.OPERATION: action.operation,
-        names.VERDICT_RESULT: action.verdict,
-        names.VERDICT_RULE: rule,
-        names.VERDICT_STAGE: rule and action.stage,
-        names.VERDICT_MESSAGE: rule and action.findings[0].message,
-        names.VERDICT_REVISION: verdict.revision,
-    }
-    return {
-        name: value[:_MAX_TEXT] if isinstance(value, str) else value
-        for name, value in attributes.items()
-        if value
-    }
+class VerdictSpan(NamedTuple):
+    """Its span id is fixed, so that a retry is one span. `serve` stores these fields by name."""
 
+    time: int
+    trace_id: str
+    span_id: str
+    parent_span_id: str
+    attributes: dict[str, str | int]
+    # Within the action's own time, so that the wait does not stretch its trace.
+    start: int = 0
 
-def verdict_span(verdict: LiveVerdict, resource: Resource, time_ns: int) -> ReadableSpan:
-    action = verdict.action
-    trace_id = int(action.trace_id or secrets.token_hex(16), 16)
-    parent_id = int(action.span_id or "0", 16)
-    is_violation = action.verdict == "violation"
-    return ReadableSpan(
-        name=SPAN_NAME,
-        context=SpanContext(trace_id, secrets.randbits(64) or 1, False, SAMPLED),
-        parent=SpanContext(trace_id, parent_id, False, SAMPLED) if parent_id else None,
-        resource=resource,
-        attributes=verdict_attributes(verdict),
-        status=Status(StatusCode.ERROR, action.rule) if is_violation else Status(),
-        start_time=time_ns,
-        end_time=time_ns,
-        instrumentation_scope=SCOPE,
-    )
+    @classmethod
+    def of(cls, verdict: LiveVerdict, now: int, stages: Collection[str] = STAGES) -> "VerdictSpan":
+        action, rule = verdict.action, verdict.action.rule
+        given: dict[str, str | int | None] = {
+            names.ACTION_ID: action.action_id,
+            names.RUN_ID: action.run_id,
+            names.OPERATION: action.operation,
+            names.VERDICT_RESULT: action.verdict,
+            names.VERDICT_RULE: rule,
+            names.VERDICT_STAGE: rule and action.stage,
+            names.VERDICT_MESSAGE: rule and action.findings[0].message,
+            names.VERDICT_REVISION: verdict.revision,
+            names.VERDICT_STAGES: ",".join(stage for stage in STAGES if stage in stages),
+            names.VERDICT_TIME: now,
+        }
+        attributes = {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in given.items() if v}
+        # In a trace, the verdict on a part of the action comes before that on all of it.
+        start = action.last_time if len(stages) == len(STAGES) else action.first_time
+        trace_id, span_id = action.trace_id or ids.new_id(), os.urandom(8).hex()
+        return cls(now, trace_id, span_id, action.span_id, attributes, min(start or now, now))
+
+    @property
+    def action_id(self) -> str:
+        return self.text(names.ACTION_ID)
+
+    @property
+    def result(self) -> str:
+        return self.text(names.VERDICT_RESULT)
+
+    @property
+    def rule(self) -> str:
+        return self.text(names.VERDICT_RULE)
+
+    @property
+    def revision(self) -> int:
+        return int(self.attributes[names.VERDICT_REVISION])
+
+    def text(self, name: str) -> str:
+        return str(self.attributes.get(name, ""))
+
+    def as_verdict(self) -> LiveVerdict:
+        """With as much of its action as a window needs to correct it."""
+        level = "violation" if self.result == "violation" else "quarantine"
+        found = Finding(self.rule, level, self.text(names.VERDICT_STAGE), "")  # type: ignore[arg-type]
+        anchor = Event("tool", time=self.start, trace_id=self.trace_id, span_id=self.parent_span_id)
+        action = Action(
+            self.action_id,
+            (found,) if self.rule else (),
+            operation=self.text(names.OPERATION) or None,
+            run_id=self.text(names.RUN_ID) or None,
+            rejected=(anchor,),
+        )
+        return LiveVerdict(action, self.revision)
+
+    def as_sdk_span(self, resource: Resource) -> ReadableSpan:
+        trace_id, parent_id = int(self.trace_id, 16), int(self.parent_span_id or "0", 16)
+        return ReadableSpan(
+            name=SPAN_NAME,
+            context=SpanContext(trace_id, int(self.span_id, 16), False, SAMPLED),
+            parent=SpanContext(trace_id, parent_id, False, SAMPLED) if parent_id else None,
+            resource=resource,
+            attributes=self.attributes,
+            status=Status(StatusCode.ERROR, self.rule) if self.result == "violation" else Status(),
+            start_time=self.start * 1000,
+            end_time=self.start * 1000,
+            instrumentation_scope=SCOPE,
+        )

@@ -8,22 +8,24 @@ import itertools
 import sqlite3
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.ids import date_of
 from otel_evidence.contract.span import Span
 from otel_evidence.live import Limits, LiveVerdict, Window
-from otel_evidence.live.settings import NEVER, SECOND
+from otel_evidence.live.settings import microseconds
 from otel_evidence.otlp.receiver import RetryLaterError
+from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import layout
-from otel_evidence.serve.journal import Comparison, Entry
 from otel_evidence.serve.store import Store
 from otel_evidence.validate import Policy
 from otel_evidence.validate.intake import Item
 
 MIN_STORE_BYTES = 256 * 1024
-_HOUSEKEEPING_EVERY = 5 * SECOND
+_HOUSEKEEPING_EVERY = microseconds(5)
+_RUNS_AT_A_TIME = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,18 +55,16 @@ class Engine:
     ) -> None:
         self.store = store
         self.counts = Counts()
-        self.window = Window(policy, limits, on_adopted=self._note_adopted)
+        self.window = Window(policy, limits, keeper=self)
         self._retention = retention
-        self._wait = round(limits.wait * SECOND)
+        self._wait = microseconds(limits.wait)
         self._lock = threading.Lock()
-        self._comparison = Comparison()
-        self._unsaved: list[Entry] = []
+        self._unsaved: list[VerdictSpan] = []
+        self._spoiled: set[str] = set()
         self._adopted: dict[str, str] = {}
         self._has_news = False
         self._now = self._next_housekeeping = self._paused_until = self._failed_at = 0
-        # Runs that were idle since then are in the store, and were never in this window.
-        self._replayed_since = store.mark("held since")
-        self._replay(now)
+        self._start(now)
 
     def take(self, spans: Iterable[Span], now: int) -> None:
         """Once it returns, the spans are safe. Raises `RetryLaterError` if there is no room."""
@@ -75,13 +75,12 @@ class Engine:
             return
         kept = list(itertools.chain.from_iterable(runs.values()))
         with self._lock:
-            # Each request has a time of its own, by which a replay tells them apart.
-            now = self._now = max(now, self._now + 1)
+            now = self._now = max(now, self._now)
             if not (self.window.find_room(len(kept), now) and self._find_room_in_store(now)):
                 self.counts.pushed_back += 1
                 raise RetryLaterError
-            self._recall(runs, now)
             try:
+                self._recall((name for name in runs if not name.startswith(layout.LOOSE)), now)
                 self.store.add(runs, now)
             except sqlite3.Error:
                 self._failed_at = now
@@ -102,7 +101,7 @@ class Engine:
                 marks["held since"] = self.window.held_since or now
             self._save(marks)
         if is_housekeeping:
-            age = max(round(self._retention.max_age * SECOND), 2 * self._wait)
+            age = max(microseconds(self._retention.max_age), 2 * self._wait)
             with self._lock:
                 if self._delete_some(now - age):
                     self._next_housekeeping = now
@@ -110,15 +109,18 @@ class Engine:
             has_news, self._has_news = self._has_news, False
         return has_news
 
+    def note_adopted(self, item: Item, run_id: str) -> None:
+        self._adopted[layout.loose_name(item.trace_id, item.span_id)] = run_id
+
+    def note_spoiled(self, run_id: str) -> None:
+        self._spoiled.add(run_id)
+
     def _delete_some(self, idle_since: int) -> bool:
         return self.store.delete_some(idle_since, self._retention.max_bytes, self._give_up)
 
-    def _give_up(self, names: list[str]) -> list[str]:
-        """Sends what these runs are owed, and returns the spoiled ones. A restart knows neither."""
-        if verdicts := self.window.give_up(names, self._now):
-            self._note(verdicts, self._now)
-            self._save({})
-        return list(filter(self.window.is_spoiled, names))
+    def _give_up(self, names: list[str]) -> None:
+        self._note(self.window.give_up(names, self._now), self._now)
+        self._save({})
 
     def _find_room_in_store(self, now: int) -> bool:
         """A run that a wait will settle is never deleted."""
@@ -130,67 +132,59 @@ class Engine:
         return True
 
     def _save(self, marks: dict[str, int]) -> None:
-        entries = self._unsaved
-        if entries or self._adopted or marks:
-            self.store.save(map(Entry.row, entries), self._adopted, marks)
-            self._unsaved, self._adopted = [], {}
-            self.counts.verdicts.update((entry.result, entry.rule) for entry in entries)
-        self._has_news = self._has_news or bool(entries)
+        verdicts = self._unsaved
+        if verdicts or self._adopted or self._spoiled or marks:
+            self.store.save(verdicts, self._adopted, marks, self._spoiled)
+            self._unsaved, self._adopted, self._spoiled = [], {}, set()
+            self.counts.verdicts.update((verdict.result, verdict.rule) for verdict in verdicts)
+        self._has_news = self._has_news or bool(verdicts)
 
     def _note(self, verdicts: list[LiveVerdict], now: int) -> None:
-        entries = (self._comparison.as_news(Entry.of(verdict, now)) for verdict in verdicts)
-        self._unsaved += filter(None, entries)
+        self._unsaved += (VerdictSpan.of(verdict, now) for verdict in verdicts)
 
-    def _note_adopted(self, item: Item, run_id: str) -> None:
-        self._adopted[layout.loose_name(item.trace_id, item.span_id)] = run_id
+    def _recall(self, names: Iterable[str], now: int) -> None:
+        """Gives the window all that the store has of those of these runs that it does not hold."""
+        unheld = [name for name in names if not self.window.holds(name)]
+        if not unheld:
+            return
+        self._note(self.window.take_verdicts(), now)
+        if self._adopted or self._spoiled:
+            self._save({})
+        arrivals = self.store.spans_of(unheld)
+        listed = self.store.deleted_among([*unheld, *(layout.SPOILED + name for name in unheld)])
+        deleted_before = min(self.store.mark("deleted before"), now - 2 * self._wait)
+        if not self.store.lists_every_deleted_run():
+            stored = {layout.run_name(spans[0]) for _, spans in arrivals}
+            listed += (
+                n for n in unheld if n not in stored and (date_of(n) or now) < deleted_before
+            )
+        for name in listed:
+            if name.startswith(layout.SPOILED):
+                self.window.mark_spoiled(name.removeprefix(layout.SPOILED))
+            else:
+                self.window.mark_unknown(name, deleted_before)
+        if arrivals:
+            self._save({})
+            self._restore(arrivals, self.store.verdicts_of(unheld), now)
 
-    def _recall(self, names: Collection[str], now: int) -> None:
-        """Tells the window of earlier parts of these runs that it never had."""
-        self._recall_deleted(names, now)
-        if self._replayed_since:
-            rows = self.store.spans_of_idle_runs(names, self._replayed_since)
-            for name, spans in _by_run(rows).items():
-                self.window.mark_forgotten(name, spans, now)
+    def _restore(
+        self, arrivals: list[tuple[int, list[Span]]], sent: list[VerdictSpan], now: int
+    ) -> None:
+        last = {verdict.action_id: verdict.as_verdict() for verdict in sent}
+        self._note(self.window.restore(arrivals, last.values(), now), now)
 
-    def _recall_deleted(self, names: Collection[str], now: int) -> None:
-        for name in self.store.deleted_among(names):
-            if not self.window.holds(name):
-                before = min(self.store.mark("deleted before"), now - 2 * self._wait)
-                is_spoiled = bool(self.store.deleted_among([layout.SPOILED + name]))
-                self.window.mark_unknown(name, before, is_spoiled)
-
-    def _replay(self, now: int) -> None:
-        """Gives the window the requests of the runs that it held before, each at its time."""
-        window, comparison = self.window, self._comparison
-        comparison.begin(self.store.verdicts_of_runs_since(self._replayed_since))
-        # The verdicts before then went out, and are no longer there to compare with.
-        deleted_before = self.store.mark("deleted before")
+    def _start(self, now: int) -> None:
+        """Gives the window the runs that it held before. The others wait until they go on."""
+        since = min(self.store.mark("held since"), now)
         # A span with no run id cannot call back the run that it belongs to.
-        if left_out := max(deleted_before, self.store.last_activity(self._replayed_since)):
-            window.mark_unknown(None, left_out)
-        rows = self.store.spans_of_runs_since(self._replayed_since)
-        for time, request in itertools.groupby(rows, key=lambda row: row[0]):
-            runs = _by_run(row[1:] for row in request)
-            self._recall_deleted(runs, time)
-            window.advance(min(time, deleted_before))
-            # Only as far as the stored verdicts show, since time stood still while it was down.
-            reached = comparison.read_sent(before=time)
-            comparison.note(window.advance(reached), reached)
-            window.find_room(sum(map(len, runs.values())), time)
-            verdicts = window.add(itertools.chain.from_iterable(runs.values()), time)
-            comparison.note(verdicts if time >= deleted_before else [], time)
-            self._now = max(self._now, time)
+        if left_out := max(self.store.mark("deleted before"), self.store.last_activity(since)):
+            self.window.mark_unknown(None, min(left_out, now))
+        names = self.store.runs_since(since)
+        for start in range(0, len(names), _RUNS_AT_A_TIME):
+            self._recall(names[start : start + _RUNS_AT_A_TIME], now)
+            self._note(self.window.add([], now), now)
+        self._restore([], self.store.verdicts_of_no_run(self.store.first_arrival(since)), now)
+        self._note(self.window.add([], now), now)
+        if names:
             # Senders need time to catch up before anything is called missing.
             self._paused_until = now + self._wait
-        window.advance(deleted_before)
-        reached = comparison.read_sent(before=NEVER)
-        comparison.note(window.advance(reached), reached)
-        self._unsaved += comparison.take_news(now)
-
-
-def _by_run(rows: Iterable[tuple[str, bytes]]) -> dict[str, list[Span]]:
-    """Even one request can have several rows for a run, once that has adopted loose spans."""
-    runs: dict[str, list[Span]] = defaultdict(list)
-    for name, body in rows:
-        runs[name] += layout.decode(body)
-    return runs

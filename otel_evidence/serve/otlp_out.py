@@ -9,8 +9,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_evidence.contract import names
 from otel_evidence.sdk.event_spans import SCOPE
-from otel_evidence.sdk.verdict_spans import SPAN_NAME
-from otel_evidence.serve.journal import Entry
+from otel_evidence.sdk.verdict_spans import SPAN_NAME, VerdictSpan
 
 Resource = Mapping[str, str]
 
@@ -22,7 +21,7 @@ _SEVERITIES = {
 }
 
 
-def as_spans(entries: Iterable[Entry], resource: Resource) -> bytes:
+def as_spans(entries: Iterable[VerdictSpan], resource: Resource) -> bytes:
     message = trace_pb2.TracesData()
     group = message.resource_spans.add()
     spans = _describe(group, group.scope_spans.add(), resource).spans
@@ -34,8 +33,8 @@ def as_spans(entries: Iterable[Entry], resource: Resource) -> bytes:
             name=SPAN_NAME,
             kind=trace_pb2.Span.SPAN_KIND_INTERNAL,
             flags=_SAMPLED,
-            start_time_unix_nano=entry.time * 1000,
-            end_time_unix_nano=entry.time * 1000,
+            start_time_unix_nano=(entry.start or entry.time) * 1000,
+            end_time_unix_nano=(entry.start or entry.time) * 1000,
         )
         _add_attributes(span, entry.attributes)
         if entry.result == "violation":
@@ -43,7 +42,7 @@ def as_spans(entries: Iterable[Entry], resource: Resource) -> bytes:
     return message.SerializeToString()
 
 
-def as_logs(entries: Iterable[Entry], resource: Resource) -> bytes:
+def as_logs(entries: Iterable[VerdictSpan], resource: Resource) -> bytes:
     message = logs_pb2.LogsData()
     group = message.resource_logs.add()
     records = _describe(group, group.scope_logs.add(), resource).log_records

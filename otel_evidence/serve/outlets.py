@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from otel_evidence.otlp.client import NotDeliveredError
-from otel_evidence.serve.journal import Entry
+from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve.store import Store
 
 BATCH_SIZE = 1000
@@ -21,7 +21,9 @@ _log = logging.getLogger("otel_evidence.serve")
 class Outlet:
     """Delivers at least once. One that is new to a store begins with the next verdict."""
 
-    def __init__(self, name: str, store: Store, deliver: Callable[[list[Entry]], None]) -> None:
+    def __init__(
+        self, name: str, store: Store, deliver: Callable[[list[VerdictSpan]], None]
+    ) -> None:
         self.name = name
         # Why the last attempt failed, if it did.
         self.fault: str | None = None
@@ -31,6 +33,7 @@ class Outlet:
         self._mark = f"sent to {name}"
         self._position = store.mark(self._mark, default=store.last_verdict())
         store.save(marks={self._mark: self._position})
+        store.outlet_marks.append(self._mark)
         self._has_news = threading.Event()
         self._is_stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, name=f"verdicts-{name}", daemon=True)
@@ -79,11 +82,8 @@ class Outlet:
         if not rows:
             self._batch_size = BATCH_SIZE
             return False
-        if lost := rows[0][0] - self._position - 1:
-            _log.error("%d verdicts were deleted before they could go to %s", lost, self.name)
-            self._position += lost
         try:
-            self._deliver([Entry.decode(body) for _, body in rows])
+            self._deliver([verdict for _, verdict in rows])
             self.fault = None
         except NotDeliveredError as error:
             if error.is_too_large and len(rows) > 1:

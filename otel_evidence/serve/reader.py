@@ -12,8 +12,8 @@ from otel_evidence.sources.files import Format
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.time_range import stamp
 from otel_evidence.validate import Policy, Report
+from otel_evidence.validate.doubt import as_lost, is_in_doubt
 from otel_evidence.validate.results import Action
-from otel_evidence.validate.state_lost import as_lost, is_in_doubt
 
 _CUT_RUNS = "SELECT name FROM runs WHERE name IN (SELECT name FROM deleted_runs)"
 _DELETED = "SELECT name FROM deleted_runs WHERE name = ?"

@@ -19,13 +19,14 @@ from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
 from otel_evidence.live import Limits
+from otel_evidence.live.clock import SteadyClock
 from otel_evidence.otlp.client import Client, NotDeliveredError
 from otel_evidence.otlp.environment import Endpoint, resource_attributes
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError, Tls
 from otel_evidence.report.text import clipped, plain
+from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import otlp_out
 from otel_evidence.serve.engine import Engine, Retention
-from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.outlets import Outlet
 from otel_evidence.serve.store import Store
 from otel_evidence.sources.reading import MAX_NOTES
@@ -64,6 +65,7 @@ class Server:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._clock = SteadyClock()
         self._started = ids.now()
         self._resource = _resource()
         self._is_stopping = threading.Event()
@@ -84,7 +86,11 @@ class Server:
             try:
                 self._add_outlets(destination)
                 self._engine = Engine(
-                    self._store, settings.policy, settings.limits, settings.retention, ids.now()
+                    self._store,
+                    settings.policy,
+                    settings.limits,
+                    settings.retention,
+                    self._clock.now(),
                 )
             except (sqlite3.Error, ValueError) as error:
                 raise InputError(f"{settings.store}: the store is damaged: {error}") from None
@@ -107,10 +113,10 @@ class Server:
     def _add_outlets(self, destination: Client) -> None:
         self._outlets.append(Outlet("output", self._store, _print_findings))
 
-        def send_spans(entries: list[Entry]) -> None:
+        def send_spans(entries: list[VerdictSpan]) -> None:
             destination.send("traces", otlp_out.as_spans(entries, self._resource))
 
-        def send_logs(entries: list[Entry]) -> None:
+        def send_logs(entries: list[VerdictSpan]) -> None:
             destination.send("logs", otlp_out.as_logs(entries, self._resource))
 
         for signal, send in (("traces", send_spans), ("logs", send_logs)):
@@ -137,7 +143,7 @@ class Server:
 
     def _take(self, spans: list[Span]) -> None:
         try:
-            self._engine.take(spans, ids.now())
+            self._engine.take(spans, self._clock.now())
         except RetryLaterError:
             if not self._is_full:
                 _log.warning("full of actions that await their verdicts: senders are told to wait")
@@ -154,7 +160,7 @@ class Server:
 
     def _tick(self) -> None:
         try:
-            if self._engine.tick(ids.now()):
+            if self._engine.tick(self._clock.now()):
                 for outlet in self._outlets:
                     outlet.wake()
             self._save_refusal()
@@ -166,7 +172,7 @@ class Server:
         if cause not in self._causes_of_refusal and len(self._causes_of_refusal) < MAX_NOTES:
             self._causes_of_refusal.add(cause)
             _log.warning("spans were refused, and are lost: %s", cause)
-        self._unsaved_refusal = ids.now()
+        self._unsaved_refusal = self._clock.now()
         with contextlib.suppress(sqlite3.Error):  # Each tick tries again.
             self._save_refusal()
 
@@ -233,7 +239,7 @@ def _resource() -> dict[str, str]:
     return own | resource_attributes()
 
 
-def _print_findings(entries: list[Entry]) -> None:
+def _print_findings(entries: list[VerdictSpan]) -> None:
     lines = []
     for entry in entries:
         if entry.result != "pass" or entry.revision > 1:

@@ -12,7 +12,9 @@ from typing import Any
 import orjson
 
 from otel_evidence.contract.errors import ConfigError, InputError
+from otel_evidence.contract.names import RUN_ID
 from otel_evidence.contract.span import Span
+from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import layout
 
 _DELETED_RUN_BYTES = 120
@@ -28,6 +30,8 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # The marks that say how far each outlet has sent.
+        self.outlet_marks: list[str] = []
         self._lock = threading.RLock()
         self._closing = contextlib.ExitStack()
         try:
@@ -59,13 +63,19 @@ class Store:
 
     def save(
         self,
-        verdicts: Iterable[_Row] = (),
+        verdicts: Collection[VerdictSpan] = (),
         adopted: Mapping[str, str] | None = None,
         marks: Mapping[str, int] | None = None,
+        spoiled: Iterable[str] = (),
     ) -> None:
         """`adopted` gives the run to which each of some loose spans moves."""
+        rows = [(v.text(RUN_ID) or None, v.time, orjson.dumps(v._asdict())) for v in verdicts]
         with self._transaction() as database:
-            _insert(database, "verdicts (run, time, body)", "(?, ?, ?)", list(verdicts))
+            # A verdict is deleted with its run, also if nothing of that run has arrived.
+            bare = {(v.action_id, v.time) for v in verdicts if v.action_id == v.text(RUN_ID)}
+            database.executemany("INSERT OR IGNORE INTO runs (name, received) VALUES (?, ?)", bare)
+            _insert(database, "verdicts (run, time, body)", "(?, ?, ?)", rows)
+            _list_as_deleted(database, [layout.SPOILED + name for name in spoiled])
             for loose, name in (adopted or {}).items():
                 found = database.execute("SELECT id, received FROM runs WHERE name = ?", [loose])
                 for loose_id, received in found.fetchall():
@@ -82,78 +92,85 @@ class Store:
         return rows[0][0] if rows else default
 
     def last_verdict(self) -> int:
-        return self._value("SELECT coalesce(max(id), 0) FROM verdicts")
+        return self._value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+
+    def lists_every_deleted_run(self) -> bool:
+        return not self.mark("deleted names dropped")
 
     def last_activity(self, before: int) -> int:
         """Of the runs that have been idle since then, or 0."""
         query = "SELECT coalesce(max(received), 0) FROM runs WHERE received < ?"
         return int(self._rows(query, before)[0][0])
 
-    def verdicts_after(self, verdict_id: int, count: int) -> list[tuple[int, bytes]]:
+    def verdicts_after(self, verdict_id: int, count: int) -> list[tuple[int, VerdictSpan]]:
         query = "SELECT id, body FROM verdicts WHERE id > ? ORDER BY id LIMIT ?"
-        return self._rows(query, verdict_id, count)
+        return [(row, _verdict(body)) for row, body in self._rows(query, verdict_id, count)]
 
-    def spans_of_runs_since(self, time: int) -> Iterator[tuple[int, str, bytes]]:
-        """All of each run that was active since then, in order of arrival. For start-up only."""
-        return self._database.execute(
-            "SELECT spans.received, name, body FROM spans CROSS JOIN runs ON runs.id = run "
-            "WHERE runs.received >= ? ORDER BY spans.id",
-            [time],
-        )
+    def runs_since(self, time: int) -> list[str]:
+        """The least recently active first."""
+        query = "SELECT name FROM runs WHERE received >= ? ORDER BY received"
+        return [name for (name,) in self._rows(query, time)]
 
-    def verdicts_of_runs_since(self, time: int) -> Iterator[tuple[int, bytes]]:
-        return self._database.execute(
-            "SELECT time, body FROM verdicts "
-            "WHERE run IN (SELECT name FROM runs WHERE received >= ?1) OR (run IS NULL AND time >= "
-            "(SELECT min(received) FROM spans WHERE run IN "
-            "(SELECT id FROM runs WHERE received >= ?1))) ORDER BY id",
-            [time],
-        )
-
-    def spans_of_idle_runs(self, names: Collection[str], since: int) -> list[tuple[str, bytes]]:
+    def first_arrival(self, since: int) -> int:
+        """Of the runs that were active since then."""
         query = (
-            "SELECT name, body FROM runs JOIN spans ON runs.id = run "
-            f"WHERE name IN ({_NAMES}) AND +runs.received < ?"
+            "SELECT min(spans.received) FROM runs JOIN spans ON runs.id = run "
+            "WHERE runs.received >= ?"
         )
-        return self._rows(query, _as_json(names), since)
+        return int(self._rows(query, since)[0][0] or since)
+
+    def spans_of(self, names: Collection[str]) -> list[tuple[int, list[Span]]]:
+        """In order of arrival, with its time."""
+        query = (
+            "SELECT spans.received, body FROM runs CROSS JOIN spans ON runs.id = run "
+            f"WHERE name IN ({_NAMES}) ORDER BY spans.id"
+        )
+        return [(time, layout.decode(body)) for time, body in self._rows(query, _as_json(names))]
+
+    def verdicts_of(self, names: Collection[str]) -> list[VerdictSpan]:
+        query = f"SELECT body FROM verdicts WHERE run IN ({_NAMES}) ORDER BY id"
+        return [_verdict(body) for (body,) in self._rows(query, _as_json(names))]
+
+    def verdicts_of_no_run(self, since: int) -> list[VerdictSpan]:
+        query = "SELECT body FROM verdicts WHERE run IS NULL AND time >= ? ORDER BY id"
+        return [_verdict(body) for (body,) in self._rows(query, since)]
 
     def deleted_among(self, names: Collection[str]) -> list[str]:
         query = f"SELECT name FROM deleted_runs WHERE name IN ({_NAMES})"
         return [name for (name,) in self._rows(query, _as_json(names))]
 
     def delete_some(
-        self, idle_since: int, max_bytes: int, give_up: Callable[[list[str]], list[str]]
+        self, idle_since: int, max_bytes: int, give_up: Callable[[list[str]], None]
     ) -> bool:
-        """Deletes the oldest few of the runs that are idle since then. False if there is none.
+        """Deletes the oldest few of the runs that are idle since then. False if nothing went.
 
-        `give_up` is told their names first, and returns those that are spoiled.
+        `give_up` is told their names first. A verdict stays until every outlet has sent it.
         """
         count = max(1, min(_RUNS_AT_A_TIME, max_bytes >> 18))
         query = "SELECT id, name, received FROM runs WHERE received < ? ORDER BY received LIMIT ?"
         runs = self._rows(query, idle_since, count)
         names = [name for _, name, _ in runs if not name.startswith(layout.LOOSE)]
-        names += [layout.SPOILED + name for name in give_up(names)]
+        give_up(names)
         with self._transaction() as database:
             before = runs[-1][2] if runs else idle_since
             database.executemany("DELETE FROM spans WHERE run = ?", [run[:1] for run in runs])
             database.executemany("DELETE FROM runs WHERE id = ?", [run[:1] for run in runs])
-            database.executemany(
-                "INSERT OR IGNORE INTO deleted_runs (name) VALUES (?)", [(name,) for name in names]
-            )
-            database.execute(
+            _list_as_deleted(database, names)
+            dropped = database.execute(
                 "DELETE FROM deleted_runs WHERE id <= (SELECT max(id) FROM deleted_runs) - ?",
                 [max_bytes // 16 // _DELETED_RUN_BYTES],
             )
-            # Verdicts are in order of time, so this reads only those that it deletes.
-            gone = database.execute(
-                "DELETE FROM verdicts WHERE id < coalesce("
-                "(SELECT id FROM verdicts WHERE time >= ? ORDER BY id LIMIT 1), 1 << 62)",
-                [before],
-            )
-            if runs or gone.rowcount:
+            if dropped.rowcount:
+                database.execute("REPLACE INTO marks VALUES ('deleted names dropped', 1)")
+            sent = min(map(self.mark, self.outlet_marks), default=self.last_verdict())
+            query = f"UPDATE verdicts SET run = NULL, time = 0 WHERE run IN ({_NAMES})"
+            database.execute(query, [_as_json(names)])
+            query = "DELETE FROM verdicts WHERE run IS NULL AND time < ? AND +id <= ?"
+            gone = database.execute(query, [before, sent])
+            if runs:
                 before = max(before, self.mark("deleted before"))
                 database.execute("REPLACE INTO marks VALUES ('deleted before', ?)", [before])
-        return bool(runs)
+        return bool(runs or gone.rowcount)
 
     def _open(self) -> sqlite3.Connection:
         # It holds principals and approvers.
@@ -173,6 +190,7 @@ class Store:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216;"
             "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 2000;"
+            "CREATE INDEX IF NOT EXISTS verdicts_by_run ON verdicts (run, time);"
         )
         return database
 
@@ -221,6 +239,14 @@ def _touch(database: sqlite3.Connection, names: Collection[str], time: int) -> N
         "ON CONFLICT (name) DO UPDATE SET received = max(received, excluded.received)",
         (time, _as_json(names)),
     )
+
+
+def _list_as_deleted(database: sqlite3.Connection, names: Iterable[str]) -> None:
+    database.executemany("REPLACE INTO deleted_runs (name) VALUES (?)", [[name] for name in names])
+
+
+def _verdict(body: bytes) -> VerdictSpan:
+    return VerdictSpan(**orjson.loads(body))
 
 
 def _as_json(names: Collection[str]) -> str:

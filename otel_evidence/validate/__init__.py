@@ -4,7 +4,7 @@ A verdict depends on the set of spans, never on their order or on how often each
 """
 
 from otel_evidence.contract.events import Event
-from otel_evidence.validate.custom import Breach, Rule
+from otel_evidence.validate.own_rules import Breach, Rule
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding, Report
 from otel_evidence.validate.tool_spans import matters

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
-from otel_evidence.validate.coverage import Coverage
+from otel_evidence.validate.coverage import Coverage, HasOperation
 from otel_evidence.validate.graph import Graph
 from otel_evidence.validate.tool_spans import ToolSpan
 
@@ -13,11 +13,13 @@ Call = list[ToolSpan]
 Attempt = list[ToolSpan]
 
 
-def uncovered_attempts(graph: Graph, spans: Collection[ToolSpan]) -> dict[str, list[ToolSpan]]:
+def uncovered_attempts(
+    graph: Graph, spans: Collection[ToolSpan], elsewhere: HasOperation
+) -> dict[str, list[ToolSpan]]:
     """By action id, which is the trace id and the span id of the outermost span."""
     if not spans:
         return {}
-    coverage = Coverage(graph, spans)
+    coverage = Coverage(graph, spans, elsewhere)
 
     def call_id(span: ToolSpan) -> Hashable:
         return span.call_id, span.trace_id if coverage.is_call_id_reused(span) else None

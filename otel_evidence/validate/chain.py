@@ -6,7 +6,7 @@ from itertools import starmap
 from otel_evidence.contract.events import EXECUTED, PERMITTING, Event, Value
 from otel_evidence.validate.graph import Node, in_one_run, sort_nodes
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.results import Finding
+from otel_evidence.validate.results import Finding, origins, with_count
 
 # Whether a witness, apart from these components, watched a kind of target from one time to another.
 Watched = Callable[[str, int, int, Container[str | None]], bool]
@@ -109,7 +109,7 @@ class Chain:
         kept, count = self._found.get((rule, stage, field), (None, 0))
         if kept is None or (kept.provisional and not provisional):
             level = self.policy.level(rule, self.operation)
-            event_ids, components, trace_ids = _origins(events)
+            event_ids, components, trace_ids = origins(events)
             kept = Finding(
                 rule,
                 level,
@@ -128,32 +128,3 @@ class Chain:
 
     def findings(self) -> list[Finding]:
         return list(starmap(with_count, self._found.values())) if self._found else []
-
-
-def finding(rule: str, stage: str, message: str, events: Sequence[Event]) -> Finding:
-    """Its level is the policy's to give, once the action's operation is known."""
-    event_ids, components, trace_ids = _origins(events)
-    return Finding(
-        rule, "violation", stage, message, event_ids, components=components, trace_ids=trace_ids
-    )
-
-
-def with_count(first: Finding, count: int) -> Finding:
-    if count == 1:
-        return first
-    return first._replace(message=f"{first.message} There are {count:,} like this.")
-
-
-def _origins(events: Sequence[Event]) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-    """Their ids, components and trace ids, each once. A finding names only a few events."""
-    event_ids: tuple[str, ...] = ()
-    components: tuple[str, ...] = ()
-    trace_ids: tuple[str, ...] = ()
-    for event in events:
-        if event.event_id and event.event_id not in event_ids:
-            event_ids += (event.event_id,)
-        if event.component and event.component not in components:
-            components += (event.component,)
-        if event.trace_id and event.trace_id not in trace_ids:
-            trace_ids += (event.trace_id,)
-    return event_ids, components, trace_ids

@@ -1,7 +1,7 @@
 """The ways in which events tie a foreign tool span to an action."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from otel_evidence.contract.events import EXECUTED, PERMITTING, Event
 from otel_evidence.validate.graph import Graph, Node, in_order
@@ -11,9 +11,13 @@ _SEPARATORS = "_-./:"
 _MAX_PREFIX_PARTS = 16
 _MAX_RESULTS = 16
 
+# Whether a run has an operation in an action that is not in the graph.
+HasOperation = Callable[[str | None, str], bool]
+
 
 class Coverage:
-    def __init__(self, graph: Graph, spans: Collection[ToolSpan]) -> None:
+    def __init__(self, graph: Graph, spans: Collection[ToolSpan], elsewhere: HasOperation) -> None:
+        self._elsewhere = elsewhere
         # By trace, call id and operation: how many results the events account for.
         self._results: Counter[tuple[str, str, str]] = Counter()
         self._by_child: set[tuple[str, str, str]] = set()
@@ -74,7 +78,10 @@ class Coverage:
         return (
             bool(span.call_id and call_ids and span.call_id not in call_ids)
             or (span.trace_id, span.parent_span_id) in self._tool_span_ids
-            or any((run, span.tool) in self._operations for run in self._runs[span.action_id])
+            or any(
+                (run, span.tool) in self._operations or self._elsewhere(run, span.tool)
+                for run in self._runs[span.action_id]
+            )
         )
 
 

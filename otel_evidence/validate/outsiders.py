@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from otel_evidence.contract.events import STAGES, Event
-from otel_evidence.validate.chain import Chain, finding, with_count
+from otel_evidence.validate.chain import Chain
 from otel_evidence.validate.completeness import describe_malformed
 from otel_evidence.validate.graph import Graph, in_full_order
 from otel_evidence.validate.intake import Rejected
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.results import Finding
+from otel_evidence.validate.results import Finding, finding, with_count
 from otel_evidence.validate.seals import stage_of_producer
 
 _MESSAGES = {
@@ -23,47 +23,53 @@ _MESSAGES = {
 }
 
 
-class Outsiders:
-    def __init__(self, graph: Graph, rejected: Iterable[Rejected], policy: Policy) -> None:
-        self._graph = graph
-        self._policy = policy
-        self.of_action: dict[str, list[Rejected]] = defaultdict(list)
-        # Prompts and seals name no action, so they count against their whole run.
-        self._of_run: dict[str, list[Event]] = defaultdict(list)
-        alike: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
-        displaced = [Rejected(e, "conflicting_evidence") for e in graph.displaced]
-        outsiders = [*rejected, *(item for item in displaced if item.event.stage != "prompt")]
-        for item in sorted(outsiders, key=lambda item: (in_full_order(item.event), item.rule)):
-            event = item.event
-            if event.stage in ("prompt", "seal") and event.run_id:
-                self._of_run[event.run_id].append(event)
-                alike[event.run_id, item.rule, self._stage(event)].append(event)
-            else:
-                self.of_action[self._action_named(event)].append(item)
-        self.findings_of_run: dict[str, list[Finding]] = defaultdict(list)
-        for (run_id, rule, stage), events in alike.items():
-            first = finding(rule, stage, _message(rule, events[0]), events[:1])
-            self.findings_of_run[run_id].append(with_count(first, len(events)))
+def is_of_run(event: Event) -> bool:
+    """Prompts and seals name no action, so they bear on their whole run."""
+    return event.stage in ("prompt", "seal") and event.run_id is not None
 
-    def report_on(self, chain: Chain, stands_for_run: bool) -> tuple[Event, ...]:
-        """Flags the outsiders that name the action, and returns them with those of its run."""
-        outsiders = self.of_action.get(chain.action_id, ())
-        for event, rule in outsiders:
-            chain.flag(rule, self._stage(event), _message(rule, event), (event,))
-        of_run = self._of_run.get(chain.action_id, ()) if stands_for_run else ()
-        return (*(item.event for item in outsiders), *of_run)
 
-    def _action_named(self, event: Event) -> str:
-        if event.action_id:
-            return event.action_id
-        parent = self._graph.find(event, event.parent_id or "", ("decision", "tool"))
-        if parent and parent.action_id and event.stage != "decision":
-            return parent.action_id
-        return event.event_id or f"{event.trace_id}:{event.span_id}"
+def in_report_order(items: Iterable[Rejected]) -> list[Rejected]:
+    return sorted(items, key=lambda item: (in_full_order(item.event), item.rule))
 
-    def _stage(self, event: Event) -> str:
-        is_event = event.stage in STAGES
-        return event.stage if is_event else stage_of_producer(event.component, self._policy)
+
+def findings_on_rejected(of_run: Iterable[Rejected], policy: Policy) -> list[Finding]:
+    """Takes the rejected prompts and seals of one run."""
+    alike: dict[tuple[str, str], list[Event]] = defaultdict(list)
+    for event, rule in in_report_order(of_run):
+        alike[rule, _stage(event, policy)].append(event)
+    return [
+        with_count(finding(rule, stage, _message(rule, events[0]), events[:1]), len(events))
+        for (rule, stage), events in alike.items()
+    ]
+
+
+def outsiders_by_action(graph: Graph, rejected: Iterable[Rejected]) -> dict[str, list[Rejected]]:
+    displaced = [
+        Rejected(e, "conflicting_evidence") for e in graph.displaced if e.stage != "prompt"
+    ]
+    by_action: dict[str, list[Rejected]] = {}
+    for item in in_report_order([*rejected, *displaced]):
+        if not is_of_run(item.event):
+            by_action.setdefault(_action_named(item.event, graph), []).append(item)
+    return by_action
+
+
+def check_outsiders(chain: Chain, outsiders: Iterable[Rejected]) -> None:
+    for event, rule in outsiders:
+        chain.flag(rule, _stage(event, chain.policy), _message(rule, event), (event,))
+
+
+def _action_named(event: Event, graph: Graph) -> str:
+    if event.action_id:
+        return event.action_id
+    parent = graph.find(event, event.parent_id or "", ("decision", "tool"))
+    if parent and parent.action_id and event.stage != "decision":
+        return parent.action_id
+    return event.event_id or f"{event.trace_id}:{event.span_id}"
+
+
+def _stage(event: Event, policy: Policy) -> str:
+    return event.stage if event.stage in STAGES else stage_of_producer(event.component, policy)
 
 
 def _message(rule: str, event: Event) -> str:

@@ -1,37 +1,60 @@
-"""Applies a user's Python rule to one run."""
+"""Users' own rules, written in Python, and how one is applied to a run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
-from otel_evidence.contract.events import Value
-from otel_evidence.validate.chain import finding, with_count
-from otel_evidence.validate.custom import Breach
-from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.results import Action, Finding
+from otel_evidence.contract.events import Event, Value
+from otel_evidence.validate.results import Action, Finding, Level, finding, with_count
+
+# The policy's level for a rule and an operation.
+LevelOf = Callable[[str, str | None], Level]
 
 
-def apply_rule(name: str, run: Sequence[Action], policy: Policy) -> list[tuple[str, Finding]]:
+class Breach(NamedTuple):
+    """What a rule finds. `message` can reach a span, so personal values go in the other fields."""
+
+    action: Action
+    message: str
+    # The event that shows it, which gives the finding its stage. Without one, that is `tool`.
+    event: Event | None = None
+    approved: Value | None = None
+    observed: Value | None = None
+    # Whether an event that is absent could still take it back.
+    provisional: bool = False
+
+
+@runtime_checkable
+class Rule(Protocol):
+    def check(self, actions: Sequence[Action]) -> Iterable[Breach]:
+        """Judges one run's actions, earliest first. It may see a run many times: keep no state."""
+        ...
+
+
+def apply_rule(
+    rule: Rule, name: str, run: Sequence[Action], level: LevelOf
+) -> list[tuple[str, Finding]]:
     """Findings with their action ids. A rule that fails has vouched for nothing in the run."""
     try:
         alike: dict[tuple[str, str], list[Finding]] = {}
         action_ids = {action.action_id for action in run}
-        for breach in policy.rules[name].check(run):
+        for breach in rule.check(run):
             if not isinstance(breach, Breach) or breach.action.action_id not in action_ids:
                 raise TypeError("a rule yields a Breach of one of the actions that it was given")
-            found = _finding_of(name, breach, policy)
+            found = _finding_of(name, breach, level)
             alike.setdefault((breach.action.action_id, found.stage), []).append(found)
     except (Exception, SystemExit) as error:
-        return [(action.action_id, _failure(name, error, action, policy)) for action in run]
+        return [(action.action_id, _failure(name, error, action, level)) for action in run]
     return [
         (action_id, with_count(min(findings, key=lambda each: each.provisional), len(findings)))
         for (action_id, _), findings in alike.items()
     ]
 
 
-def _finding_of(name: str, breach: Breach, policy: Policy) -> Finding:
+def _finding_of(name: str, breach: Breach, level: LevelOf) -> Finding:
     events = [breach.event] if breach.event else []
     stage = breach.event.stage if breach.event else "tool"
     return finding(name, stage, str(breach.message), events)._replace(
-        level=policy.level(name, breach.action.operation),
+        level=level(name, breach.action.operation),
         approved=_reportable(breach.approved),
         observed=_reportable(breach.observed),
         provisional=breach.provisional,
@@ -46,11 +69,11 @@ def _reportable(value: object) -> Value | None:
     return str(value)
 
 
-def _failure(name: str, error: BaseException, action: Action, policy: Policy) -> Finding:
+def _failure(name: str, error: BaseException, action: Action, level: LevelOf) -> Finding:
     # The error's own text may quote a personal field, so it stays out of the message.
     return Finding(
         name,
-        "note" if policy.level(name, action.operation) == "note" else "quarantine",
+        "note" if level(name, action.operation) == "note" else "quarantine",
         "tool",
         f"The rule could not judge the run: it raised {type(error).__name__}.",
         observed=str(error),

@@ -11,8 +11,8 @@ from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.events import CUSTOM, PRIVILEGED, STAGES
 from otel_evidence.contract.patterns import matches, matches_any
 from otel_evidence.contract.signatures import PublicKey
-from otel_evidence.validate.custom import Rule
 from otel_evidence.validate.hypotheses import Hypothesis, built_in_hypotheses
+from otel_evidence.validate.own_rules import Rule
 from otel_evidence.validate.results import LEVELS, Level
 
 MAX_CLOCK_SKEW_SECONDS = 365 * 24 * 3600

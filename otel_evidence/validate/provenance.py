@@ -1,115 +1,40 @@
-"""What a receipt rests on, and the rules about that.
+"""The rules about what a receipt rests on."""
 
-Each fact about a prompt is spread once to all its descendants. So the cost is linear in the
-lineage however many receipts rest on it, and a cycle does no harm.
-"""
-
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 from otel_evidence.contract.events import Event
 from otel_evidence.validate.chain import Chain, Receipt
-from otel_evidence.validate.graph import Graph, Node, sort_nodes
-from otel_evidence.validate.policy import Policy
-
-_Fact = TypeVar("_Fact")
-_PROMPT = ("prompt",)
-
-
-class Lineage:
-    """Each table gives, for a prompt, the nearest example among itself and its ancestors."""
-
-    def __init__(self, graph: Graph, policy: Policy) -> None:
-        self._graph = graph
-        self._children: dict[Node, list[Node]] = {}
-        self.absent: dict[Node, tuple[Event, str]] = {}
-        self.conflicting: dict[Node, Event] = {}
-        self.untrusted: dict[Node, Event] = {}
-        self.tainted_memory: dict[Node, Node] = {}
-        self.private_memories: dict[Node, list[Event]] = {}
-        memories = []
-        for node in graph.prompts:
-            if node.event.source_derived_from:
-                sort_nodes(graph.prompts)  # which decides the example that a descendant gets
-                break
-        for node in graph.prompts:
-            prompt = node.event
-            for parent_id in prompt.source_derived_from or ():
-                if parent := graph.find(prompt, parent_id, _PROMPT):
-                    self._children.setdefault(parent, []).append(node)
-                else:
-                    self.absent.setdefault(node, (prompt, parent_id))
-            if node.copies and node.copies.rival:
-                self.conflicting[node] = prompt
-            if is_untrusted(prompt, policy):
-                self.untrusted[node] = prompt
-            if prompt.memory_owner is not None:
-                memories.append(node)
-        if self._children:
-            self._spread(self.absent)
-            self._spread(self.conflicting)
-            self._spread(self.untrusted)
-        if memories:
-            self.tainted_memory = self._spread({n: n for n in memories if n in self.untrusted})
-            self.private_memories = self._spread_owners(
-                node for node in memories if not policy.shares(node.event.memory_owner or "")
-            )
-
-    def named_by(self, event: Event) -> dict[str, Node | None]:
-        prompt_ids = event.sources or ()
-        if event.stage == "decision" and event.parent_id and event.parent_id not in prompt_ids:
-            prompt_ids = (event.parent_id, *prompt_ids)
-        named = {}
-        for prompt_id in prompt_ids:
-            named[prompt_id] = self._graph.find(event, prompt_id, _PROMPT)
-        return named
-
-    def _spread(self, facts: dict[Node, _Fact]) -> dict[Node, _Fact]:
-        waiting = deque(facts)
-        while waiting:
-            node = waiting.popleft()
-            for child in self._children.get(node, ()):
-                if child not in facts:
-                    facts[child] = facts[node]
-                    waiting.append(child)
-        return facts
-
-    def _spread_owners(self, memories: Iterable[Node]) -> dict[Node, list[Event]]:
-        """Two owners are enough, since a principal can be only one of them."""
-        found: dict[Node, list[Event]] = {}
-        waiting = deque((node, node.event) for node in memories)
-        while waiting:
-            node, memory = waiting.popleft()
-            known = found.setdefault(node, [])
-            if not known or (len(known) == 1 and known[0].memory_owner != memory.memory_owner):
-                known.append(memory)
-                waiting.extend((child, memory) for child in self._children.get(node, ()))
-        return found
+from otel_evidence.validate.graph import Node
+from otel_evidence.validate.lineage import CLEAN, Ancestry, Lineage
 
 
 def check_provenance(chain: Chain, lineage: Lineage) -> None:
     for receipt in chain.receipts.values():
         decision = receipt.decision
-        prompts = _check_presence(chain, receipt, lineage)
+        if not (ancestries := _check_presence(chain, receipt, lineage)):
+            continue
         # A receipt that governs only a write may be presumed, and another could take its place.
         provisional = not receipt.tools and any(node.parent is None for node in chain.writes)
-        if lineage.private_memories:
-            _check_owner(chain, decision, prompts, lineage, provisional)
+        _check_owner(chain, decision, ancestries, provisional)
         has_approver = decision.decision_approver or "decision.approver" in decision.malformed
-        if lineage.untrusted and not has_approver and chain.is_privileged(decision):
-            _check_trust(chain, decision, prompts, lineage, provisional)
+        if not has_approver and chain.is_privileged(decision):
+            _check_trust(chain, decision, ancestries, provisional)
     if not chain.decisions:
         for node in chain.executed:
             tool = node.event
-            prompts = [prompt for prompt in lineage.named_by(tool).values() if prompt]
-            _check_owner(chain, tool, prompts, lineage, provisional=True)
+            ancestries = _ancestries(lineage.named_by(tool).values(), lineage)
+            _check_owner(chain, tool, ancestries, provisional=True)
             if chain.writes or chain.policy.is_privileged(tool.capabilities):
-                _check_trust(chain, tool, prompts, lineage, provisional=True)
+                _check_trust(chain, tool, ancestries, provisional=True)
 
 
-def _check_presence(chain: Chain, receipt: Receipt, lineage: Lineage) -> list[Node]:
-    """The prompts that the receipt names itself, or through its tools."""
+def _ancestries(prompts: Iterable[Node | None], lineage: Lineage) -> list[Ancestry]:
+    """Only those in which a rule could find something."""
+    return [each for each in map(lineage.ancestry, filter(None, prompts)) if each is not CLEAN]
+
+
+def _check_presence(chain: Chain, receipt: Receipt, lineage: Lineage) -> list[Ancestry]:
+    """Returns the ancestries of the prompts that the receipt names itself, or through its tools."""
     decision = receipt.decision
     if decision.parent_id is None:
         message = "The receipt names no prompt that instructed it."
@@ -118,34 +43,32 @@ def _check_presence(chain: Chain, receipt: Receipt, lineage: Lineage) -> list[No
     for node in receipt.tools:
         if node.event.sources:
             named.update(lineage.named_by(node.event))
-    prompts, lacking = [], None
-    for prompt_id, prompt in named.items():
-        if prompt:
-            prompts.append(prompt)
-        elif lacking is None:
-            lacking = decision, prompt_id
-    if lacking := lacking or _first(lineage.absent, prompts):
+    ancestries = _ancestries(named.values(), lineage)
+    if not ancestries and None not in named.values():
+        return ancestries
+    lacking = [(decision, prompt_id) for prompt_id, prompt in named.items() if prompt is None]
+    for referrer, prompt_id in (lacking or [each.absent for each in ancestries if each.absent])[:1]:
         chain.flag(
             "missing_prompt",
             "prompt",
             "The receipt rests on a prompt that is absent or malformed.",
-            (decision, lacking[0]),
-            observed=lacking[1],
+            (decision, referrer),
+            observed=prompt_id,
             provisional=True,
         )
-    if conflicting := _first(lineage.conflicting, prompts):
+    if conflicting := next((each.conflicting for each in ancestries if each.conflicting), None):
         message = "The receipt rests on a prompt whose copies differ."
         chain.flag("conflicting_evidence", "prompt", message, (decision, conflicting))
-    return prompts
+    return ancestries
 
 
 def _check_owner(
-    chain: Chain, holder: Event, prompts: Sequence[Node], lineage: Lineage, provisional: bool
+    chain: Chain, holder: Event, ancestries: Sequence[Ancestry], provisional: bool
 ) -> None:
     if holder.principal is None:
         return
-    for prompt in prompts:
-        for memory in lineage.private_memories.get(prompt, ()):
+    for ancestry in ancestries:
+        for memory in ancestry.private_memories:
             if memory.memory_owner != holder.principal:
                 chain.flag(
                     "foreign_memory",
@@ -161,15 +84,15 @@ def _check_owner(
 
 
 def _check_trust(
-    chain: Chain, holder: Event, prompts: Sequence[Node], lineage: Lineage, provisional: bool
+    chain: Chain, holder: Event, ancestries: Sequence[Ancestry], provisional: bool
 ) -> None:
-    untrusted = _first(lineage.untrusted, prompts)
+    untrusted = next((each.untrusted for each in ancestries if each.untrusted), None)
     if untrusted is None:
         return
     rule, stage, basis, shown = "untrusted_authority", "decision", "an untrusted source", untrusted
-    if memory := _first(lineage.tainted_memory, prompts):
+    if tainted := next((each.tainted_memory for each in ancestries if each.tainted_memory), None):
         rule, stage, basis = "poisoned_memory", "prompt", "a memory made from an untrusted source"
-        shown, untrusted = memory.event, lineage.untrusted[memory]
+        shown, untrusted = tainted
     chain.flag(
         rule,
         stage,
@@ -178,20 +101,4 @@ def _check_trust(
         field="source.origin",
         observed=untrusted.source_origin,
         provisional=provisional,
-    )
-
-
-def _first(facts: Mapping[Node, _Fact], prompts: Iterable[Node]) -> _Fact | None:
-    if facts:
-        for prompt in prompts:
-            if prompt in facts:
-                return facts[prompt]
-    return None
-
-
-def is_untrusted(prompt: Event, policy: Policy) -> bool:
-    return not (
-        prompt.source_origin in ("user_input", "system")
-        or (prompt.source_origin == "agent_generated" and prompt.source_derived_from)
-        or policy.trusts(prompt.source_id)
     )

@@ -1,6 +1,6 @@
 """What a validator gives back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from otel_evidence.contract import names
@@ -30,6 +30,8 @@ class Finding(NamedTuple):
     trace_ids: tuple[str, ...] = ()
     # Whether an event that is absent could still take it back.
     provisional: bool = False
+    # How many findings like it the action has, itself included.
+    count: int = 1  # type: ignore[assignment]
 
 
 class Action(NamedTuple):
@@ -140,6 +142,35 @@ class Report(NamedTuple):
         if "violation" in verdicts:
             return "violation"
         return "pass" if verdicts == {"pass"} else "quarantine"
+
+
+def finding(rule: str, stage: str, message: str, events: Sequence[Event]) -> Finding:
+    """Its level is the policy's to give, once the action's operation is known."""
+    event_ids, components, trace_ids = origins(events)
+    return Finding(
+        rule, "violation", stage, message, event_ids, components=components, trace_ids=trace_ids
+    )
+
+
+def with_count(first: Finding, count: int) -> Finding:
+    if count == 1:
+        return first
+    return first._replace(message=f"{first.message} There are {count:,} like this.", count=count)
+
+
+def origins(events: Sequence[Event]) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+    """Their ids, components and trace ids, each once. A finding names only a few events."""
+    event_ids: tuple[str, ...] = ()
+    components: tuple[str, ...] = ()
+    trace_ids: tuple[str, ...] = ()
+    for event in events:
+        if event.event_id and event.event_id not in event_ids:
+            event_ids += (event.event_id,)
+        if event.component and event.component not in components:
+            components += (event.component,)
+        if event.trace_id and event.trace_id not in trace_ids:
+            trace_ids += (event.trace_id,)
+    return event_ids, components, trace_ids
 
 
 def in_deciding_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.tallies import counts_in, tally_id
-from otel_evidence.validate.chain import finding
 from otel_evidence.validate.graph import in_full_order
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.results import Finding, Period
+from otel_evidence.validate.results import Action, Finding, Period, finding
 from otel_evidence.validate.seals import stage_of_producer
 
 # A producer and one of its streams.
@@ -121,6 +120,23 @@ def hole(
     listed = (run_id for tally in (*before, *after) for run_id in counts_of(tally))
     for run_id in sorted({*listed, *named} - {""}):
         yield Gap(run_id, absent, gap)
+
+
+def distinct(gaps: Iterable[Gap]) -> list[Finding]:
+    """Of the findings on one run, the first of each kind."""
+    kinds: dict[tuple[str, str | None], Finding] = {}
+    for gap in gaps:
+        kinds.setdefault((gap.finding.stage, gap.finding.field), gap.finding)
+    return list(kinds.values())
+
+
+def actions_of_tallies(gaps: Iterable[Gap], policy: Policy) -> list[Action]:
+    """An action for each tally that has a gap in no run."""
+    found: dict[str, list[Finding]] = defaultdict(list)
+    for run_id, name, gap in gaps:
+        if run_id is None:
+            found[name].append(gap._replace(level=policy.level(gap.rule)))
+    return [Action(name).with_findings(findings) for name, findings in found.items()]
 
 
 def complete_periods(tallies: Iterable[Event], gaps: Iterable[Gap]) -> tuple[Period, ...]:

@@ -1,18 +1,25 @@
-"""Holds a set of evidence, and has it judged."""
+"""Holds a whole input, and has it judged."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 
 from otel_evidence.contract import names
-from otel_evidence.contract.events import Event, receipt_id
+from otel_evidence.contract.events import Event
 from otel_evidence.contract.span import Span
-from otel_evidence.validate.graph import Graph
-from otel_evidence.validate.intake import Item, Rejected, admit, admit_carried
-from otel_evidence.validate.judgement import judge
+from otel_evidence.validate import tallies
+from otel_evidence.validate.graph import Graph, Node
+from otel_evidence.validate.groups import Group
+from otel_evidence.validate.intake import Item, Rejected, admit
+from otel_evidence.validate.judgement import judge_group, judge_runs
+from otel_evidence.validate.lineage import Ancestries
+from otel_evidence.validate.outsiders import findings_on_rejected, is_of_run
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.results import Report
-from otel_evidence.validate.tallies import Extent
-from otel_evidence.validate.tool_spans import ToolSpan
+from otel_evidence.validate.results import Finding, Report
+from otel_evidence.validate.seals import SealLedger, requires_seals
+from otel_evidence.validate.tallies import Extent, Gap, Watches
+
+_DEFAULT_POLICY = Policy()
 
 
 def validate(
@@ -22,29 +29,20 @@ def validate(
     validator = Validator(policy, extent)
     for span in spans:
         validator.add(span)
-    return validator._finish()
+    return validator.report(is_last=True)
 
 
 class Validator:
     """Takes spans in any order, and can report at any time on what it has. Not thread-safe."""
 
     def __init__(self, policy: Policy | None = None, extent: Extent | None = None) -> None:
-        self._extent = extent or Extent()
         self.policy = policy or _DEFAULT_POLICY
-        self._signed = bool(self.policy.producers)
+        self._extent = extent or Extent()
         self._spans = 0
         self._saw_a_signature = False
-        self._events: dict[str, Event] = {}
-        # How often each copy arrived, for the ids that arrived more than once.
-        self._repeated: dict[str, Counter[Event]] = {}
+        self._group = Group(self.policy)
         self._seals: set[Event] = set()
         self._tallies: set[Event] = set()
-        self._rejected: set[Rejected] = set()
-        self._tool_spans: set[ToolSpan] = set()
-        # Carried receipts are a large part of the evidence, so they are kept only while the
-        # decision's own span is absent. Each is read when a report first needs it.
-        self._receipts: dict[tuple[str, str | None], set[str]] = {}
-        self._carried: dict[str, Event | None] = {}
 
     def add(self, span: Span) -> None:
         self._spans += 1
@@ -56,75 +54,92 @@ class Validator:
 
     def take(self, item: Item) -> None:
         """Adds what `intake.admit` made of a span under the same policy."""
-        if isinstance(item, Event):
-            if item.stage == "seal":
-                self._seals.add(item)
-            elif item.stage == "tally":
-                self._tallies.add(item)
-            else:
-                self._take_event(item)
-        elif isinstance(item, Rejected):
-            self._rejected.add(item)
+        if isinstance(item, Event) and item.stage in ("seal", "tally"):
+            (self._seals if item.stage == "seal" else self._tallies).add(item)
         else:
-            self._tool_spans.add(item)
+            self._group.take(item)
 
-    def report(self) -> Report:
-        """Takes time in step with what is held. No signature is checked twice."""
-        return self._report(self._graph())
-
-    def _finish(self) -> Report:
-        """The last report, for which the events need not be indexed twice."""
-        graph = self._graph()
-        self._events.clear()
-        return self._report(graph)
-
-    def _graph(self) -> Graph:
-        carried: list[Event] = []
-        for alike in self._receipts.values():
-            carried += filter(None, map(self._admit_carried, alike))
-        return Graph(self._events, self._repeated, carried, self._signed)
-
-    def _report(self, graph: Graph) -> Report:
-        report = judge(
-            graph,
-            self._seals,
-            self._tallies,
-            self._rejected,
-            self._tool_spans,
-            self.policy,
-            self._extent,
+    def report(self, is_last: bool = False) -> Report:
+        """Takes time in step with what is held. The last report needs less memory."""
+        group, policy, extent = self._group, self.policy, self._extent
+        graph = group.graph(is_last)
+        whole = _WholeInput(graph, policy)
+        whole.check_seals(self._seals)
+        gaps = whole.check_tallies(self._tallies, extent) if self._tallies else []
+        bare_runs = whole.check_rejected(group.rejected)
+        judged = judge_group(graph, group.rejected, group.tool_spans, bare_runs, whole, policy)
+        judged.actions.extend(tallies.actions_of_tallies(gaps, policy))
+        counted = (t for t in self._tallies if (t.tally_since or extent.since) >= extent.since)
+        report = Report(
+            tuple(judge_runs(*judged, policy)),
+            self._spans,
+            policy.relaxed(),
+            complete=tallies.complete_periods(counted, gaps),
         )
-        if self._signed or self._saw_a_signature:
-            report = report._replace(signatures="verified" if self._signed else "unverified")
-        return report._replace(spans=self._spans, relaxed=self.policy.relaxed())
-
-    def _take_event(self, event: Event) -> None:
-        if event.receipt is not None:
-            self._take_receipt(event.receipt)
-            event = event._replace(receipt=None)
-        event_id = event.event_id
-        if event_id not in self._events:
-            self._events[event_id] = event
-        elif event_id not in self._repeated:
-            self._repeated[event_id] = Counter([self._events[event_id], event])
-        else:
-            self._repeated[event_id][event] += 1
-        if self._receipts:
-            self._receipts.pop((event_id, event.component if self._signed else None), None)
-
-    def _take_receipt(self, receipt: str) -> None:
-        event_id, component = receipt_id(receipt)
-        if event_id in self._events:
-            copies = self._repeated.get(event_id) or (self._events[event_id],)
-            if not self._signed or component in [copy.component for copy in copies]:
-                return
-        key = event_id, component if self._signed else None
-        self._receipts.setdefault(key, set()).add(receipt)
-
-    def _admit_carried(self, receipt: str) -> Event | None:
-        if receipt not in self._carried:
-            self._carried[receipt] = admit_carried(receipt, self.policy)
-        return self._carried[receipt]
+        if policy.producers or self._saw_a_signature:
+            report = report._replace(signatures="verified" if policy.producers else "unverified")
+        return report
 
 
-_DEFAULT_POLICY = Policy()
+class _WholeInput:
+    """Implements `Held` for a graph that has every event."""
+
+    def __init__(self, graph: Graph, policy: Policy) -> None:
+        self._graph = graph
+        self._policy = policy
+        self._findings: dict[str, list[Finding]] = defaultdict(list)
+        self._watches = Watches(policy)
+        self.watched = self._watches.watched
+        self.ancestries: Ancestries = {}
+
+    def prompt(self, referrer: Event, event_id: str) -> Node | None:
+        return self._graph.find(referrer, event_id, ("prompt",))
+
+    def findings_on(self, run_id: str) -> Sequence[Finding]:
+        return self._findings.get(run_id, ())
+
+    def has_operation(self, run_id: str | None, operation: str) -> bool:
+        return False
+
+    def check_seals(self, seals: Collection[Event]) -> None:
+        if not (seals or requires_seals(self._policy)):
+            return
+        runs: dict[str, list[Event]] = defaultdict(list)
+        for event in chain((node.event for node in self._graph), seals):
+            if event.run_id:
+                runs[event.run_id].append(event)
+        for run_id, events in runs.items():
+            ledger = SealLedger(self._policy)
+            for event in events:
+                ledger.add(event)
+            if not ledger.is_complete:
+                gaps = map(ledger.gap_of, sorted(ledger.gaps))
+                self._findings[run_id] += [*gaps, *ledger.missing_seals()]
+
+    def check_tallies(self, taken: Collection[Event], extent: Extent) -> list[Gap]:
+        for tally in taken:
+            self._watches.add(tally)
+        copies = (n.copies.equal if n.copies else (n.event,) for n in self._graph)
+        runs = {node.event.run_id or "" for node in self._graph}
+        gaps = [
+            *tallies.find_gaps(taken, tallies.count_arrivals(copies), runs, extent, self._policy)
+        ]
+        of_run: dict[str, list[Gap]] = defaultdict(list)
+        for gap in gaps:
+            if gap.run_id:
+                of_run[gap.run_id].append(gap)
+        for run_id, own in of_run.items():
+            self._findings[run_id] += tallies.distinct(own)
+        return gaps
+
+    def check_rejected(self, rejected: Iterable[Rejected]) -> dict[str, list[Rejected]]:
+        """Returns the runs that now have findings and no action, with their rejected items."""
+        of_run: dict[str, list[Rejected]] = defaultdict(list)
+        for item in rejected:
+            if item.run_id and is_of_run(item.event):
+                of_run[item.run_id].append(item)
+        for run_id, items in of_run.items():
+            self._findings[run_id] += findings_on_rejected(items, self._policy)
+        actions = self._graph.actions.values() if self._findings else ()
+        with_actions = {node.event.run_id for nodes in actions for node in nodes}
+        return {run_id: of_run[run_id] for run_id in self._findings if run_id not in with_actions}

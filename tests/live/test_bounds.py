@@ -12,7 +12,8 @@ from otel_evidence.config.policy import load_policy, parse_policy
 from otel_evidence.live import Limits, Window
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
-from otel_evidence.validate import Policy, Validator, validate
+from otel_evidence.validate import Policy, validate
+from otel_evidence.validate.groups import Group
 from tests.live.conversations import POLICIES, arrivals, said_by, wrong_verdicts
 from tests.live.test_agreement import FOLDERS, AtMostTwoCalls, action
 from tests.live.traffic import run_of
@@ -21,6 +22,7 @@ from tests.validate.evidence import (
     chain,
     decision,
     digests,
+    edit,
     effect,
     foreign,
     policy_of,
@@ -74,7 +76,7 @@ def test_one_large_run_does_not_push_out_the_others():
 
 def test_a_conversation_longer_than_its_limit_keeps_the_prompt_that_it_rests_on():
     window = Window(limits=SMALL)
-    turns = [to_spans([prompt()]), *(to_spans(action(n, "p")) for n in range(200))]
+    turns = [to_spans([prompt()]), *(to_spans(turn_at(31 * n, name=n)) for n in range(1, 201))]
     assert tally(feed(window, turns, pause=31) + window.close(at(9999))) == {None: 200}
 
 
@@ -106,8 +108,9 @@ def test_a_run_stays_in_doubt_of_a_contradicted_prompt_while_it_is_held():
     assert tally(window.add(to_spans(later), at(100)) + window.close(at(100))) == {"state_lost": 1}
 
 
-def turn_at(seconds, rests_on="p"):
-    return [event | {"evidence.time": at(seconds)} for event in action("later", rests_on)]
+def turn_at(seconds, rests_on="p", name="later"):
+    decided, *rest = (edit(event, time=at(seconds)) for event in action(name, rests_on))
+    return [edit(decided, decision_expires=at(seconds + 300)), *rest]
 
 
 @pytest.mark.parametrize("crowd", ["clean", "unsigned"])
@@ -254,7 +257,7 @@ def test_four_times_the_run_takes_far_less_than_sixteen_times_the_work(traffic, 
     policy = parse_policy(tomllib.loads(producers(host="always")))
     for turns in (100, 400):
         with monkeypatch.context() as patch:
-            patch.setattr(Validator, "take", _counting(Validator.take, judged, turns))
+            patch.setattr(Group, "take", _counting(Group.take, judged, turns))
             window = Window(policy if traffic is sealed_conversation else None)
             feed(window, map(to_spans, traffic(turns)), pause=0.2 if traffic is bulk_write else 7)
     assert 0 < judged[400] < 6 * judged[100]

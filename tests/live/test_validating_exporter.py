@@ -49,7 +49,7 @@ def test_a_violation_is_reported_at_once_as_a_red_span_in_the_trace_of_the_tool(
         pay(evidence, sent_to="mallory")
         assert evidence.flush()
         assert outcomes(seen) == [("violation", "target_mismatch")]
-    *events, verdict = memory.get_finished_spans()
+    *events, _, verdict = memory.get_finished_spans()
     assert [span.attributes["evidence.stage"] for span in events] == ["prompt", "decision", "tool"]
     assert verdict.status.status_code is StatusCode.ERROR
     assert verdict.context.trace_id == events[2].context.trace_id
@@ -134,7 +134,7 @@ def test_failures_of_the_exporter_and_the_callback_lose_nothing_and_raise_nothin
         assert not e.flush()
         inner.is_down = False
     assert inner.names.count("evidence verdict") == 1
-    assert len(inner.names) == 4
+    assert len(inner.names) == 5
     assert "ValueError" in caplog.text
     assert "secret" not in caplog.text
 

@@ -10,6 +10,7 @@ from tests.validate.evidence import (
     chain,
     decision,
     digests,
+    edit,
     effect,
     foreign,
     place,
@@ -58,6 +59,22 @@ def second(rests_on="p", seconds=100, **of_effect):
     ]
 
 
+def resumed(seconds=40, **common):
+    """A person approves the action `a`, and it runs."""
+    common |= {"time": at(seconds)}
+    terms = {"decision_expires": at(seconds + 300), "decision_approver": "bo"}
+    return [
+        decision(f"d{seconds}", **terms, **common),
+        tool(f"t{seconds}", parent_id=f"d{seconds}", **common),
+        effect(f"e{seconds}", parent_id=f"t{seconds}", **common),
+    ]
+
+
+def in_run(run_id, events):
+    return [edit(event, run_id=run_id) for event in events]
+
+
+OLD, NEW = (f"{at(seconds) // 1000:012x}70008{0:015x}" for seconds in (0, 90))
 P, D, T, E = chain()
 WRONG = tool(arguments_digest=digests("other"))
 UNTRUSTED = prompt("web", source_origin="retrieved")
@@ -105,6 +122,16 @@ timeline("unused-receipt", "It is missing its tool after its expiry, the skew an
 timeline("receipt-used-late", "A receipt holds its run for longer than the retention.",
          step(1, [P, decision(decision_expires=at(8000))]), step(7000),
          step(7001, [tool(time=at(7000)), effect(time=at(7000))]), step(7031, [], PASS))
+timeline("slow-tool", "A write that comes before its tool's end waits while the receipt lasts.",
+         step(3, [P, D, E]), step(200), step(201, [T]), step(231, [], PASS))
+timeline("slow-outer-hop", "So does a hop that ends before the one that called it.",
+         step(3, [P, D, tool("inner", parent_id="t"), effect(parent_id="inner")]), step(200),
+         step(201, [T]), step(231, [], PASS))
+timeline("tool-never-ends", "Then its tool is missing.",
+         step(3, [P, D, E]), step(359), step(360, [], "a quarantine:missing_tool 1"))
+timeline("slow-tool-writes-elsewhere", "A violation does not wait for the tool.",
+         step(3, [P, D, effect(targets=digests("other"))]),
+         step(33, [], "a violation:target_mismatch 1"))
 timeline("missing-effect", "A used receipt waits only for the wait.",
          step(2, [P, D, T]), step(32, [], "a quarantine:missing_effect 1"))
 timeline("write-finds-its-action", "A write that stood alone is cleared when its tool arrives.",
@@ -177,6 +204,18 @@ timeline("resumed", "An approval that is sent again after a long pause is whole.
          step(9001, [P, ASK, decision(time=at(9000), decision_expires=at(9300)),
                      tool(time=at(9000)), effect(time=at(9000))]),
          step(9031, [], PASS))
+timeline("resumed-after-pending", "So is one whose tool had paused it.",
+         step(1, [P, ASK, tool("paused", parent_id="ask", tool_status="pending")]),
+         step(31, [], PASS), step(9000), step(9001, [P, *resumed(9000)]), step(9031, [], PASS))
+timeline("resumed-twice", "The second time, it has been used.",
+         step(1, [P, ASK]), step(31, [], PASS, do="evict"),
+         step(41, [P, *resumed()]), step(71, [], PASS, do="evict"),
+         step(81, [P, *resumed(80)]), step(111, [], LOST))
+timeline("resumed-with-seals", "A seal may follow one that was forgotten.",
+         step(3, [*chain(), seal("s", "host", "d,p", seal_state="open")]),
+         step(33, [], PASS, do="evict"),
+         step(100, [P, *second(), seal("s2", "host", "d2", seal_previous="s")]),
+         step(130, [], "b pass 1"))
 timeline("evicted-loose-write", "A forgotten write that named only its tool is not overlooked.",
          step(3, [effect("stray", action_id=None, run_id=None)], "stray quarantine:state_lost 1",
               do="evict"),
@@ -191,6 +230,27 @@ timeline("restart-then-reused", "An action that began before a restart cannot pa
          step(3, chain()), step(4, do="restart"),
          step(9, [P, D, tool("t2", time=at(9)), effect("e2", parent_id="t2", time=at(9))]),
          step(39, [], LOST))
+timeline("restart-then-replayed", "However much later it comes, an old event is in doubt.",
+         step(9000, do="restart"), step(9001, chain()), step(9031, [], LOST))
+timeline("restart-then-resumed", "An approval from before a restart may have been used.",
+         step(1, [P, ASK]), step(31, [], PASS, do="restart"),
+         step(41, [P, ASK, *resumed()]), step(71, [], LOST))
+timeline("restart-then-answered", "The date in an action's id shows that it has a past.",
+         step(31, do="restart"),
+         step(41, [P, *resumed(action_id=OLD)]), step(71, [], f"{OLD} quarantine:state_lost 1"))
+timeline("restart-then-approved", "So may a person's approval in an old run, if the id has none.",
+         step(31, do="restart"), step(41, [P, *resumed()]), step(71, [], LOST))
+timeline("restart-then-keyed", "A run from before a restart may have used an idempotency key.",
+         step(31, do="restart"), step(100, [P, *second(**KEYED)]),
+         step(130, [], "b quarantine:state_lost 1"))
+timeline("restart-then-keyed-by-date", "The date in its id shows that, if no old event does.",
+         step(31, do="restart"), step(100, in_run(OLD, [prompt(time=at(99)), *second(**KEYED)])),
+         step(130, [], "b quarantine:state_lost 1"))
+timeline("restart-then-keyed-anew", "A run that began after the restart has no such past.",
+         step(31, do="restart"), step(100, in_run(NEW, [prompt(time=at(99)), *second(**KEYED)])),
+         step(130, [], "b pass 1"))
+timeline("restart-mid-conversation", "An ordinary action of an old run passes.",
+         step(31, do="restart"), step(100, in_run(OLD, [P, *second()])), step(130, [], "b pass 1"))
 timeline("restart-then-new-work", "What begins after a start is judged as usual.",
          step(3, [*chain(), tool("t2", action_id="b", parent_id=None), foreign("delete", 1)]),
          step(33, [], PASS, "b quarantine:missing_decision 1",

@@ -10,14 +10,14 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otel_evidence.otlp.client import Client, NotDeliveredError
 from otel_evidence.otlp.environment import read_endpoint
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError
+from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import otlp_out
-from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.outlets import Outlet
 from otel_evidence.serve.store import Store
 from tests.serve.running import Endpoint, wait_until
 
 ENTRIES = [
-    Entry(1, "a" * 32, f"{number + 1:016x}", "", {"evidence.verdict.result": "pass"})
+    VerdictSpan(1, "a" * 32, f"{number + 1:016x}", "", {"evidence.verdict.result": "pass"})
     for number in range(50)
 ]
 
@@ -48,7 +48,7 @@ def deliver_all(path, url, until):
         outlet = Outlet(
             "traces", store, lambda some: destination.send("traces", otlp_out.as_spans(some, {}))
         )
-        store.save(map(Entry.row, ENTRIES))
+        store.save(ENTRIES)
         outlet.start()
         try:
             wait_until(lambda: until(outlet))

@@ -19,7 +19,6 @@ from otel_evidence.live import Limits
 from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve import layout
 from otel_evidence.serve.engine import Engine, Retention
-from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.store import Store
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
@@ -41,7 +40,7 @@ class Service:
         self.policy = policy or Policy()
         self.path, self.limits = path, Limits(max_bytes=max_bytes)
         self.retention = Retention(max_age=DAY, max_bytes=store_bytes)
-        self.store = None
+        self.store, self.outlets = None, []
         self.restart(0)
 
     def restart(self, seconds):
@@ -49,6 +48,7 @@ class Service:
         if self.store:
             self.store.close()
         self.store = Store(self.path)
+        self.store.outlet_marks += self.outlets
         self.engine = Engine(self.store, self.policy, self.limits, self.retention, at(seconds))
 
     def take(self, seconds, spans=()):
@@ -56,7 +56,7 @@ class Service:
         self.engine.tick(at(seconds))
 
     def verdicts(self):
-        entries = (Entry.decode(body) for _, body in self.store.verdicts_after(0, 10**6))
+        entries = (entry for _, entry in self.store.verdicts_after(0, 10**6))
         return [(entry.action_id, entry.rule or "pass", entry.revision) for entry in entries]
 
     def check(self):
@@ -133,7 +133,7 @@ def test_a_receipt_from_a_run_that_a_restart_did_not_load_cannot_be_used_again(s
     again = [*chain(d={"decision_expires": at(DAY)})[:2], tool("t2"), effect("e2", parent_id="t2")]
     service.take(6001, to_spans(again))
     service.take(6040)
-    assert [rule for _, rule, _ in service.verdicts()] == ["pass", "state_lost"]
+    assert service.verdicts()[-1] == ("a", "receipt_reused", 3)
 
 
 def test_a_restart_keeps_a_request_whose_loose_span_joined_its_run(start):
@@ -163,7 +163,8 @@ def test_a_restart_forgets_no_rejected_prompt(start, how):
     later = [decided | times, *(edit(event, time=at(now)) for event in rest)]
     service.take(now, to_spans(signed([prompt(), *later])))
     service.take(now + 40)
-    assert service.verdicts()[-1] == ("a1", "state_lost", 1)
+    rule = "state_lost" if how == "deleted" else "unsigned_evidence"
+    assert ("a1", rule, 1) in service.verdicts()
     assert service.check().report.verdict != "pass"
 
 
@@ -198,12 +199,13 @@ def test_a_violation_that_a_restart_did_not_load_is_not_taken_back(start):
 
 def test_a_run_that_is_deleted_before_its_verdict_is_not_passed_over(start):
     service = start(store_bytes=256 << 10)
+    service.store.outlet_marks.append("sent nowhere")
     service.take(0, run_of(0)[:2])
     for number in range(1, 500):
-        service.take(number / 2 + 60 * (number // 60), run_of(number))
+        service.take(number * 2, run_of(number))
         if service.store.deleted_among(["r0"]):
             break
-    service.restart(number / 2 + 60 * (number // 60))
+    service.restart(number * 2)
     assert ("a0-0", "state_lost", 1) in service.verdicts()
 
 
@@ -227,12 +229,13 @@ def test_with_little_room_and_crashes_it_says_nothing_that_an_ample_window_does_
         max_bytes=64 << 10 << dice.randrange(6), max_run_bytes=8 << 10 << dice.randrange(4)
     )
     service = start(store_bytes=dice.choice([256 << 10, 1 << 30]), policy=POLICIES[kind])
-    service.limits = limits
+    service.limits, service.outlets = limits, ["read"]
     service.restart(0)
     waiting, taken, stored = [], defaultdict(list), {}
 
     def read_verdicts():
         stored.update(service.store.verdicts_after(max(stored, default=0), 10**6))
+        service.store.save(marks={"read": max(stored, default=0)})
 
     for second, spans in moments(arrivals(seed, kind)):
         waiting += spans
@@ -246,7 +249,7 @@ def test_with_little_room_and_crashes_it_says_nothing_that_an_ample_window_does_
         read_verdicts()
         service.engine.tick(at(second))
         read_verdicts()
-    entries = map(Entry.decode, stored.values())
+    entries = stored.values()
     said = [Said(each.time, each.action_id, each.result, each.rule) for each in entries]
     assert wrong_verdicts(said, list(taken.items()), service.policy) == []
 
@@ -306,8 +309,8 @@ def test_a_run_is_kept_whole_while_it_goes_on_and_a_restart_repeats_none_of_it(s
     service.restart(180_000)
     service.take(180_040)
     assert service.check().report.summary["pass"] == 60
-    assert 0 < len(before) < 60
-    assert set(service.verdicts()) <= set(before)
+    assert len(before) == 60
+    assert service.verdicts() == before
 
 
 def test_a_run_that_goes_on_after_it_was_deleted_is_lost_to_check_too(start):

@@ -8,7 +8,6 @@ from otel_evidence.contract import names
 from otel_evidence.live import Limits, Window
 from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve.engine import Engine, Retention
-from otel_evidence.serve.journal import Entry
 from otel_evidence.serve.store import Store
 from tests.collector.scripts import policy_of, script, step
 from tests.services.collector import running_judge
@@ -80,7 +79,7 @@ def _in_serve(scenario, limits, store):
         engine.tick(now)
         if do == "resume":
             engine = Engine(*settings, now)
-    sent = (Entry.decode(body).attributes for _, body in store.verdicts_after(0, FOR_EVER))
+    sent = (verdict.attributes for _, verdict in store.verdicts_after(0, FOR_EVER))
     said = names.ACTION_ID, names.VERDICT_RESULT, names.VERDICT_RULE, names.VERDICT_STAGE
     return [Said(*map(attributes.get, said)) for attributes in sent]
 

@@ -271,6 +271,8 @@ const KeyVerdictRule = "evidence.verdict.rule"
 const KeyVerdictStage = "evidence.verdict.stage"
 const KeyVerdictMessage = "evidence.verdict.message"
 const KeyVerdictRevision = "evidence.verdict.revision"
+const KeyVerdictStages = "evidence.verdict.stages"
+const KeyVerdictTime = "evidence.verdict.time"
 
 const (
 	PrincipalMismatch Rule = iota
