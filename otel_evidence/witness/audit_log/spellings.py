@@ -51,8 +51,8 @@ def read_number(text: str, mark: DecimalMark | None, field: str) -> str:
         raise UnmappableError(f"a spreadsheet has lost the value of {field}; export it as text")
     if _SCIENTIFIC.fullmatch(text):
         return format(Decimal(text.replace(",", ".")), "f")
-    # Spaces part the digits of telephone and account numbers too, so they count only if told.
-    spaces = r"'\u2019\s" if mark else ""
+    # Spaces part the digits of telephone and account numbers too, so they alone make no number.
+    spaces = r"'\u2019\s" if mark or re.search("[.,]", text) else ""
     readings = {
         Decimal(f"{re.sub('[^-0-9]', '', found['whole'])}.{found['fraction'] or ''}")
         for each, group in _GROUP_MARKS.items()
