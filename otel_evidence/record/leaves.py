@@ -1,52 +1,116 @@
 """Takes structured content apart into its fields."""
 
+import codecs
+import inspect
 import json
-from collections.abc import Iterator, Mapping, Set
+import re
+from collections.abc import Collection, Iterator, Mapping, Set
 from typing import Any
 
 from otel_evidence.contract.canonical import UnencodableError, canonical_json
 from otel_evidence.record.templates import as_text
 
 KEYS = "#keys"
+# The leaf that stands for a part that could not be read, and that a model may have been shown.
+UNREAD = ("#unread", "")
+
+_MAX_OBJECTS = 100_000
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a type that is written in C
+_MEDIA_BLOCKS = (
+    *("image_url", "input_image", "input_audio", "input_file", "computer_screenshot"),
+    *("image-url", "audio-url", "video-url", "document-url"),
+)
+_MEDIA = ("image", "audio", "video", "file", "document")
+_MEDIA_FIELDS = ("data", "base64", "source", "file", "file_data", "file_id", "image_url")
+_is_media_url = re.compile(r"data:(?!text/)[\w.+-]+/[\w.+-]+;base64,").match
 
 
 def leaves(content: Any, path: str = "") -> Iterator[tuple[str, str]]:
     """Each scalar as text, with the dotted path of its field. Lists add nothing to a path."""
-    if isinstance(content, bytes):
-        content = _decoded(content)
+    if isinstance(content, bytes) and (text := _decoded(content)) is not None:
+        content = text
     # Only at the top: JSON further in is its writer's text, and must not pose as fields.
     if not path and isinstance(content, str) and content.lstrip()[:1] in ("{", "["):
         content = _json(content) or content
-    return _walk(content, path)
+    return _walk(content, path, {})
 
 
-def _walk(content: Any, path: str) -> Iterator[tuple[str, str]]:
+def _walk(content: Any, path: str, seen: dict[int, object]) -> Iterator[tuple[str, str]]:
     if isinstance(content, str):
-        yield path, content
+        yield UNREAD if _is_media_url(content) else (path, content)
     elif isinstance(content, Mapping):
+        if _is_media(content):
+            yield UNREAD
         for name, value in content.items():
             yield path + KEYS, str(name)
-            yield from _walk(value, f"{path}.{name}" if path else str(name) or ".")
+            yield from _walk(value, f"{path}.{name}" if path else str(name) or ".", seen)
     elif isinstance(content, list | tuple | Set):
         for item in content:
-            yield from _walk(item, path)
-    elif isinstance(content, bytes):
-        yield path, _decoded(content)
+            yield from _walk(item, path, seen)
+    elif isinstance(content, bytes | bytearray | memoryview):
+        if (text := _decoded(bytes(content))) is None:
+            yield UNREAD
+        yield path, text or bytes(content).replace(b"\0", b"").decode(errors="replace")
     elif isinstance(content, int | float):
         yield path, as_text(content)
-    elif content is not None:
-        try:
-            plain = _json(canonical_json(content))
-        except UnencodableError:
-            plain = None
-        if plain is None:  # the model may have been shown its text or its members
-            plain = [str(content), getattr(content, "__dict__", None)]
-        yield from _walk(plain, path)
+    elif content is not None and id(content) not in seen:
+        yield from _walk_object(content, path, seen)
 
 
-def _decoded(data: bytes) -> str:
-    # Without its zero bytes, UTF-16 still gives its addresses.
-    return data.replace(b"\0", b"").decode(errors="replace")
+def _walk_object(content: Any, path: str, seen: dict[int, object]) -> Iterator[tuple[str, str]]:
+    try:
+        plain = _json(canonical_json(content))
+    except UnencodableError:
+        plain = None
+    if plain is None:
+        # The table holds the object, so that no other gets its id.
+        seen[id(content)] = content
+        plain = _parts_of(content) if len(seen) <= _MAX_OBJECTS else None
+    if plain is None:
+        yield UNREAD
+    yield from _walk(plain, path, seen)
+
+
+def _parts_of(content: Any) -> list[object] | None:
+    """All that the model may have been shown of an object. None if it keeps that from us."""
+    if inspect.isroutine(content) or inspect.isclass(content) or inspect.ismodule(content):
+        return []
+    if isinstance(content, Iterator):  # Reading it would use it up.
+        return None
+    text, members = str(content), object.__getstate__(content)
+    if hasattr(type(content), "itertext"):  # an XML element
+        return [
+            *content.itertext(),
+            "".join(content.itertext()),
+            *(e.attrib for e in content.iter()),
+        ]
+    is_native = any(kind.__flags__ & _IMMUTABLE_TYPE for kind in type(content).__mro__[:-1])
+    if is_native and isinstance(content, Collection) and len(content) <= _MAX_OBJECTS:
+        names = content.keys() if hasattr(content, "keys") else None
+        rows = (
+            list(content)
+            if names is None
+            else [{n: v} for n, v in zip(names, content, strict=True)]
+        )
+        return [rows, members]
+    is_telling = " at 0x" not in text and not isinstance(content, Collection)
+    return [text, members] if is_telling or (members and not is_native) else None
+
+
+def _is_media(block: Mapping[Any, Any]) -> bool:
+    kind = block.get("type") or block.get("kind")
+    if not isinstance(kind, str):
+        return False
+    return kind in _MEDIA_BLOCKS or (kind in _MEDIA and any(map(block.get, _MEDIA_FIELDS)))
+
+
+def _decoded(data: bytes) -> str | None:
+    is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        # Without its zero bytes, UTF-16 with no mark still gives its addresses.
+        return data.decode("utf-16") if is_utf_16 else data.replace(b"\0", b"").decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
 
 
 def _json(text: str | bytes) -> Any:

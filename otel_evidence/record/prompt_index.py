@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from otel_evidence.record.words import BREAK, positions
 
 MAX_BYTES = 4 * 1024 * 1024
-MAX_FORGOTTEN = 64
+MAX_FORGOTTEN = 256
 _ENTRY_OVERHEAD = 400
 
 
@@ -30,12 +30,21 @@ class Entry(NamedTuple):
         return self.origin in ("user_input", "system")
 
     @property
+    def is_description(self) -> bool:
+        """Whether it is the recorder's and no prompt yet. No event's id has a space."""
+        return " " in self.prompt_id
+
+    @property
     def can_convict(self) -> bool:
         return bool(self.memory_owner) or not self.is_trusted
 
     @property
     def size(self) -> int:
         return _ENTRY_OVERHEAD + len(self.exact) + len(self.loose) + len(self.vouched)
+
+
+# No prompt has this id, so a call that rests on it has `missing_prompt`.
+_UNKNOWN = Entry("forgotten", "external", "", "")
 
 
 class PromptIndex:
@@ -55,10 +64,14 @@ class PromptIndex:
 
     def forget(self, entry: Entry) -> None:
         if entry.can_convict:
-            # One stands for all of its kind, since the rules treat them alike.
-            is_full = len(self.forgotten) >= MAX_FORGOTTEN
-            kind = (entry.origin, entry.memory_owner, None if is_full else entry.source)
-            self.forgotten[kind] = Entry(*entry[:4])
+            # One stands for all of its kind, since the rules treat them alike. A model's own text
+            # is judged by its lineage, so each is a kind.
+            lineage = entry.prompt_id if entry.origin == "agent_generated" else None
+            kind = (entry.origin, entry.memory_owner, entry.source, lineage)
+            if kind in self.forgotten or len(self.forgotten) < MAX_FORGOTTEN:
+                self.forgotten[kind] = Entry(*entry[:4])
+            else:
+                self.forgotten[()] = _UNKNOWN
 
     def dump(self) -> dict[str, Any]:
         return {
@@ -82,11 +95,16 @@ class Pile:
 
     def places(self, phrase: bytes) -> Iterator[int]:
         """The index of each entry that holds the phrase, in order."""
+        if not phrase:
+            return
         words, ends = self._joined
         start = 0
         while (at := next(positions(words, phrase, start), None)) is not None:
             yield (place := bisect.bisect_right(ends, at))
             start = ends[place]
+
+    def has(self, phrase: bytes) -> bool:
+        return self.first(phrase) < len(self._entries)
 
     def holders(self, phrase: bytes) -> list[Entry]:
         return [self._entries[place] for place in self.places(phrase)]

@@ -2,11 +2,10 @@
 
 A value comes from the principal or the system if either said it. Otherwise it comes from where it
 first entered the run, so that a later echo in a trusted field does not launder it. What was
-forgotten for lack of room is blamed for any value that nothing else explains.
+forgotten for lack of room, or could not be read, is blamed for what nothing else explains.
 """
 
 import base64
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,10 +14,14 @@ from typing import Any
 from otel_evidence.contract import names
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.patterns import matches
-from otel_evidence.record import prompt_index
+from otel_evidence.record import descriptions, prompt_index
 from otel_evidence.record.core import core
-from otel_evidence.record.leaves import leaves
-from otel_evidence.record.prompt_index import Entry, Pile, PromptIndex
+from otel_evidence.record.descriptions import Descriptions
+from otel_evidence.record.escapes import decodings_of, unescaped
+from otel_evidence.record.groupings import compact, compact_in
+from otel_evidence.record.leaves import UNREAD, leaves
+from otel_evidence.record.prompt_index import Entry, PromptIndex
+from otel_evidence.record.search import Described, Search
 from otel_evidence.record.templates import values_at
 from otel_evidence.record.tools import LINKS, Arguments, Tool, fill
 from otel_evidence.record.values import Attributes
@@ -28,12 +31,13 @@ from otel_evidence.record.words import (
     addresses_in,
     cores_of,
     each_word,
+    is_distinctive,
+    labelled_in,
     links_in,
-    respellings_of,
+    looks_like_an_account,
 )
 
 MAX_OWN_VALUES = 1024
-_looks_like_an_account = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])\S{8,}").fullmatch
 # They name no target, and nearly any two texts share one.
 _FILLER = "a an and are as at be by for from has in is it of on or that the their to was with"
 
@@ -57,33 +61,44 @@ class Provenance:
             self._note_early_calls()
         try:
             found = list(leaves(content))
-        except Exception:  # unreadable content may still have been shown to the model
-            found = None
-        if found is None or sum(len(text) for _, text in found) > prompt_index.MAX_BYTES:
+            is_kept = sum(len(text) for _, text in found) <= prompt_index.MAX_BYTES
+            if is_kept:
+                trusted_fields = () if entry.memory_owner else trusted_fields
+                self._index.keep(self._indexed(entry, found, trusted_fields))
+            is_whole = is_kept and UNREAD not in found
+        except Exception:  # Unreadable content may still have been shown to the model.
+            is_whole = False
+        if not is_whole:
             self._index.forget(entry)
-        else:
-            trusted_fields = () if entry.memory_owner else trusted_fields
-            self._index.keep(self._indexed(entry, found, trusted_fields))
 
-    def sources(self, tool: Tool, arguments: Arguments) -> list[str]:
-        if not (self._index.suspects or self._index.forgotten):
+    def sources(self, tool: Tool, arguments: Arguments, described: Descriptions) -> list[Entry]:
+        if not (self._index.suspects or self._index.forgotten or described):
             self._early_calls.append((tool, arguments))
             return []
-        return self._sources(tool, arguments)
+        return self._sources(tool, arguments, described.search(tool.name) if described else None)
 
     def holders(self, value: str) -> list[Entry] | None:
         """None if no prompt holds the value, and no prompt if it is beyond suspicion."""
-        return _Search(self._index, self._words).holders(value)
+        return Search(self._index, self._words).holders(value)
 
     def suspects(self) -> list[Entry]:
         return [*self._index.suspects, *self._index.forgotten.values()]
 
-    def origin_of(self, content: object, owner: str) -> str:
+    def origin_of(self, content: object, owner: str, described: Descriptions) -> str:
         """The least trusted origin among the prompts that may have given `content` a word."""
-        text = " ".join(text for _, text in leaves(content))
-        index, filler = self._index, set(each_word(self._words.loose(_FILLER)))
-        exact = set(each_word(self._words.exact(text))) - filler
-        loose = set(each_word(self._words.loose(text))) - filler
+        found = list(leaves(content))
+        texts = [each for _, text in found for each in (text, *decodings_of(text))]
+        text, index, words = " ".join(texts), self._index, self._words
+        if described:
+            search = Search(index, words, described.search())
+            for value in filter(
+                is_distinctive, dict.fromkeys(map(str.strip, (*texts, *text.split())))
+            ):
+                if any(entry.is_description for entry in search.trace(value) or ()):
+                    return descriptions.ORIGIN
+        filler = set(each_word(words.loose(_FILLER)))
+        exact = set(each_word(words.exact(text) + words.ends(texts))) - filler
+        loose = set(each_word(words.loose(text))) - filler
         doubtful = []
         for entry in (*index.harmless, *self.suspects()):
             if entry.is_trusted and entry.memory_owner in ("", owner):
@@ -91,9 +106,9 @@ class Provenance:
                 loose.difference_update(each_word(entry.loose))
             else:
                 doubtful.append(entry)
-        for entry in doubtful if exact else ():
+        for entry in doubtful if exact or UNREAD in found else ():
             shares = exact & set(each_word(entry.exact)) or loose & set(each_word(entry.loose))
-            if shares or entry in index.forgotten.values():
+            if shares or UNREAD in found or entry in index.forgotten.values():
                 return "retrieved" if entry.is_trusted else entry.origin
         return "user_input"
 
@@ -109,22 +124,35 @@ class Provenance:
         self, entry: Entry, fields: list[tuple[str, str]], trusted_fields: Sequence[str]
     ) -> Entry:
         words = self._words
-        texts = list(dict.fromkeys(text for _, text in fields))
-        vouched = [value for path, text in fields for value in _vouched(path, text, trusted_fields)]
+        texts = dict.fromkeys(text for _, text in fields)
+        decoded = {text: decodings_of(text) for text in texts}
+        texts |= dict.fromkeys(each for found in decoded.values() for each in found)
+        vouched = [
+            value
+            for path, text in (fields if trusted_fields else ())
+            for each in ((text, unescaped(text)) if decoded[text] else (text,))
+            for value in _vouched(path, each, trusted_fields)
+        ]
+        # A model may add a prefix to a trusted number, so its end must not convict.
+        ends = words.ends(texts.keys() - set(vouched))
+        vouched += map(compact, vouched[:])
         vouched += [
             core for value in vouched if len(value.split()) == 1 for core in cores_of(value)
         ]
-        also = [respelled for text in texts for respelled in respellings_of(text)]
+        also = [value for text in texts for value in labelled_in(text)]
         if entry.is_trusted:  # a host or a folder that the principal named explains what is in it
             also += [core for t in texts for word in addresses_in(t) for core in cores_of(word)]
+            also += [number for text in texts for number in compact_in(text)]
         return entry._replace(
-            exact=BREAK.join(map(words.exact, texts + also)),
+            exact=BREAK.join([*map(words.exact, (*texts, *also)), ends]),
             loose=BREAK.join(map(words.loose, texts)),
             vouched=BREAK + BREAK.join(map(words.exact, dict.fromkeys(vouched))) + BREAK,
         )
 
-    def _sources(self, tool: Tool, arguments: Arguments) -> list[str]:
-        search = _Search(self._index, self._words)
+    def _sources(
+        self, tool: Tool, arguments: Arguments, described: Described | None = None
+    ) -> list[Entry]:
+        search = Search(self._index, self._words, described)
         sources = []
         for value in dict.fromkeys(_controlling_values(tool, arguments)):
             exact = self._words.exact(value)
@@ -136,7 +164,7 @@ class Provenance:
             self._own[exact] = None
             if len(self._own) > MAX_OWN_VALUES:
                 del self._own[next(iter(self._own))]
-        return [entry.prompt_id for entry in sources]
+        return sources
 
     def _note_early_calls(self) -> None:
         while self._early_calls:
@@ -144,55 +172,11 @@ class Provenance:
                 self._sources(*self._early_calls.popleft())
 
 
-class _Search:
-    """Looks values up in the index as it stands."""
-
-    def __init__(self, index: PromptIndex, words: Words) -> None:
-        self._words = words
-        self._forgotten = list(index.forgotten.values())
-        self._said = Pile(list(index.harmless), "exact")
-        # A model's own text only passes a value on, so it never explains one away.
-        generated = [entry for entry in index.suspects if entry.origin == "agent_generated"]
-        self._generated = Pile(generated, "loose")
-        others = (entry for entry in index.suspects if entry.origin != "agent_generated")
-        self._suspects = sorted(others, key=lambda entry: not entry.is_trusted)
-        self._exact, self._loose, self._vouched = (
-            Pile(self._suspects, reading) for reading in ("exact", "loose", "vouched")
-        )
-
-    def trace(self, value: str) -> list[Entry] | None:
-        """None if nothing explains the value. Each address in it answers for itself."""
-        if (whole := self.holders(value)) is not None:
-            return whole
-        parts = [found for address in addresses_in(value) for found in self._trace_parts(address)]
-        blamed = [entry for found in parts for entry in found or ()]
-        if parts and None not in parts:
-            return blamed
-        passed_on = self._generated.holders(self._words.loose(value))
-        return [*blamed, *passed_on, *self._forgotten] or None
-
-    def holders(self, value: str) -> list[Entry] | None:
-        exact = self._words.exact(value)
-        if next(self._said.places(exact), None) is not None:
-            return []
-        first = self._exact.first(exact)
-        vouching = self._vouched.first(BREAK + exact + BREAK) if exact else first + 1
-        if vouching <= first and vouching < len(self._suspects):
-            return []
-        if first < len(self._suspects):
-            return [self._suspects[first]]
-        return self._loose.holders(self._words.loose(value)) or None
-
-    def _trace_parts(self, address: str) -> list[list[Entry] | None]:
-        whole = self.holders(address)
-        return [whole] if whole is not None else [*map(self.holders, cores_of(address))] or [None]
-
-
 def _controlling_values(tool: Tool, arguments: Arguments) -> Iterator[str]:
     declared = core(tool)
     if not (declared.target or declared.scope or declared.controls):
         for _, text in leaves(declared.as_sent(arguments), "."):
-            if _looks_like_an_account(text):
+            if looks_like_an_account(text):
                 yield text
             elif len(text.split()) <= 8:  # in running text an address is a mention, not a target
                 yield from (word for word in addresses_in(text) if "@" in word or "/" in word)

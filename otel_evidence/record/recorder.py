@@ -12,6 +12,7 @@ from otel_evidence.record import context, decorator, values
 from otel_evidence.record.call import Call, CallCore, join_token, place_of
 from otel_evidence.record.changes import split_writes
 from otel_evidence.record.core import core
+from otel_evidence.record.descriptions import Descriptions
 from otel_evidence.record.enforcement import Enforcer
 from otel_evidence.record.history import History
 from otel_evidence.record.producer import Producer, own_trace
@@ -198,6 +199,7 @@ class RecorderCore:
         self.producer = producer
         self.tools = {tool.name: tool for tool in tools}
         self.enforcer = Enforcer() if enforce else None
+        self.descriptions = Descriptions(producer.keys.current)
         self._trusted = dict(trusted or {})
 
     def declaration(self, tool: ToolReference) -> Tool:

@@ -15,6 +15,7 @@ from otel_evidence.record.blocks import entering_generator
 from otel_evidence.record.core import core
 from otel_evidence.record.history import History, instruction_rank, parse_saved_run
 from otel_evidence.record.producer import Place, application_span, own_trace
+from otel_evidence.record.prompt_index import Entry
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.tools import Arguments, Tool
 from otel_evidence.record.values import Attributes, Fields
@@ -146,7 +147,8 @@ class Run:
     def remember(self, content: object) -> str:
         """A label to store beside a memory, which keeps its owner and origin for `recall`."""
         recorded = self._producer.binder.person(self._history.key, self.principal)
-        return memory.label(self._history, self.principal, recorded, content)
+        described = self._core.recorder.descriptions
+        return memory.label(self._history, described, self.principal, recorded, content)
 
     def recall(self, content: object, label: str | None, *, source: str | None = None) -> Prompt:
         """Records a read from memory. Without its own intact label, it is untrusted and unowned."""
@@ -256,7 +258,18 @@ class RunCore:
         if stated is not None:
             return [prompt.id for prompt in stated]
         with self.history.lock:
-            return self.history.provenance.sources(tool, arguments)
+            found = self.history.provenance.sources(tool, arguments, self.recorder.descriptions)
+            return [self._described(e) if e.is_description else e.prompt_id for e in found]
+
+    def _described(self, entry: Entry) -> str:
+        """The id of the run's prompt for a description, which is recorded when first needed."""
+        if not (prompt_id := self.history.noted(note := f"described:{entry.prompt_id}")):
+            event = self.new_event("prompt")
+            event[names.SOURCE_ORIGIN], event[names.SOURCE_ID] = entry.origin, entry.source
+            self.emit(event)
+            self.history.add_prompt(event, keeping=self.instruction[1])
+            self.history.note(note, prompt_id := str(event[names.EVENT_ID]))
+        return prompt_id
 
     def listed(self, prompt_ids: Sequence[str], keeping: str | None = None) -> str:
         """A long list is folded into prompts that only have a lineage, so no backend cuts it."""

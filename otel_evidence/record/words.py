@@ -8,10 +8,11 @@ punctuation and invisible characters.
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from otel_evidence.contract.digests import DigestKey
+from otel_evidence.record.groupings import compact, end_of, ends_in
 
 WORD_BYTES = 6
 BREAK = b"\0" * WORD_BYTES
@@ -28,9 +29,11 @@ _DRESSING = re.compile(
     r"^(?:['\u2018#]|\*\*)+|(?:['\u2019]s)?(?:(?<=\w)/)?(?:(?<!/)\*\*|['\u2019])?"
     r"(?:[:!?]{1,3}|(?<![/.])\.{1,3}|(?<=\w/)\.)?['\u2019]?$"
 )
-_GROUPED = re.compile(r"\b(?=[A-Z]{0,2}\d)[A-Z\d]{2,6}(?:[ -][A-Z\d]{1,6}){2,15}\b")
 _LABELLED = re.compile(r"(?<!\S)[A-Za-z]{1,20}[:=](?!//)(\S+)")
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+_ACCOUNT = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])\S{8,}")
+_INVISIBLE = re.compile(
+    "[\u00ad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
+)
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
@@ -46,6 +49,13 @@ class Words:
             text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
         text = _WEB_PREFIX.sub("", _ESCAPED_SPACE.sub(" ", text))
         return self._hashed(_LOOSE_WORD.findall(text.casefold()))
+
+    def ends(self, texts: Iterable[str]) -> bytes:
+        """Words that stand for the numbers in the texts, however those are grouped."""
+        return self._hashed(list(dict.fromkeys(end for text in texts for end in ends_in(text))))
+
+    def end(self, value: str) -> bytes:
+        return self._hashed([end]) if (end := end_of(value)) else b""
 
     @cached_property
     def _hasher(self) -> hashlib.blake2s:
@@ -78,10 +88,19 @@ def cores_of(address: str) -> list[str]:
     return [*([folder] if "/" in folder[1:] else []), name] if slash and name else []
 
 
-def respellings_of(text: str) -> list[str]:
-    """Values as a tool gets them: a grouped number in one piece, and `to:value` bare."""
-    joined = (re.sub("[ -]", "", groups) for groups in _GROUPED.findall(text))
-    return [*joined, *_LABELLED.findall(text)]
+def labelled_in(text: str) -> list[str]:
+    """The values that are written as `to:value`."""
+    return _LABELLED.findall(text)
+
+
+def looks_like_an_account(value: str) -> bool:
+    joined = compact(value)
+    return bool(_ACCOUNT.fullmatch(joined)) or (value.startswith("+") and joined != value)
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether the value is an address, a path or a long number, and so no ordinary word."""
+    return looks_like_an_account(value) or bool(addresses_in(value) or end_of(value))
 
 
 def positions(words: bytes, phrase: bytes, start: int) -> Iterator[int]:
