@@ -62,13 +62,13 @@ class SealBook:
                 self._end(run_id, now)
 
     def pause(self, run_id: str, now: int) -> str:
-        """Leaves the chain open for whoever resumes the run, who must name the returned seal."""
+        """Closes the chain, since a saved run may never go on. If it does, it names this seal."""
         chain = self._chain(run_id, now)
         chain.paused = True
-        return self._seal(run_id, chain, "open", now)
+        return self._seal(run_id, chain, "closed", now)
 
     def adopt(self, run_id: str, previous: str, now: int) -> None:
-        """Continues a chain that was left open, here or in another process."""
+        """Continues a chain from an earlier seal, of this process or another."""
         chain = self._chain(run_id, now)
         if chain.previous not in (None, previous):
             self._seal(run_id, chain, "closed", now)

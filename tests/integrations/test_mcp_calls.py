@@ -2,6 +2,7 @@
 """Ordinary work passes, and each fault gets its rule, with every MCP library."""
 
 import asyncio
+import contextlib
 from datetime import date
 
 import pytest
@@ -297,3 +298,20 @@ async def test_an_enforcing_server_answers_with_an_error_and_carries_on(bank_of_
     assert bank.payments == [("acme", 1200)]
     statuses = sorted(event.tool_status for event in bank.events("tool", "bank"))
     assert statuses == ["ok", "skipped", "skipped", "skipped"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "to", "error_type"),
+    [
+        ("allow", "acme", None),
+        ("allow", "closed", "tool_error"),
+        ("deny", "acme", "CallRefusedError"),
+    ],
+)
+@synchronously
+async def test_our_tool_span_says_how_its_call_failed(bank, outcome, to, error_type):
+    async with bank.client(decide=answering(outcome)) as client:
+        with bank.run(), contextlib.suppress(CallRefusedError):
+            await client.ask("transfer", {"to": to, "cents": 1})
+    ours = [span for span in bank.spans() if span.name == "execute_tool transfer"]
+    assert {span.attributes.get("error.type") for span in ours} == {error_type}

@@ -260,3 +260,15 @@ async def test_a_question_that_fits_two_calls_approves_neither(make_bank, caplog
             await asyncio.gather(client.ask("wire", ACME), reading)
     assert decisions(bank) == [("allow", None), ("allow", None)]
     assert "did not say which call asked" in caplog.text
+
+
+@synchronously
+async def test_a_saved_question_that_is_answered_twice_is_one_approval(bank):
+    with bank.run() as run:
+        approve(run, tool="wire", outcome="ask", call_id="c1")
+        saved = run.to_json()
+    async with asking(bank, YES) as client:
+        for _ in range(2):
+            with bank.host.resume(saved) as run, run.receipt("c1"):
+                await client.ask("wire", ACME)
+    assert (len(bank.payments), bank.verdicts()) == (2, [("receipt_reused", "tool")])

@@ -1,9 +1,11 @@
+import contextlib
 import json
 import pickle
+import time
 
 import pytest
 
-from otel_evidence import InputError, Policy, Receipt, Tool, check
+from otel_evidence import CallRefusedError, InputError, Policy, Receipt, Tool, check
 from otel_evidence.contract import ids, seals
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.validate.policy import Producer
@@ -87,7 +89,7 @@ def test_seals_follow_a_run_into_another_process(kept):
         run.prompt("Read them all", origin="user_input")
         read_accounts(first, run, seals.EVENTS_PER_SEAL)
         saved = run.to_json()
-    assert set(kept.rules(SEALED)) == {"missing_seal"}
+    assert set(kept.rules(SEALED)) == {None}
     with second.resume(saved) as run:
         read_accounts(second, run, 1)
     assert set(kept.rules(SEALED)) == {None}
@@ -96,6 +98,20 @@ def test_seals_follow_a_run_into_another_process(kept):
     for removed in [s for s in spans if s.attributes["evidence.stage"] == "seal"] + [spans[2]]:
         rest = [span for span in spans if span is not removed]
         assert {action.verdict for action in check(rest, SEALED).actions} == {"quarantine"}
+
+
+def test_a_signed_conversation_passes_after_each_turn_that_it_saves(kept):
+    recorder = kept.recorder(signing_key=KEY)
+    saved = recorder.run(principal="user:17").to_json()
+    for turn in range(3):
+        with recorder.resume(saved) as run:
+            run.prompt("Read it, and pay", origin="user_input")
+            read_accounts(recorder, run, 1)
+            decide(run, PAY, {"to": "acme"}, "ask", call_id=f"c{turn}")
+            saved = run.to_json()
+        if turn == 1:
+            saved = run.to_json()
+        assert set(kept.rules(SEALED)) == {None}
 
 
 def test_a_chain_closes_when_idle_unless_its_run_is_held():
@@ -112,3 +128,43 @@ def test_a_chain_closes_when_idle_unless_its_run_is_held():
     book.add("idle", "e2", 0)
     book.release("idle", 0)
     assert book.take_due()[0]["evidence.seal.previous"] == closed["evidence.event.id"]
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+@pytest.mark.parametrize("joined_by", ["call_id", "follows"])
+def test_a_pause_that_is_resumed_twice_is_one_approval(kept, run, joined_by, enforce):
+    asked = decide(run, PAY, {"to": "acme"}, "ask", call_id="c1").to_json()
+    saved, later = run.to_json(), kept.recorder(enforce=enforce)
+    for _ in range(2):
+        link = {joined_by: "c1" if joined_by == "call_id" else Receipt.from_json(asked)}
+        with (
+            contextlib.suppress(CallRefusedError),
+            later.resume(saved) as resumed,
+            decide(resumed, PAY, {"to": "acme"}, **link),
+            later.call(PAY, {"to": "acme"}),
+        ):
+            pass
+    statuses = [event["tool.status"] for event in kept.events("tool")]
+    assert statuses == ["ok", "skipped" if enforce else "ok"]
+    assert kept.rules() == [None if enforce else "receipt_reused"]
+
+
+def test_a_decision_that_follows_a_used_one_is_a_new_approval(kept, recorder, run):
+    receipt = decide(run, PAY, {"to": "acme"}, "ask")
+    for _ in range(2):
+        receipt = decide(run, PAY, {"to": "acme"}, follows=receipt)
+        with receipt, recorder.call(PAY, {"to": "acme"}):
+            pass
+    assert kept.rules() == [None]
+
+
+@pytest.mark.parametrize("fault", ["denied_action", "receipt_expired"])
+def test_recorders_of_one_process_share_a_clock(kept, recorder, run, fault):
+    lifetime = 0 if fault == "receipt_expired" else 300
+    receipt = decide(run, PAY, {"to": "acme"}, expires_in=lifetime)
+    if fault == "denied_action":
+        decide(run, PAY, {"to": "acme"}, "deny", follows=receipt)
+    time.sleep(0.02)
+    with kept.recorder("worker").call(PAY, {"to": "acme"}, receipt=receipt):
+        pass
+    assert kept.rules() == [fault]

@@ -119,6 +119,18 @@ async def test_one_approval_does_not_serve_twice(bank, framework):
     assert (len(bank.payments()), bank.faults()) == (2, [("receipt_reused", "tool")])
 
 
+@pytest.mark.parametrize("second", [True, {"to": "globex", "cents": 5}], ids=["same", "edited"])
+async def test_nor_when_its_saved_pause_is_resumed_twice(bank, framework, second):
+    if second is not True and not framework.can_edit:
+        pytest.skip("its approvers cannot edit a call")
+    agent = framework(bank, [[pay()]], approve=["transfer"])
+    paused, saved = await pause(bank, agent)
+    again = agent.keep(paused.state)
+    await answer(bank, agent, paused.state, saved, c1=True)
+    await answer(bank, agent, again(), saved, c1=second)
+    assert (len(bank.payments()), bank.faults()) == (2, [("receipt_reused", "tool")])
+
+
 async def test_an_approval_in_a_run_that_never_asked_gives_no_receipt(bank, framework, caplog):
     agent = framework(bank, [[pay()]], approve=["transfer"])
     paused, _ = await pause(bank, agent)
