@@ -72,10 +72,11 @@ class Relay:
     def start(self) -> None:
         if self._thread is None:
             self._stop.clear()
-            self._thread = threading.Thread(
+            thread = threading.Thread(
                 target=self.follow, args=[self._stop], name="otel-evidence-witness", daemon=True
             )
-            self._thread.start()
+            thread.start()
+            self._thread = thread
 
     def forget(self) -> None:
         """Makes the next pass start from the saved state."""

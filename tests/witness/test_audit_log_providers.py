@@ -12,7 +12,7 @@ import pytest
 
 from otel_evidence import EvidenceError
 from otel_evidence.contract import ids
-from otel_evidence.witness.audit_log import source
+from otel_evidence.witness.audit_log import records, source
 from tests.services.tools import CACHE, free_port, is_listening, require_tool, wait_for
 from tests.witness.harness import PASS
 from tests.witness.test_audit_log import MAPPING, TIME, amounts, append, digest, line, watch
@@ -66,6 +66,12 @@ def test_one_line_may_hold_more_than_one_record_may(scene):
     others = [RECORDS[0] | {"user_agent": "x" * 100_000}] * 12
     watch(scene, json.dumps({"Records": others + RECORDS}))
     assert amounts(scene.effects()) == [1, 2, 3]
+
+
+def test_the_rest_of_a_line_that_is_too_long_is_not_passed_over(scene, monkeypatch):
+    monkeypatch.setattr(records, "MAX_LINE_CHARACTERS", len(json.dumps(RECORDS[:1])))
+    watch(scene, json.dumps(RECORDS))
+    assert amounts(scene.effects()) == [1, None]
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import contextmanager
 
+import httpx
 import pytest
 
 from otel_evidence import Recorder
@@ -171,3 +172,23 @@ def test_a_damaged_entry_is_reported_and_blocks_no_other(scene):
     with scene.action():
         service.send(ACME, json=CENTS)
     assert sorted(str(rule) for _, rule, _ in service.verdicts()) == ["None", "evidence_gap"]
+
+
+def test_a_request_that_could_not_be_watched_is_served_and_reported(scene, monkeypatch):
+    def no_thread(work):
+        raise RuntimeError
+
+    service = Service(scene)
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "_started", no_thread)
+        assert service.send(ACME, json=CENTS).is_success
+    service.send("/search")
+    assert [rule for _, rule, _ in service.verdicts()] == ["evidence_gap"]
+
+
+@pytest.mark.parametrize(("status", "rule"), [(429, None), (500, "outcome_unknown")])
+def test_a_tool_that_was_refused_passes_and_one_whose_request_failed_does_not(scene, status, rule):
+    service = Service(scene)
+    with pytest.raises(httpx.HTTPStatusError), scene.action():
+        service.send(f"{ACME}?status={status}", json=CENTS).raise_for_status()
+    assert [found for _, found, _ in service.verdicts()] == [rule]

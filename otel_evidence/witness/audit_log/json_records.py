@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from otel_evidence.witness.audit_log.lines import MAX_RECORD_CHARACTERS, Line, Place, Record
 from otel_evidence.witness.effects import parse_json
@@ -48,6 +49,8 @@ class JsonRecords:
                     return  # Its rest may yet be written.
                 if record:
                     yield record
+            if line.is_cut and (line.is_ended or self._is_finished):
+                yield Record(None, "", line.end, line.end, False, "its line is too long", True)
 
     def _whole(self, line: Line) -> dict[str, Any] | None:
         """The quick way, for the usual line that is one object."""
@@ -74,7 +77,7 @@ class JsonRecords:
 
     def _fault(self, line: Line, text: str, start: Place) -> Record | None:
         self._wait_for_the_end_of(line)
-        if "{" not in text and "v1~" not in text and not line.is_cut:
+        if "{" not in text and "v1~" not in unquote(text) and not line.is_cut:
             return None  # It is a title or a comment.
         # One that is cut short is read again, in case its rest comes after all.
         end = line.end if line.is_ended else start

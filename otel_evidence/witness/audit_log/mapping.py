@@ -163,8 +163,8 @@ def _picked(fields: Any, paths: list[str]) -> Any:
     """These fields under the mapping's names. Those of one item of a list stay together."""
     if isinstance(fields, list):
         return [_picked(item, paths) for item in fields]
-    picked: dict[str, Any] = {}
-    for step in {path.partition(".")[0] for path in paths}:
+    picked = {path: _field(fields, path) for path in paths if "." not in path}
+    for step in {path.partition(".")[0] for path in paths if "." in path}:
         own = [path for path in paths if path.partition(".")[0] == step]
         inner = _field(fields, step)
         inner = decoded(inner) if isinstance(inner, str) and step not in own else inner

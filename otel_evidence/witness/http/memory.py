@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 from otel_evidence.witness.effects import Effect
@@ -23,14 +23,14 @@ class Memory:
     def is_empty(self) -> bool:
         return not self._entries
 
-    def add(self, effects: Sequence[Effect]) -> bool:
+    def add(self, entries: Batch) -> bool:
         """False if it is full. It then keeps whose effects were lost, or only that some were."""
         with self._lock:
-            for effect in effects:
+            for entry in entries:
                 if len(self._entries) < MAX_EFFECTS:
-                    self._entries.append(effect)
+                    self._entries.append(entry)
                 elif len(self._entries) < 2 * MAX_EFFECTS:
-                    self._entries.append(Loss("witness_full", effect.token))
+                    self._entries.append(Loss("witness_full", entry.token))
                 elif self._entries[-1] != Loss("witness_full"):
                     self._entries.append(Loss("witness_full"))
             return len(self._entries) <= MAX_EFFECTS

@@ -7,15 +7,16 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from otel_evidence.config.section import read_section
+from otel_evidence.contract import ids
 from otel_evidence.contract.errors import EvidenceError
-from otel_evidence.record.values import logger, never_raising
+from otel_evidence.record.values import log_failure, logger
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.http import routes
 from otel_evidence.witness.http.exchange import Exchange, Message
 from otel_evidence.witness.http.outbox import OutboxBusyError, RequestOutbox
 from otel_evidence.witness.http.worker import Worker
 from otel_evidence.witness.relay import Relay
-from otel_evidence.witness.source import Source
+from otel_evidence.witness.source import Loss, Source
 
 # The longest that a request waits for its entry to be stored.
 STORE_SECONDS = 0.25
@@ -44,8 +45,10 @@ class WitnessMiddleware:
         self._recorder = recorder
         # By process, since threads do not survive a fork.
         self._workers: dict[int, Worker] = {}
+        self._has_missed_one = False
+        self._since = ids.now()
         # A bad set-up shows now, and nothing stays open across a server's fork.
-        relay = self._relay_for(RequestOutbox(self._path, ()))
+        relay = self._relay_for(RequestOutbox(self._path, (), self._since))
         try:
             relay.prepare()
         except OutboxBusyError as error:
@@ -55,9 +58,15 @@ class WitnessMiddleware:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         worker = exchange = None
-        with never_raising("a request"):
+        try:
             worker = self._worker()
             exchange = Exchange(self._routes, scope) if scope["type"] == "http" else None
+        except Exception as error:
+            log_failure("a request", error)
+            self._has_missed_one, self._since = True, ids.now()
+        if worker and self._has_missed_one:
+            self._has_missed_one = False
+            worker.report(Loss("request_unwatched"))
         if scope["type"] == "lifespan":
             await self._app(scope, receive, self._closing_at_shutdown(send))
         elif worker and exchange and exchange.matters:
@@ -76,7 +85,8 @@ class WitnessMiddleware:
     def _worker(self) -> Worker:
         if (process := os.getpid()) not in self._workers:
             kinds = {kind for route in self._routes for kind in route.case.watched_kinds}
-            self._workers[process] = Worker(RequestOutbox(self._path, kinds), self._relay_for)
+            outbox = RequestOutbox(self._path, kinds, self._since)
+            self._workers[process] = Worker(outbox, self._relay_for)
         return self._workers[process]
 
     async def _watch(

@@ -48,13 +48,13 @@ class OutboxBusyError(SourceError):
 class RequestOutbox:
     """One worker's way to the file, which a server's workers may share."""
 
-    def __init__(self, path: Path, kinds: Collection[str]) -> None:
+    def __init__(self, path: Path, kinds: Collection[str], since: int) -> None:
         self.name = str(path)
         self.unmapped = 0
         self._path = path
         self._kinds = tuple(kinds)
         self._worker = ids.new_id()
-        self._since = ids.now()
+        self._since = since
         self._failed_at = 0.0
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from otel_evidence.contract import ids
-from otel_evidence.record.values import logger
+from otel_evidence.record.values import logger, never_raising
 from otel_evidence.witness.http.memory import Memory
 from otel_evidence.witness.http.outbox import RequestOutbox, loaded
 from otel_evidence.witness.relay import PATIENCE_SECONDS, Relay
-from otel_evidence.witness.source import Source, SourceError
+from otel_evidence.witness.source import Loss, Source, SourceError
 
 _RENEW_SECONDS = 1.0
 _TURN_SECONDS = 0.2
@@ -54,6 +54,9 @@ class Worker:
             self._wake.set()
             return self._next_round
 
+    def report(self, loss: Loss) -> None:
+        self._memory.add([loss])
+
     def is_slower_than(self, seconds: float) -> bool:
         began = self._round_began
         return self._is_failing or (began is not None and time.monotonic() - began > seconds)
@@ -76,7 +79,8 @@ class Worker:
 
     def _store_all(self) -> None:
         while not self._stop.is_set():
-            self._store()
+            with never_raising("a request for now"):
+                self._store()
             self._wake.wait(_RENEW_SECONDS)
 
     def _store(self) -> None:
@@ -103,6 +107,8 @@ class Worker:
         finally:
             self._round_began = None
             this_round.set_result(None)
+        if not self._memory.is_empty:
+            self._memory_relay.start()
 
     def _keep_in_memory(self, begun: dict[str, str], finished: dict[str, str]) -> None:
         """An outcome is offered to the outbox again until it has left by either way."""
@@ -116,8 +122,6 @@ class Worker:
         with self._lock:
             self._begun |= {id_: entry for id_, entry in begun.items() if id_ in self._under_way}
             self._finished |= again | {id_: finished[id_] for id_ in self._in_memory}
-        if not self._memory.is_empty:
-            self._memory_relay.start()
 
     def _deliver(self) -> None:
         while not self._stop.is_set():
