@@ -42,6 +42,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         text = "\n".join(map(plain, str(error).split("\n")))
         print(f"error: {text}", file=sys.stderr)
         sys.exit(UNUSABLE_INPUT)
+    except MemoryError:
+        pass  # Leaving the handler frees what the command held, which printing may need.
+    else:
+        return
+    print("error: out of memory; judge less at a time, or allow more memory", file=sys.stderr)
+    sys.exit(UNUSABLE_INPUT)
 
 
 def _print_version(wanted: bool) -> None:

@@ -33,7 +33,7 @@ def command(
     Exits 0 if the rules keep all that they need, 1 if not, 3 if it cannot tell, 2 on bad input.
     """
     from otel_evidence.contract.sdk_span import from_sdk_span
-    from otel_evidence.otlp.exporter import exporter_from_environment
+    from otel_evidence.otlp.exporter import OtlpExporter
     from otel_evidence.probe import rendering, transit
     from otel_evidence.probe.canaries import Flock
     from otel_evidence.probe.diagnosis import diagnose
@@ -47,7 +47,7 @@ def command(
         inputs = dataclasses.replace(inputs, since=since, margin="5s", services=services)
         # A wrong address or credential shows before anything is sent.
         transit.collect(set(), lambda: open_spans(inputs), seconds=0)
-    transit.send(flock.spans, exporter_from_environment())
+    transit.send(flock.spans, OtlpExporter(retries=4))
     span_ids = {from_sdk_span(span).span_id for span in flock.spans}
     diagnosis = diagnose(flock, transit.collect(span_ids, lambda: open_spans(inputs), wait))
     if printed == reporting.PlainFormat.JSON:

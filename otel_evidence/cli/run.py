@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -16,7 +17,9 @@ from otel_evidence.cli.inputs import as_read
 from otel_evidence.cli.processes import run_to_end
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, new_key_text
+from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
+from otel_evidence.contract.tallies import tally_id
 from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.report.outcome import Outcome
@@ -63,14 +66,19 @@ def command(
             ending = run_to_end(arguments, environment, stdout, wait)
         report = collection.report(reading := Reading())
     warnings = [*reading.warnings, *_misplaced_options(arguments)]
-    if ending.left_running:
-        warnings.append(
-            f"a process that the command started was still running {wait:g} seconds after it, "
-            "and what it does from then on is not judged; see --wait"
-        )
     if not report.actions and not ending.status:
         warnings.append(_NOTHING_SENT)
     damage = [*receiver.damage, *collection.damage, *reading.damage]
+    if ending.left_running:
+        damage.append(
+            f"a process that the command started was still running {wait:g} seconds after it, "
+            "and what it does from then on is not judged; stop it, or see --wait"
+        )
+    elif cut_off := collection.cut_off():
+        damage.append(
+            f"a process of {', '.join(cut_off)} ended before it had sent all its evidence; "
+            "if it is killed, have it call flush() first"
+        )
     outcome = Outcome(report, in_force, damage, warnings, command_status=ending.status)
     reporting.publish(outcome, printed, files, everything)
 
@@ -94,6 +102,10 @@ class _Collection:
         self._validator = Validator(policy)
         self._acs = Converter()
         self.damage: list[str] = []
+        # By the id of a tally, the component whose events named it.
+        self._awaited: dict[str, str] = {}
+        self._tallies: set[str] = set()
+        self._began = time.time_ns()
         self._lock = threading.Lock()
         self._path = path
         self._file: BinaryIO | None = None
@@ -109,6 +121,7 @@ class _Collection:
             for span in spans:
                 self._validator.add(span)
                 self._acs.add(span)
+                self._note_tally(span)
             if self._file:
                 try:
                     self._file.write(to_json_line(spans))
@@ -116,6 +129,18 @@ class _Collection:
                 except OSError as error:
                     self.damage.append(str(unwritable(self._path, error)))
                     self.close()
+
+    def cut_off(self) -> list[str]:
+        """The components that owe a tally. Unlike a file, this input has no later part."""
+        return sorted({who for tally, who in self._awaited.items() if tally not in self._tallies})
+
+    def _note_tally(self, span: Span) -> None:
+        get = span.attributes.get
+        if get(names.STAGE) == "tally":
+            self._tallies.add(tally_id(get(names.TALLY_STREAM), get(names.TALLY_NUMBER)))
+        # A resumed run sends earlier events again, which name a tally of their own time.
+        elif (named := get(names.TALLY_ID)) and span.start_ns >= self._began:
+            self._awaited[str(named)] = str(get(names.COMPONENT))
 
     def report(self, reading: Reading) -> Report:
         for span in self._acs.events(reading):

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.demo.bank import TRANSFER
-from otel_evidence.otlp.exporter import exporter_from_environment
+from otel_evidence.otlp.exporter import OtlpExporter
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.sources.writing import to_json_line
 
@@ -23,7 +23,7 @@ class _Exporter(SpanExporter):
     def __init__(self, path: Path, otlp: bool) -> None:
         self._path = path
         self._failed = path.with_name(OTLP_FAILED)
-        self._otlp = exporter_from_environment() if otlp else None
+        self._otlp = OtlpExporter(retries=4) if otlp else None
         self._lock = threading.Lock()
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:

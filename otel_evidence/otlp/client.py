@@ -5,6 +5,7 @@ import email.utils
 import functools
 import gzip
 import os
+import re
 import ssl
 import time
 import zlib
@@ -36,8 +37,9 @@ _GRPC_RETRIED = (
 class NotDeliveredError(EvidenceError):
     """The message holds no secret, and nothing of what was sent.
 
-    `is_final` if the same request would never be taken. `delay` is the seconds that the endpoint
-    asked for before the next attempt. `rejected` is the count of a partial success.
+    `is_final` if OTLP says not to send the request again, and `is_invalid` if what it holds is to
+    blame. `delay` is the seconds that the endpoint asked for before the next attempt. `rejected`
+    is the count of a partial success.
     """
 
     def __init__(
@@ -46,12 +48,14 @@ class NotDeliveredError(EvidenceError):
         is_final: bool = False,
         *,
         is_too_large: bool = False,
+        is_invalid: bool = False,
         delay: float = 0,
         rejected: int = 0,
     ) -> None:
         super().__init__(cause)
         self.is_final = is_final
         self.is_too_large = is_too_large
+        self.is_invalid = is_invalid
         self.delay = delay
         self.rejected = rejected
 
@@ -131,6 +135,7 @@ class _Http:
                 f"HTTP {status}",
                 is_final=status not in _HTTP_RETRIED,
                 is_too_large=status == 413,
+                is_invalid=status in (400, 413),
                 delay=retry_after(reply.headers.get("retry-after", "")),
             )
         # A login proxy answers every request with a redirect, and a backend's UI with its page.
@@ -139,7 +144,7 @@ class _Http:
         kind = reply.headers.get("content-type", "").lower()
         if kind.startswith("text/html") and reply.content.lstrip().startswith(b"<"):
             raise NotDeliveredError("a web page answered; name the port for OTLP, usually 4318")
-        return _rejected(reply.content)
+        return (_rejected_in_json if "json" in kind else _rejected)(reply.content)
 
     def close(self) -> None:
         self._session.close()
@@ -178,6 +183,7 @@ class _Grpc:
                 is_final=code not in _GRPC_RETRIED,
                 # It may also be a rate limit that names no delay, so it is not final.
                 is_too_large=code == "RESOURCE_EXHAUSTED" and delay is None,
+                is_invalid=code == "INVALID_ARGUMENT",
                 delay=delay or 0,
             ) from None
 
@@ -208,6 +214,12 @@ def _rejected(reply: bytes) -> int:
         return ExportTraceServiceResponse.FromString(reply).partial_success.rejected_spans
     except DecodeError:
         return 0
+
+
+def _rejected_in_json(reply: bytes) -> int:
+    """Some receivers answer in JSON, whatever they were sent."""
+    found = re.search(rb'"rejected\w+"\s*:\s*"?([0-9]{1,18})', reply)
+    return int(found[1]) if found else 0
 
 
 def _retry_delay(trailers: Mapping[str, bytes]) -> float | None:

@@ -162,6 +162,7 @@ class CallCore:
             self.finish("skipped")
             raise CallRefusedError(str(self.event.get(names.OPERATION)), rule)
         activity.call_started(self)
+        self.producer.on_call(self.event)
 
     def activate(self, generator: FrameType | None = None) -> None:
         # The receipt stays outside, so that a tool called from this one does not inherit it.

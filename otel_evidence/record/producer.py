@@ -70,6 +70,8 @@ class Producer:
         self.keys = keys
         self.binder = binder
         self.sink = sink
+        # Hears of each call as it begins, so that one which never ends can be reported.
+        self.on_call: Callable[[Attributes], None] = lambda event: None
         self._signing_key = signing_key
         self._start_books()
         # The parent counts and seals its own events, so a child starts with empty books.

@@ -1,247 +1,245 @@
-"""The queue that evidence has to itself.
+"""Takes one recorder's events to its exporter, for as long as the process lives.
 
-Unlike the SDK's, it retries a batch that failed, makes a fast producer wait rather than lose
-events, and tells the truth in `flush`. Whatever it drops all the same is counted and logged.
+Unlike the SDK's batch processor, it retries what failed and tells the truth in `flush`. Whatever
+it drops all the same is logged, and shows in the tallies.
 """
 
-import atexit
 import os
-import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import cast
 
 from opentelemetry import metrics
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import SpanExporter
 
-from otel_evidence.otlp.exporter import exporter_from_environment, stop_tracing_this_thread
+from otel_evidence.contract import names
+from otel_evidence.otlp.environment import is_sdk_disabled
+from otel_evidence.otlp.exporter import exporter_from_environment, not_traced
 from otel_evidence.record.core import core
-from otel_evidence.record.producer import Place, call_after_fork
+from otel_evidence.record.producer import Place, Producer
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.values import Attributes, log_failure, logger
+from otel_evidence.sdk import books, lifetime
+from otel_evidence.sdk.backlog import Backlog, is_tally
 from otel_evidence.sdk.event_spans import EventSpans, event_span
+from otel_evidence.sdk.leases import Lease
+from otel_evidence.sdk.process_end import is_pool_worker
+from otel_evidence.sdk.sending import Item, Sending, Sent
 
-CAPACITY = 32_768
-BATCH_SIZE = 512
-DELAY_SECONDS = 0.5
-WAIT_FOR_ROOM_SECONDS = 1.0
-GIVE_UP_SECONDS = 300.0
-SHUTDOWN_SECONDS = 30.0
-LAST_RETRIES_SECONDS = 1.0
+POOL_WORKER_WAIT_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 10.0
 
-_Item = tuple[Attributes, Place, int]
 _captures: list[Callable[[ReadableSpan], None]] = []
-_open_pipelines: set["Pipeline"] = set()
 
 
 @contextmanager
 def capture(take: Callable[[ReadableSpan], None]) -> Iterator[None]:
     """Hands every recorder's spans to `take` at once, for a test that did not make the recorders.
 
-    Meanwhile only exporters that were passed in get spans too. Open seals are closed at the end.
+    Meanwhile only exporters that were passed in get spans too. What `take` gets is whole: its
+    tallies count nothing from before, and its seals are closed at the end.
     """
+    for pipeline in lifetime.open_pipelines():
+        books.begin_new_stream(pipeline.producer)
     _captures.append(take)
     try:
         yield
     finally:
-        for pipeline in list(_open_pipelines):
-            pipeline.before_closing()
+        for pipeline in lifetime.open_pipelines():
+            books.begin_new_stream(pipeline.producer)
         _captures.remove(take)
 
 
+class _InProcess:
+    """What a forked child must not share with its parent."""
+
+    def __init__(self, pipeline: "Pipeline") -> None:
+        self.backlog = Backlog(pipeline)
+        self.is_pool_worker = is_pool_worker()
+        self.dropped = self.dropped_at_flush = self.dropped_at_log = 0
+        self.next_log = 0.0
+        self.lock = threading.RLock()
+        # The runs of the calls that have begun and not ended, by the ids of their events.
+        self.running: dict[object, str] = {}
+
+
 class Pipeline:
+    producer: Producer
+
     def __init__(self, exporter: SpanExporter | None, spans: EventSpans) -> None:
         self.spans = spans
         self._is_default = exporter is None
-        self.exporter = exporter or exporter_from_environment()
-        self.before_export: Callable[[], None] = lambda: None
-        self.before_closing: Callable[[], None] = lambda: None
-        self._is_disabled = self._is_default and (
-            os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-        )
-        self._closed = False
-        self._reset()
-        call_after_fork(self._reset)
-        _open_pipelines.add(self)
-        atexit.register(self.shutdown)
+        self._is_disabled = self._is_default and is_sdk_disabled()
+        self._exporter = self._given = Lease(exporter or exporter_from_environment())
+        # Sees each event as it is recorded, whatever becomes of its export.
+        self.watch: Callable[[Attributes, Place, int], None] | None = None
+        self._made_in = os.getpid()
+        self._processes: dict[int, _InProcess] = {}
+        self._is_abandoned = self._is_closing = self._is_closed = False
 
-    def _reset(self) -> None:
-        self.dropped = 0
-        self._queue: deque[_Item] = deque()
-        self._batches: deque[tuple[float, list[_Item]]] = deque()
-        self._room = CAPACITY
-        self._state = threading.Condition()
-        self._wake = threading.Event()
-        self._worker: threading.Thread | None = None
-        self._rounds_begun = self._rounds_done = 0
-        self._is_healthy = True
-        self._may_be_killed = False
-        self._dropped_at_flush = self._dropped_at_log = 0
-        self._next_log = 0.0
+    def serve(self, producer: Producer, recorder: object) -> None:
+        """Takes the producer's events. Once `recorder` is garbage, the pipeline closes itself."""
+        self.producer = producer
+        producer.on_call = self._note_call
+        self._when_abandoned = weakref.finalize(recorder, self._abandon)
+        self._when_abandoned.atexit = False
+        self._is_closed = lifetime.has_ended()
+        lifetime.add(self)
+
+    @property
+    def exporter(self) -> SpanExporter:
+        return self._exporter
+
+    @exporter.setter
+    def exporter(self, wrapper: SpanExporter) -> None:
+        self._exporter = Lease(wrapper)
+        if self.spans.application_provider():  # The wrapper goes on getting the provider's spans.
+            self._when_abandoned.detach()
+
+    @property
+    def dropped(self) -> int:
+        return here.dropped if (here := self._processes.get(os.getpid())) else 0
+
+    @property
+    def is_used_here(self) -> bool:
+        return os.getpid() == self._made_in or os.getpid() in self._processes
 
     def put(self, event: Attributes, place: Place, end_time: int) -> None:
-        if _captures:
-            _captures[-1](event_span(self.spans.resource(), event, place, end_time))
-            if self._is_default:
-                return
-        if self._worker is None and not self._start():
-            return
-        queued = len(self._queue)
-        if self._closed:
-            self._drop(1, "the recorder was shut down")
-        elif queued >= self._room and not self._wait_for_room():
-            self._drop(1, "the queue is full")
+        if self.watch:
+            self.watch(event, place, end_time)
+        item = event, place, end_time
+        here = self._processes.get(os.getpid()) or self._begin_here()
+        if _captures and self._capture(item):
+            pass
+        elif self._is_disabled:
+            self.note_dropped(not is_tally(item), 0, "OTEL_SDK_DISABLED is true")
+        elif self._is_closed:
+            self._send_late(item, here)
         else:
-            self._queue.append((event, place, end_time))
-            if queued == BATCH_SIZE:
-                self._wake.set()
-            if self._may_be_killed and self._is_healthy:
-                self._await_round(WAIT_FOR_ROOM_SECONDS)
+            here.backlog.put(item, is_last=self._is_closing)
+            if here.is_pool_worker and here.backlog.is_healthy and not is_tally(item):
+                self.producer.send_tally()
+                here.backlog.flush(POOL_WORKER_WAIT_SECONDS)
+        here.running.pop(event[names.EVENT_ID], None)
+
+    def send(self, items: Sequence[Item]) -> Sent:
+        """Exports now and past the queue, for a witness, which keeps what was not delivered."""
+        if _captures:
+            items = [item for item in items if not self._capture(item)]
+        if self._is_disabled:
+            return Sent(unsent=list(items), cause="OTEL_SDK_DISABLED is true")
+        with not_traced():
+            return Sending(self._exporter, self.spans, is_exact=True).send(items)
 
     def flush(self, timeout: float) -> bool:
-        done = self._await_round(timeout)
-        with self._state:
-            lost, self._dropped_at_flush = self.dropped - self._dropped_at_flush, self.dropped
-            return done and self._is_healthy and not lost
+        books.send_pending(self.producer)
+        if (here := self._processes.get(os.getpid())) is None:
+            return True
+        is_done = here.backlog.flush(timeout)
+        with here.lock:
+            lost, here.dropped_at_flush = here.dropped - here.dropped_at_flush, here.dropped
+        return is_done and not lost
 
     def shutdown(self) -> None:
-        if self._closed:
+        lifetime.close([self], lifetime.SHUTDOWN_SECONDS)
+
+    def begin_closing(self) -> None:
+        """Queues the last tally."""
+        if self._is_closing:
             return
-        self.before_closing()
-        self._closed = True
-        _open_pipelines.discard(self)
-        atexit.unregister(self.shutdown)
-        if self._worker:
-            self._wake.set()
-            self._worker.join(SHUTDOWN_SECONDS)
-        self._next_log = 0.0
-        self._drop(len(self._queue) + CAPACITY - self._room, "the exporter had not taken them")
-        if any(other.exporter is self.exporter for other in list(_open_pipelines)):
-            return  # the last recorder that uses it shuts it down
+        self._is_closing = True
+        here = self._processes.get(os.getpid())
+        for run_id in list(here.running.values()) if here else ():
+            self.producer.report_loss("call_unfinished", run_id)
+        books.close(self.producer)
+        self._is_closed = True
+        if here := self._processes.get(os.getpid()):
+            here.backlog.close()
+
+    def finish_closing(self, seconds: float) -> None:
+        if here := self._processes.get(os.getpid()):
+            here.backlog.join(seconds)
         try:
-            self.exporter.shutdown()
+            self._exporter.shutdown()
         except Exception as error:
             log_failure("the exporter's shutdown", error)
 
-    def _await_round(self, timeout: float) -> bool:
-        if self._closed or self._worker in (None, threading.current_thread()):
-            return not self._queue
-        with self._state:
-            wanted = self._rounds_begun + 1
-            self._wake.set()
-            return self._state.wait_for(lambda: self._rounds_done >= wanted, timeout)
+    def count_what_is_left(self) -> None:
+        if here := self._processes.get(os.getpid()):
+            here.next_log = 0.0
+            self.note_dropped(here.backlog.count_events(), 0, "the exporter had not taken them")
 
-    def _start(self) -> bool:
-        if self._is_disabled:
-            self._drop(1, "OTEL_SDK_DISABLED is true")
-            return False
-        with self._state:
-            if self._worker is None:
-                worker = threading.Thread(target=self._work, name="otel-evidence", daemon=True)
-                try:
-                    worker.start()
-                except RuntimeError:
-                    self._drop(1, "the process can start no thread")
-                    return False
-                self._worker = worker
-                self._prepare_for_multiprocessing()
-        return True
+    @property
+    def is_exporting_thread(self) -> bool:
+        return (here := self._processes.get(os.getpid())) is not None and here.backlog.is_worker
 
-    def _prepare_for_multiprocessing(self) -> None:
-        """Its children leave by `os._exit`, which skips `atexit`, and a pool kills its workers."""
-        util = sys.modules.get("multiprocessing.util")
-        if util and (multiprocessing := sys.modules["multiprocessing"]).parent_process():
-            util.Finalize(None, self.shutdown, exitpriority=0)
-            self._may_be_killed = multiprocessing.current_process().daemon
+    def before_round(self) -> None:
+        books.send_what_is_due(self.producer)
+        here = self._processes[os.getpid()]
+        if self._is_abandoned and here.backlog.is_healthy and not here.running:
+            if not self._is_default:
+                self._given.leave_open()
+            self.shutdown()
 
-    def _wait_for_room(self) -> bool:
-        if not self._is_healthy or threading.current_thread() is self._worker:
-            return False
-        with self._state:
-            self._wake.set()
-            if self._state.wait_for(lambda: len(self._queue) < self._room, WAIT_FOR_ROOM_SECONDS):
-                return True
-            self._is_healthy = False  # so that a stuck exporter delays one call, not each
-            return False
+    def export(self, items: list[Item]) -> Sent:
+        with not_traced():
+            return Sending(self._exporter, self.spans, is_exact=False).send(items)
 
-    def _work(self) -> None:
-        stop_tracing_this_thread()
-        is_last_round = False
-        while not is_last_round:
-            self._wake.wait(DELAY_SECONDS)
-            with self._state:
-                self._wake.clear()
-                self._rounds_begun += 1
-                is_last_round = self._closed
-            self.before_export()
-            is_healthy = self._export_last() if is_last_round else self._export_all()
-            with self._state:
-                self._is_healthy = is_healthy
-                self._rounds_done += 1
-                self._state.notify_all()
-
-    def _export_last(self) -> bool:
-        # Briefly, since an OTLP exporter has retried already and the process wants to leave.
-        deadline = time.monotonic() + LAST_RETRIES_SECONDS
-        while not (is_sent := self._export_all()) and time.monotonic() < deadline:
-            time.sleep(LAST_RETRIES_SECONDS / 4)
-        return is_sent
-
-    def _export_all(self) -> bool:
-        for start in range(0, queued := len(self._queue), BATCH_SIZE):
-            size = min(BATCH_SIZE, queued - start)
-            self._room -= size
-            batch = [self._queue.popleft() for _ in range(size)]
-            self._batches.append((time.monotonic() + GIVE_UP_SECONDS, batch))
-        failures = 0
-        # One failure may be a batch that is refused for good, and two look like an outage.
-        for _ in range(len(self._batches)):
-            deadline, batch = self._batches.popleft()
-            if self._export(batch):
-                self._make_room(len(batch))
-                continue
-            if time.monotonic() < deadline:
-                self._batches.append((deadline, batch))
-            else:
-                self._drop(len(batch), f"the exporter failed for {GIVE_UP_SECONDS:.0f} seconds")
-                self._make_room(len(batch))
-            if (failures := failures + 1) == 2:
-                break
-        return not failures
-
-    def _make_room(self, count: int) -> None:
-        with self._state:
-            self._room += count
-            self._state.notify_all()
-
-    def _export(self, batch: list[_Item]) -> bool:
-        try:
-            resource = self.spans.resource()
-            result = self.exporter.export([event_span(resource, *item) for item in batch])
-        except Exception as error:
-            log_failure("a batch, which the exporter refused", error)
-            return False
-        return result is not SpanExportResult.FAILURE
-
-    def _drop(self, count: int, cause: str) -> None:
-        with self._state:
-            self.dropped += count
-            total, now = self.dropped, time.monotonic()
-            is_logged = total > self._dropped_at_log and now >= self._next_log
+    def note_dropped(self, events: int, tallies: int, cause: str) -> None:
+        if tallies:  # The next tally has to say what these would have shown.
+            self.producer.report_loss("tally_dropped")
+        here = self._processes.get(os.getpid()) or self._begin_here()
+        with here.lock:
+            here.dropped += events
+            total, now = here.dropped, time.monotonic()
+            is_logged = total > here.dropped_at_log and now >= here.next_log
             if is_logged:
-                self._dropped_at_log, self._next_log = total, now + _LOG_EVERY_SECONDS
-        if count:
+                here.dropped_at_log, here.next_log = total, now + _LOG_EVERY_SECONDS
+        if events:
             meter = metrics.get_meter("otel_evidence")
-            meter.create_counter("evidence.events.dropped", "{event}").add(count)
+            meter.create_counter("evidence.events.dropped", "{event}").add(int(events))
         if is_logged:
-            logger.error(
-                "dropped %d evidence events so far%s", total, f": {cause}" if count else ""
-            )
+            because = f": {cause}" if events else ""
+            logger.error("dropped %d evidence events so far%s", total, because)
+
+    def _begin_here(self) -> _InProcess:
+        here = self._processes.setdefault(os.getpid(), _InProcess(self))
+        if not self._is_closing:
+            lifetime.add(self)
+        return here
+
+    def _capture(self, item: Item) -> bool:
+        """Whether the item needs no export."""
+        _captures[-1](event_span(self.spans.resource(), *item))
+        return self._is_default
+
+    def _note_call(self, event: Attributes) -> None:
+        here = self._processes.get(os.getpid()) or self._begin_here()
+        run_id = here.running[event[names.EVENT_ID]] = str(event[names.RUN_ID])
+        if lifetime.is_ending_in_another_thread():  # The process will not wait for this call.
+            self.producer.report_loss("call_unfinished", run_id)
+            self.producer.send_tally()
+
+    def _send_late(self, item: Item, here: _InProcess) -> None:
+        """The thread has ended, so the caller exports, until that fails once."""
+        if here.backlog.is_healthy:
+            sent = self.export([item])
+            if sent.delivered:
+                books.close(self.producer)
+                return
+            here.backlog.is_healthy = False
+        self.note_dropped(not is_tally(item), 0, "the recorder was shut down")
+
+    def _abandon(self) -> None:
+        # The garbage collector calls this from any code, so it takes no lock.
+        self._is_abandoned = True
+        here = self._processes.get(os.getpid())
+        if not (here and (here.backlog.is_started or here.running)):
+            lifetime.remove(self)
 
 
 def pipeline_of(recorder: BaseRecorder) -> Pipeline:

@@ -9,7 +9,6 @@ from opentelemetry.trace import TracerProvider
 
 from otel_evidence.config.keys import KeySource, load_key_ring, load_signing_key
 from otel_evidence.config.tools import load_tools
-from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record import values
 from otel_evidence.record.bindings import Binder
@@ -19,6 +18,7 @@ from otel_evidence.record.targets import Aliases
 from otel_evidence.record.tools import Tool
 from otel_evidence.sdk.actions import mark_spans_of
 from otel_evidence.sdk.event_spans import EventSpans
+from otel_evidence.sdk.lifetime import flush_with
 from otel_evidence.sdk.pipeline import Pipeline
 
 
@@ -52,8 +52,7 @@ class Recorder(BaseRecorder):
         self._pipeline = Pipeline(exporter, EventSpans(self.component, tracer_provider))
         producer = Producer(self.component, keys, binder, self._pipeline, signer)
         super().__init__(producer, declared, trusted_fields, enforce)
-        self._pipeline.before_export = self._send_what_is_due
-        self._pipeline.before_closing = self._close_books
+        self._pipeline.serve(producer, self._core)
 
     @property
     def dropped(self) -> int:
@@ -62,9 +61,6 @@ class Recorder(BaseRecorder):
 
     def flush(self, timeout: float = 30.0) -> bool:
         """Exports now. True if the exporter took everything recorded since the last flush."""
-        with self._producer.sealing() as seals:
-            seals.seal_pending(ids.now())
-        self._producer.send_tally()
         return self._pipeline.flush(timeout)
 
     def shutdown(self) -> None:
@@ -80,13 +76,4 @@ class Recorder(BaseRecorder):
     def _before_work(self) -> None:
         if provider := self._pipeline.spans.application_provider():
             mark_spans_of(provider)
-
-    def _send_what_is_due(self) -> None:
-        with self._producer.sealing() as seals:
-            seals.close_idle(ids.now())
-        self._producer.send_tally_if_due()
-
-    def _close_books(self) -> None:
-        with self._producer.sealing() as seals:
-            seals.close_all(ids.now())
-        self._producer.send_tally()
+            flush_with(provider)

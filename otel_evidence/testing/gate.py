@@ -34,11 +34,11 @@ class EvidenceGate:
 
     @property
     def spans(self) -> list[Span]:
-        """The evidence and the foreign tool spans that have arrived so far."""
+        """The evidence and the foreign tool spans that have arrived so far, without tallies."""
         return self._inbox.spans()
 
     def report(self) -> Report:
-        return validate(self.spans, self.policy)
+        return _report(self.spans, self.policy, self._inbox)
 
     def expect(self, *rules: str) -> None:
         """Each of these rules must fail an action. Every other action must still pass."""
@@ -51,9 +51,28 @@ class EvidenceGate:
         self._inbox.watch(tracer_provider)
 
 
-def failure_of(spans: Iterable[Span], policy: Policy, inbox: Inbox) -> "Failure | None":
-    """Why these spans would fail the test that has this inbox."""
-    outcome = Outcome(validate(spans, policy), policy, inbox.damage)
+def _report(spans: Iterable[Span], policy: Policy, inbox: Inbox) -> Report:
+    """Other tests' events make the tallies add up, and their actions are then left out."""
+    own, beside = list(spans), inbox.counted_beside()
+    report = validate([*own, *inbox.tally_spans(), *beside], policy)
+    theirs = {span.span_id for span in beside} - {span.span_id for span in own}
+
+    def is_theirs(action: Action) -> bool:
+        span_ids = {e.span_id for e in (*action.events, *action.rejected) if not e.carried}
+        return bool(span_ids) and span_ids <= theirs
+
+    return report._replace(actions=tuple(a for a in report.actions if not is_theirs(a)))
+
+
+def failure_of(
+    spans: Iterable[Span], policy: Policy, inbox: Inbox, *, is_injected: bool = False
+) -> "Failure | None":
+    """Why these spans would fail the test that has this inbox.
+
+    A fault that is injected stands for an event that was never recorded, which no tally counts.
+    """
+    report = validate(spans, policy) if is_injected else _report(spans, policy, inbox)
+    outcome = Outcome(report, policy, inbox.damage)
     actions = outcome.report.actions
     unexpected = [a for a in actions if a.rule and not _broken_rules(a) & inbox.expected]
     unmet = inbox.expected.difference(*map(_broken_rules, actions))

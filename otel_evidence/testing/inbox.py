@@ -1,7 +1,8 @@
 """Collects spans from this process and from its children, and gives each to the test that made it.
 
 A server can outlive a test, and export after it. So a span that comes over the network belongs to
-the test that was running when it ended, and to none if that test was not gated.
+the test that was running when it ended, and to none if that test was not gated. One of its tallies
+can count the events of several tests, and each of them gets it.
 """
 
 import bisect
@@ -10,7 +11,9 @@ import os
 import threading
 import time
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
@@ -18,11 +21,20 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from otel_evidence.contract import names
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.span import Span
+from otel_evidence.contract.tallies import tally_id
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sources.writing import to_json_line
 from otel_evidence.validate import matters
 
 _SEND_SECONDS = 30
+
+
+@dataclass
+class _Counted:
+    """A tally, once it has come, and the events that name it, each with its inbox."""
+
+    tally: list[Span] = field(default_factory=list)
+    events: list[tuple[Span, "Inbox | None"]] = field(default_factory=list)
 
 
 class Inbox:
@@ -38,9 +50,20 @@ class Inbox:
         self.own: list[Span] = []
         # Prompts and decisions from before the test. A run that it resumes sends them again.
         self.earlier: list[Span] = []
+        # By id, the tallies that came during the test, or that count its events.
+        self.tallies: dict[str, _Counted] = {}
 
     def __len__(self) -> int:
-        return len(self.own) + len(self.earlier)
+        counted = sum(len(c.tally) + len(c.events) for c in list(self.tallies.values()))
+        return len(self.own) + len(self.earlier) + counted
+
+    def tally_spans(self) -> list[Span]:
+        return [span for counted in list(self.tallies.values()) for span in counted.tally]
+
+    def counted_beside(self) -> list[Span]:
+        """The events of other tests that this one's tallies count too."""
+        arrived = [counted for counted in list(self.tallies.values()) if counted.tally]
+        return [span for counted in arrived for span, inbox in counted.events if inbox is not self]
 
     def spans(self) -> list[Span]:
         own = self.own.copy()
@@ -55,7 +78,8 @@ class Sorter(SpanProcessor):
         self._inboxes: list[Inbox] = []
         self._current: Inbox | None = None
         self._late: set[Inbox] = set()
-        self._lock = threading.Lock()
+        self._tallies: defaultdict[str, _Counted] = defaultdict(_Counted)
+        self._lock = threading.RLock()
         self._watched: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
         self._pid = os.getpid()
         self._refused = 0
@@ -97,7 +121,8 @@ class Sorter(SpanProcessor):
         if (inbox := self._current) is None or not matters(span.attributes or {}):
             return
         if os.getpid() == self._pid:
-            inbox.own.append(from_sdk_span(span))
+            with self._lock:
+                self._file(from_sdk_span(span), inbox)
         else:  # a forked child has only a copy of the inbox
             self._send_to_parent(from_sdk_span(span))
 
@@ -116,16 +141,31 @@ class Sorter(SpanProcessor):
                 if matters(span.attributes):
                     self._route(span)
 
+    def _file(self, span: Span, inbox: Inbox | None) -> None:
+        get, told = span.attributes.get, {inbox}
+        if get(names.STAGE) == "tally":
+            name = tally_id(get(names.TALLY_STREAM), get(names.TALLY_NUMBER))
+            self._tallies[name].tally.append(span)
+            told.update(other for _, other in self._tallies[name].events)
+        else:
+            if name := str(get(names.TALLY_ID, "")):
+                self._tallies[name].events.append((span, inbox))
+            if inbox is not None:
+                inbox.own.append(span)
+        for each in told:
+            if each is not None and name:
+                each.tallies[name] = self._tallies[name]
+            if each is not None and each.closed is not None:
+                self._late.add(each)
+
     def _route(self, span: Span) -> None:
         current = self._current
         position = bisect.bisect(self._inboxes, span.end_ns, key=lambda inbox: inbox.opened)
         # A time from before the first test, or from the future, was made up by the sender.
         is_made_up = position == 0 or span.end_ns > time.time_ns()
         inbox = current if is_made_up else self._inboxes[position - 1]
-        if inbox is not None and (inbox.closed is None or span.end_ns <= inbox.closed):
-            inbox.own.append(span)
-            if inbox.closed is not None:
-                self._late.add(inbox)
+        is_during = inbox is not None and (inbox.closed is None or span.end_ns <= inbox.closed)
+        self._file(span, inbox if is_during else None)
         is_reference = span.attributes.get(names.STAGE) in ("prompt", "decision")
         if current is not None and inbox is not current and is_reference:
             current.earlier.append(span)

@@ -40,8 +40,8 @@ class _GatedTest:
     # How many spans it had when it last passed. None until then, and once it has failed.
     passed_with: int | None = None
 
-    def failure(self, spans: Iterable[Span]) -> Failure | None:
-        return failure_of(spans, self.gate.policy, self.inbox)
+    def failure(self, spans: Iterable[Span], *, is_injected: bool = False) -> Failure | None:
+        return failure_of(spans, self.gate.policy, self.inbox, is_injected=is_injected)
 
 
 class GatedSession:
@@ -70,7 +70,7 @@ class GatedSession:
     def judge_current(self) -> None:
         if test := self._current:
             with capture(self._sorter.on_end):
-                pass  # leaving a capture closes the seals that are open
+                pass  # Leaving a capture closes the tallies and the seals that are open.
             if failure := self._judge(test):
                 pytest.fail(str(failure), pytrace=False)
 
@@ -81,7 +81,11 @@ class GatedSession:
 
         if test := self._current:
             spans = test.gate.spans
-            green = [fault for fault in STANDARD_FAULTS if not test.failure(inject(fault, spans))]
+            green = [
+                fault
+                for fault in STANDARD_FAULTS
+                if not test.failure(inject(fault, spans), is_injected=True)
+            ]
             red = [fault for fault in STANDARD_FAULTS if fault not in green]
             report(f"stays green under {_listed(green)}; fails under {_listed(red)}")
             if NO_APPROVALS in green:

@@ -13,7 +13,7 @@ from otel_evidence.otlp.receiver import Receiver
 from tests.cli.commands import saved
 from tests.examples.running import run_judged
 from tests.report.samples import tampered
-from tests.services.tools import require_tool, wait_for
+from tests.services.tools import ROOT, require_tool, wait_for
 
 AGENT = [sys.executable, str(Path(__file__).with_name("agent.py"))]
 RUN = [sys.executable, "-m", "otel_evidence", "run"]
@@ -27,6 +27,26 @@ provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 attributes = {"gen_ai.operation.name": "execute_tool"}
 provider.get_tracer("app").start_span("execute_tool wipe", attributes=attributes).end()
 """
+
+
+@pytest.mark.parametrize(("last_step", "status"), [("evidence.flush()", 0), ("None", 3)])
+def test_a_process_that_is_killed_before_its_last_tally_is_damage(last_step, status):
+    program = f"""
+import os
+from otel_evidence import Recorder
+from otel_evidence.record import producer
+from tests.cli.agent import act
+producer.TALLY_SECONDS = 600
+act(evidence := Recorder("agent"))
+evidence.flush()
+act(evidence)
+evidence._pipeline._processes[os.getpid()].backlog.flush(60)
+{last_step}
+os.kill(os.getpid(), 9)
+"""
+    command = shlex.join(["env", f"PYTHONPATH={ROOT}", sys.executable, "-c", program])
+    judged = run_judged("sh", "-c", f"{command}; true")
+    assert (judged.status, len(judged.report["damage"])) == (status, bool(status))
 
 
 def test_the_kept_evidence_never_overwrites_the_policy(cli):
@@ -135,7 +155,7 @@ class TestChildrenThatOutliveTheCommand:
     def test_one_that_stays_is_reported(self):
         judged = run_judged("sh", "-c", "sleep 200 >&- 2>&- & echo $!", options=["--wait", "0"])
         os.kill(int(judged.output), signal.SIGKILL)
-        assert "still running" in judged.report["warnings"][0]
+        assert "still running" in judged.report["damage"][0]
 
 
 WAITS_FOR_A_SIGNAL = """

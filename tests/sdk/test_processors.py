@@ -200,13 +200,13 @@ def test_the_content_of_real_frameworks_is_digested(kept, outside_samples):
     assert b'"content"' not in exported
 
 
-@pytest.mark.parametrize("option", ["digest_content"])
-def test_a_provider_that_hides_its_processors_is_refused_at_set_up(option):
+@pytest.mark.parametrize("option", ["digest_content", "tool_events"])
+def test_a_provider_that_hides_its_processors_is_refused_at_set_up(option, monkeypatch):
     class Renamed(TracerProvider):
         def add_span_processor(self, span_processor):
             pass
 
     provider = Renamed(shutdown_on_exit=False)
-    del provider._active_span_processor
+    monkeypatch.delattr(provider, "_active_span_processor")
     with pytest.raises(ConfigError, match="has no `_active_span_processor`"):
         instrument("agent", key=KEY, tracer_provider=provider, **{option: True})

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from otel_evidence import ConfigError, Recorder
-from otel_evidence.sdk import pipeline
+from otel_evidence.sdk import backlog
 from tests.recording import KEY
 
 HTML = {"Content-Type": "text/html; charset=utf-8"}
@@ -18,7 +18,8 @@ def no_other_settings(monkeypatch):
     for name in ("PROTOCOL", "TRACES_PROTOCOL", "TRACES_ENDPOINT"):
         monkeypatch.delenv(f"OTEL_EXPORTER_OTLP_{name}", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(pipeline, "LAST_RETRIES_SECONDS", 0)
+    monkeypatch.setattr(backlog, "LAST_RETRIES_SECONDS", 0)
+    monkeypatch.setattr(backlog, "PATIENCE_SECONDS", 0)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 import gzip
 import http.client
+import queue
 import socket
 import ssl
 import struct
@@ -245,12 +246,45 @@ def test_a_sender_that_dies_in_a_request_is_damage(receiver):
     assert receiver.refused == 1
 
 
-def test_a_broken_connection_is_not_reported_as_a_final_loss():
+@pytest.mark.parametrize(
+    "framing", [b"Content-Length: 99\r\n\r\nhalf", b"Transfer-Encoding: chunked\r\n\r\n1\r\nx\r\n"]
+)
+def test_a_broken_connection_is_not_reported_as_a_final_loss(framing):
     refusals = []
-    with Receiver(len, on_refused=refusals.append) as receiver, half_sent(receiver) as connection:
-        connection.shutdown(socket.SHUT_WR)
+    with (
+        Receiver(len, on_refused=refusals.append) as receiver,
+        half_sent(receiver, framing) as sent,
+    ):
+        sent.shutdown(socket.SHUT_WR)
         wait_for(lambda: receiver.damage, "the loss to be noted")
     assert (receiver.refused, refusals) == (1, [])
+
+
+def test_a_broken_grpc_request_is_not_reported_as_a_final_loss():
+    refusals, never = [], queue.Queue()
+    with Receiver(len, on_refused=refusals.append) as receiver:
+        with grpc.insecure_channel(receiver.grpc_url.partition("//")[2]) as channel:
+            export = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+            sending = channel.stream_unary(export).future(iter(never.get, None))
+            wait_for(lambda: receiver._intake._under_way, "the request to begin")
+            sending.cancel()
+            never.put(None)
+        wait_for(lambda: receiver.damage, "the doubt to be noted")
+    assert not refusals
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "body"),
+    [
+        ("/healthz", JSON, b"{}"),
+        ("/", PROTOBUF, b""),
+        ("/v1/traces", "text/plain", b""),
+        ("/login", "application/x-www-form-urlencoded", b"user=ann"),
+    ],
+)
+def test_a_post_that_held_no_spans_is_no_loss(receiver, path, kind, body):
+    assert post(receiver, body, kind, path).status_code < 500
+    assert (receiver.refused, receiver.damage) == (0, [])
 
 
 def test_a_request_that_stopping_cuts_off_is_damage(receiver):

@@ -25,7 +25,7 @@ class GrpcServer:
         self._workers = ThreadPoolExecutor(_WORKERS, "otlp-grpc")
         methods = {"trace.v1.TraceService": _export} | dict.fromkeys(_DISCARDED, _discard)
         # The methods are unary. Taken as streams they look the same to a sender, and the handler
-        # also runs for a message that gRPC itself refuses, so that the loss can be noted.
+        # also runs for a message that does not arrive whole.
         handlers = [
             grpc.method_handlers_generic_handler(
                 f"{_PACKAGE}.{service}",
@@ -33,7 +33,10 @@ class GrpcServer:
             )
             for service, method in methods.items()
         ]
-        options = [("grpc.max_receive_message_length", intake.max_bytes), ("grpc.so_reuseport", 0)]
+        # A message that gRPC refuses for its size looks like a broken connection, which is no loss.
+        # So gRPC takes more than the receiver does, and the receiver refuses it.
+        size = ("grpc.max_receive_message_length", 2 * intake.max_bytes)
+        options = [size, ("grpc.so_reuseport", 0)]
         self._server = grpc.server(self._workers, handlers, options=options)
         try:
             if tls:
@@ -59,9 +62,15 @@ def _export(intake: Intake, messages: Iterator[bytes], context: grpc.ServicerCon
     _authenticate(intake, context)
     with intake.request() as hold:
         try:
+            if len(message := next(messages)) > intake.max_bytes:
+                intake.refuse(cause := str(TooLargeError(intake.max_bytes)))
+                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
             faults: list[str] = []
-            spans = spans_of_message(hold(_only(messages, intake.max_bytes)), faults)
+            spans = spans_of_message(hold(message), faults)
             response = intake.deliver(spans, faults)
+        except (StopIteration, grpc.RpcError):
+            intake.note_broken_connection()
+            context.abort(grpc.StatusCode.UNAVAILABLE, "the message did not arrive whole")
         except BadRecordError as error:
             intake.refuse(str(error))
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
@@ -74,13 +83,6 @@ def _discard(intake: Intake, messages: Iterator[bytes], context: grpc.ServicerCo
     _authenticate(intake, context)
     next(messages, None)
     return b""
-
-
-def _only(messages: Iterator[bytes], limit: int) -> bytes:
-    try:
-        return next(messages)
-    except (StopIteration, grpc.RpcError):
-        raise BadRecordError(f"{TooLargeError(limit)}, or cut short") from None
 
 
 def _authenticate(intake: Intake, context: grpc.ServicerContext) -> None:

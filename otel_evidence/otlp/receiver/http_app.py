@@ -71,9 +71,9 @@ class _Request:
         self._codec = headers.get(b"content-encoding", "").lower()
 
     async def answer(self, pages: Mapping[str, Page]) -> _Reply:
+        if page := pages.get(self._path):
+            return _Reply(*await asyncio.to_thread(page))
         if not self._is_post:
-            if page := pages.get(self._path):
-                return _Reply(*await asyncio.to_thread(page))
             if self._path in (_TRACES, *_DISCARDED):
                 allowed = ("allow", "POST")
                 return self._fail(HTTPStatus.METHOD_NOT_ALLOWED, "OTLP takes POST", allowed)
@@ -111,17 +111,20 @@ class _Request:
                 return b"".join(chunks)
 
     def _export(self, body: bytes) -> _Reply:
-        if self._path != _TRACES:
-            return self._refuse(HTTPStatus.NOT_FOUND, f"it was not posted to {_TRACES}")
-        if self._type not in _DECODERS:
+        is_traces, is_otlp = self._path == _TRACES, self._type in _DECODERS
+        # A health check or a scanner may post here too, and no span is lost with that.
+        refuse = self._refuse if body and (is_traces or is_otlp) else self._fail
+        if not is_traces:
+            return refuse(HTTPStatus.NOT_FOUND, f"it was not posted to {_TRACES}")
+        if not is_otlp:
             cause = f"Content-Type is neither {_PROTOBUF} nor {_JSON}"
-            return self._refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, cause)
+            return refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, cause)
         if self._codec in CODEC_NAMES:
             chunks = map(self._hold, decompress([body], self._codec))
             body = join_up_to(chunks, self._intake.max_bytes)
         elif self._codec not in ("", "identity"):
             cause = "Content-Encoding is not gzip, deflate or zstd"
-            return self._refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, cause)
+            return refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, cause)
         faults: list[str] = []
         spans = _DECODERS[self._type](body, faults)
         return self._encode(HTTPStatus.OK, self._intake.deliver(spans, faults))
