@@ -87,7 +87,7 @@ class _Recording(Middleware):
             rest = outer.inner_names[outer.inner_names.index(name) + 1 :]
             with _serving(_Request(identity, rest)):
                 return await call_next(context)
-        inner_names = await _inner_names(context.fastmcp_context.fastmcp, name)
+        inner_names = await _look_up(context.fastmcp_context.fastmcp, name, self._hook.catalog)
         with ExitStack() as stack:
             stack.enter_context(_serving(_Request(identity, inner_names)))
             try:
@@ -130,11 +130,13 @@ class _Recording(Middleware):
         return stack.enter_context(call)
 
 
-async def _inner_names(server: Any, name: str) -> list[str]:
-    """The names of a mounted or a transformed tool, from the outside in."""
+async def _look_up(server: Any, name: str, catalog: Catalog) -> list[str]:
+    """Learns a tool's schema. Gives the names of a mounted or transformed one, outermost first."""
     found: list[str] = []
     with suppress(Exception):  # the call itself will meet the same error, and report it
         tool = await server.get_tool(name)
+        if tool is not None:
+            catalog.learn(name, tool.parameters, is_trusted=True)
         while tool is not None:
             if original := getattr(tool, "_original_name", None):
                 found.append(original)

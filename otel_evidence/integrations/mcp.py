@@ -5,7 +5,7 @@ from otel_evidence.integrations._libraries import require
 
 _VERSION = require("mcp", extra="mcp", at_least="1.30", below="3")
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 import mcp
@@ -23,6 +23,7 @@ __all__ = ["instrument_client", "instrument_server"]
 
 _Client = TypeVar("_Client")
 _Server = TypeVar("_Server")
+_Learn = Callable[[str], Awaitable[None]]
 
 
 def instrument_client(
@@ -68,17 +69,28 @@ def instrument_server(
     if not isinstance(core, lowlevel.Server) or _is_of_fastmcp(server):
         raise _not_of_the_sdk(server, "server")
     attach = _add_middleware if _VERSION >= (2,) else _wrap_handler
-    attach(core, Catalog(evidence, prefixes, confirmations), principal)
+    catalog = Catalog(evidence, prefixes, confirmations)
+
+    async def learn_schema(name: str) -> None:
+        # A low-level server applies no defaults itself.
+        for tool in await server.list_tools() if core is not server else ():  # type: ignore[attr-defined]
+            if tool.name == name:
+                catalog.learn(name, wire.as_json(tool).get("inputSchema"), is_trusted=True)
+
+    attach(core, catalog, principal, learn_schema)
     return server
 
 
-def _add_middleware(server: Any, catalog: Catalog, principal: PrincipalOf | None) -> None:
+def _add_middleware(
+    server: Any, catalog: Catalog, principal: PrincipalOf | None, learn_schema: _Learn
+) -> None:
     hook = ServerHook(server, catalog, principal)
 
     async def middleware(context: Any, call_next: Any) -> Any:
         params = wire.as_json(context.params)
         if context.method != "tools/call" or not isinstance(params.get("name"), str):
             return await call_next(context)
+        await learn_schema(params["name"])
         try:
             with hook.serve(params, context) as call:
                 result = await call_next(context)
@@ -90,7 +102,9 @@ def _add_middleware(server: Any, catalog: Catalog, principal: PrincipalOf | None
     server.middleware.append(middleware)
 
 
-def _wrap_handler(server: Any, catalog: Catalog, principal: PrincipalOf | None) -> None:
+def _wrap_handler(
+    server: Any, catalog: Catalog, principal: PrincipalOf | None, learn_schema: _Learn
+) -> None:
     """SDK 1 has no middleware."""
     types: Any = mcp.types
     if (handler := server.request_handlers.get(types.CallToolRequest)) is None:
@@ -102,6 +116,7 @@ def _wrap_handler(server: Any, catalog: Catalog, principal: PrincipalOf | None) 
     async def hooked(request: Any) -> Any:
         params = wire.as_json(request.params)
         listed = params["name"]
+        await learn_schema(listed)
         try:
             with (
                 spans.tool_span(listed, catalog.tool(listed).name, wire.meta_of(params)),

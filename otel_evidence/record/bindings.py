@@ -110,45 +110,40 @@ class Binder:
         self, event: Attributes, key: DigestKey, tool: Tool, arguments: Arguments
     ) -> Sequence[str]:
         declared = core(tool)
-        filled, as_run = declared.with_defaults(arguments), declared.as_run(arguments)
+        as_run = declared.as_run(arguments)
         targets = fill(declared.target, as_run)
         self.bind_targets(event, key, targets, declared.has_kinds)
         if declared.scope:
             self.bind_scopes(event, key, fill(declared.scope, as_run))
         whole = [change for effect in declared.effects for change in effect.whole_changes(as_run)]
         changes = {_change_digest(key, change) for change in whole}
-        is_simple = len(targets) <= 1 and len(whole) <= 1 and all(map(_is_flat, whole))
-        # Unless the tool will state all of its targets, only pairs can ask for each.
-        is_stated = not declared.has_doubtful_target(arguments) and (
-            not declared.schema or fill(declared.target, filled) == targets
-        )
-        if declared.schema or not is_simple:
-            changes.update(_verbatim_digests(key, declared, filled))
-        if tool.writes and not (
-            is_simple and is_stated and len(changes) <= 1 == len(declared.effects)
+        is_simple = len(targets) <= 1 == len(declared.effects) and len(changes) <= 1
+        if (
+            not (is_simple and all(map(_is_flat, whole)))
+            or declared.schema
+            or declared.has_doubtful_target(arguments)
         ):
-            self._bind_pairs(event, key, tool, as_run, changes, is_stated)
+            changes.update(_verbatim_digests(key, declared, as_run))
+            self._bind_pairs(event, key, tool, arguments, changes)
         if changes:
             event[names.CHANGES] = _joined(changes)
         return targets
 
     def _bind_pairs(
-        self,
-        event: Attributes,
-        key: DigestKey,
-        tool: Tool,
-        as_run: Arguments,
-        changes: set[str],
-        is_stated: bool,
+        self, event: Attributes, key: DigestKey, tool: Tool, arguments: Arguments, changes: set[str]
     ) -> None:
-        """Adds the change of each item of a batch to `changes`."""
+        """Adds to `changes` those of a batch's items, and those that a hop will state."""
+        declared = core(tool)
+        filled, as_run = declared.with_defaults(arguments), declared.as_run(arguments)
+        only_stated = set(_verbatim_digests(key, declared, filled)) - changes
+        changes |= only_stated
+        if not tool.writes:
+            return
         try:
-            writes = [write for effect in core(tool).effects for write in effect.writes(as_run)]
+            writes = [write for effect in declared.effects for write in effect.writes(as_run)]
         except UnpairedError:
             hint = "give one change for each target, or declare `effects`"
-            values.logger.error(
-                "could not pair the changes of %r with targets; %s", tool.name, hint
-            )
+            values.logger.error("could not pair the changes of %r; %s", tool.name, hint)
             event[names.PAIRS] = "unknown"
             return
         counts = count_pairs(
@@ -159,10 +154,18 @@ class Binder:
             )
             for target, change, most in writes
         )
+        if not counts:
+            return
         paired = {change for _, change in counts}
         changes.update(paired - {""})
+        # What a hop states for want of the schema must not stand for the real change.
+        counts |= {(min(counts)[0], change): (0, 0) for change in only_stated - paired}
         is_uniform = len(paired | changes) == 1 and set(counts.values()) == {(1, tool.writes)}
-        if counts and not (is_uniform and is_stated):
+        # Where a hop will not state all the targets, only pairs can ask for each.
+        is_stated = not declared.has_doubtful_target(arguments) and (
+            fill(declared.target, filled) == fill(declared.target, as_run)
+        )
+        if not (is_uniform and is_stated):
             event[names.PAIRS] = spell_pairs(counts, changes)
 
     def bind_targets(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypeVar, overload
+from weakref import WeakKeyDictionary
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import ConfigError, InputError
@@ -12,13 +13,21 @@ from otel_evidence.record import context, decorator, values
 from otel_evidence.record.call import Call, CallCore, join_token, place_of
 from otel_evidence.record.changes import split_writes
 from otel_evidence.record.core import core
+from otel_evidence.record.defaults import Schema
 from otel_evidence.record.descriptions import Descriptions
 from otel_evidence.record.enforcement import Enforcer
 from otel_evidence.record.history import History
 from otel_evidence.record.producer import Producer, own_trace
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import Run, RunCore, ToolReference, resume
-from otel_evidence.record.tools import Arguments, Change, Targets, Tool, with_defaults_of
+from otel_evidence.record.tools import (
+    Arguments,
+    Change,
+    Targets,
+    Tool,
+    with_defaults_of,
+    with_schema,
+)
 from otel_evidence.record.values import Fields
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -198,18 +207,25 @@ class RecorderCore:
     ) -> None:
         self.producer = producer
         self.tools = {tool.name: tool for tool in tools}
+        # What each MCP server that is still in use has listed, by the name of the tool.
+        self.schemas: WeakKeyDictionary[object, dict[str, Schema | None]] = WeakKeyDictionary()
         self.enforcer = Enforcer() if enforce else None
         self.descriptions = Descriptions(producer.keys.current)
         self._trusted = dict(trusted or {})
 
     def declaration(self, tool: ToolReference) -> Tool:
         """The declaration of a tool, a name or a function. An undeclared tool counts as writing."""
-        if isinstance(tool, Tool):
-            return tool
         if isinstance(declared := getattr(tool, decorator.DECLARATION, None), Tool):
             return declared
-        name = (tool if isinstance(tool, str) else getattr(tool, "__name__", "")) or "unnamed"
-        return self.tools.get(name) or Tool(name)
+        if not isinstance(tool, Tool):
+            name = (tool if isinstance(tool, str) else getattr(tool, "__name__", "")) or "unnamed"
+            tool = self.tools.get(name) or Tool(name)
+        if not self.schemas or core(tool).schema:
+            return tool
+        # Two servers may each have another tool of one name.
+        listed = [of[tool.name] for of in list(self.schemas.values()) if tool.name in of]
+        is_agreed = listed and all(schema == listed[0] for schema in listed)
+        return with_schema(tool, listed[0]) if is_agreed else tool
 
     def call(
         self,

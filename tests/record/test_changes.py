@@ -162,6 +162,7 @@ def test_a_schemas_default_is_approved_only_if_the_schema_is_trusted(judge):
     trusted, foreign = (with_schema(PAY, read_schema(schema, trust)) for trust in (True, False))
     assert judge(trusted, {"to": "a"}, ("a", 5), served=PAY) is None
     assert judge(trusted, {"to": "a"}, ("a", 6)) == "change_mismatch"
+    assert judge(trusted, {"to": "a"}, ("account:a", {"cents": None})) == "missing_effect"
     assert judge(foreign, {"to": "a"}, ("a", 5)) == "change_mismatch"
 
 

@@ -18,8 +18,9 @@ from otel_evidence.integrations._answers import who_answered
 from otel_evidence.integrations._langgraph import history
 from otel_evidence.integrations._langgraph.interrupts import Said, understand
 from otel_evidence.integrations._options import checked_texts, without_prefix
+from otel_evidence.record.defaults import Schema, read_schema
 from otel_evidence.record.run import history_of
-from otel_evidence.record.tools import Tool
+from otel_evidence.record.tools import Tool, with_schema
 from otel_evidence.record.values import logger
 
 ReadAnswer = Callable[[Any], object]
@@ -44,12 +45,13 @@ class Graph:
         self._prefixes = checked_texts("prefixes", prefixes)
         self._read_answer = read_answer
         self.functions: dict[str, object] = {}
+        self.schemas: dict[str, Schema | None] = {}
         self.output_tools: set[str] = set()
 
     def for_one_agent(self) -> "Graph":
         """Two agents may each have another tool of one name."""
         own = copy.copy(self)
-        own.functions, own.output_tools = {}, set()
+        own.functions, own.schemas, own.output_tools = {}, {}, set()
         return own
 
     def is_named_for_approval(self, listed: str) -> bool:
@@ -61,6 +63,7 @@ class Graph:
             if isinstance(tool, BaseTool):
                 function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
                 self.functions[tool.name] = function
+                self.schemas[tool.name] = _schema_of(tool)
 
     def learn_output(self, response_format: object) -> None:
         if isinstance(response_format, AutoStrategy):
@@ -71,7 +74,8 @@ class Graph:
     def tool(self, listed: str) -> Tool:
         name, function = without_prefix(listed, self._prefixes), self.functions.get(listed)
         only_reads = self._echoes(listed) or getattr(function, "__module__", "") in _SEARCH_MODULES
-        return self.setup.tool(listed, name, function=function, is_built_in=only_reads)
+        declared = self.setup.tool(listed, name, function=function, is_built_in=only_reads)
+        return with_schema(declared, self.schemas.get(listed))
 
     def has_listed(self, name: str) -> bool:
         return name in self.functions
@@ -126,3 +130,11 @@ def _end_of_known(messages: Sequence[BaseMessage]) -> int:
             else:
                 history_of(here.run).note(note, "1")
     return known
+
+
+def _schema_of(tool: BaseTool) -> Schema | None:
+    """A tool of an MCP server has a JSON schema, and one of the application a pydantic model."""
+    if not (fields := getattr(tool.args_schema, "model_fields", None)):
+        return read_schema(tool.args_schema, is_trusted=False)
+    optional = {n: f for n, f in fields.items() if not (f.is_required() or f.default_factory)}
+    return Schema({name: field.default for name, field in optional.items()}, frozenset(), True)

@@ -1,4 +1,4 @@
-"""What the application says of a server's tools. What the server says of them is never read."""
+"""What the application says of a server's tools. Of the server's word, only defaults are used."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,8 +11,9 @@ from otel_evidence.integrations._options import (
     without_prefix,
 )
 from otel_evidence.record.core import core
+from otel_evidence.record.defaults import read_schema
 from otel_evidence.record.recorder import BaseRecorder
-from otel_evidence.record.tools import Tool
+from otel_evidence.record.tools import Tool, with_schema
 
 Confirmations = Mapping[str, str | None]
 
@@ -27,14 +28,23 @@ class Catalog:
         self._prefixes = checked_texts("prefixes", prefixes)
         self._confirmations = dict(confirmations or {})
 
+    def learn(self, listed: str, schema: object, *, is_trusted: bool) -> None:
+        """The recorder learns it too, for the decisions that the application records itself."""
+        schemas = core(self.evidence).schemas.setdefault(self, {})
+        schemas[without_prefix(listed, self._prefixes)] = read_schema(schema, is_trusted)
+
     def tool(self, listed: str, inner_names: Sequence[str] = ()) -> Tool:
         """The declaration of a listed tool, which may be that of the mounted tool behind it."""
         name = without_prefix(listed, self._prefixes)
+        schema = core(self.evidence).schemas.get(self, {}).get(name)
+        return with_schema(self._declared(name, listed, inner_names), schema)
+
+    def _declared(self, name: str, listed: str, inner_names: Sequence[str]) -> Tool:
         declared = core(self.evidence).tools
         for other in () if name in declared else (listed, *inner_names):
             if other in declared:
                 return renamed(declared[other], name)
-        return core(self.evidence).declaration(name)
+        return declared.get(name) or Tool(name or "unnamed")
 
     def is_confirmed_by_user(self, tool: Tool) -> bool:
         return tool.name in self._confirmations

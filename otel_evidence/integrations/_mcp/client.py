@@ -70,6 +70,13 @@ class ClientHook:
                 approvals.admit_to_ask(call)
             return await self._send(attempt, call, params, send, flights)
 
+    def learn_schemas(self, result: Json) -> None:
+        """Takes the result of `tools/list`."""
+        with values.never_raising("the defaults of a server's tools"):
+            for tool in result["tools"]:
+                schema = tool.get("inputSchema")
+                self._catalog.learn(tool["name"], schema, is_trusted=self._own_server)
+
     def elicited(self, params: Json, response: object, flights: set[Flight]) -> None:
         """A server asked during one of `flights`, as protocols before 2026-07-28 have it."""
         token = wire.meta_of(params).get(names.MCP_META_KEY)

@@ -15,7 +15,14 @@ from otel_evidence.integrations._mcp.client import ClientHook, Flight, Send
 from otel_evidence.integrations._mcp.marks import HOOK, claim
 from otel_evidence.integrations._mcp.wire import Json
 
-_METHODS = ("tools/call", "resources/read", "prompts/get", "tasks/get", "tasks/result")
+_METHODS = (
+    "tools/call",
+    "tools/list",
+    "resources/read",
+    "prompts/get",
+    "tasks/get",
+    "tasks/result",
+)
 _FIRST_PROTOCOL_WITH_ROUNDS = "2026-07-28"
 _labelled_by_client: ContextVar[bool] = ContextVar("otel_evidence_mcp_read", default=False)
 
@@ -29,6 +36,9 @@ def attach_to_session(session: Any, hook: ClientHook) -> None:
         hook: ClientHook = getattr(session, HOOK)
         if method == "tools/call":
             return await hook.call_tool(params, send, flights)
+        if method == "tools/list":
+            hook.learn_schemas(result := await send(params))
+            return result
         try:
             result = await send(params)
         except Exception as error:  # its message may reach the model too
@@ -102,16 +112,17 @@ def _wrap_dispatcher(session: Any, exchange: Exchange) -> None:
     send_raw_request = session._dispatcher.send_raw_request  # noqa: SLF001
 
     async def hooked(method: str, params: Json | None, opts: Any = None, **rest: Any) -> Any:
-        if method not in _METHODS or not params:
+        if method not in _METHODS or not (params or method == "tools/list"):
             return await send_raw_request(method, params, opts, **rest)
+        given = params or {}
 
         async def send(final: Json) -> Json:
-            same = final.get("arguments") == params.get("arguments")
+            same = final.get("arguments") == given.get("arguments")
             options = opts if same else _with_mirrored_arguments(session, opts, final)
-            result: Json = await send_raw_request(method, final, options, **rest)
+            result: Json = await send_raw_request(method, final or params, options, **rest)
             return result
 
-        return await exchange(method, params, send)
+        return await exchange(method, given, send)
 
     session._dispatcher.send_raw_request = hooked  # noqa: SLF001
 
@@ -137,11 +148,12 @@ def _wrap_send_request(session: Any, exchange: Exchange) -> None:
 
         async def send(final: Json) -> Json:
             nonlocal result
-            result = await send_request(wire.with_params(request, final), *args, **options)
+            sent = wire.with_params(request, final) if final else request
+            result = await send_request(sent, *args, **options)
             return wire.as_json(result)
 
         message = wire.as_json(request)
-        await exchange(message["method"], message["params"], send)
+        await exchange(message["method"], message.get("params") or {}, send)
         return result
 
     session.send_request = hooked

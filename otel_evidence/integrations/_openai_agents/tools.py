@@ -23,14 +23,17 @@ from otel_evidence.integrations._agents.steps import adrive
 from otel_evidence.integrations._answers import who_answered
 from otel_evidence.integrations._openai_agents.context import Call, Context, approval_status, watch
 from otel_evidence.record.core import core
-from otel_evidence.record.tools import Arguments, Tool
+from otel_evidence.record.defaults import read_schema
+from otel_evidence.record.tools import Arguments, Tool, with_schema
 
 
 def declaration(setup: Setup, tool: FunctionTool) -> Tool:
     binding = tool._mcp_tool_binding  # noqa: SLF001
     on_server = binding[1] if binding else tool.name
     function = getattr(tool, "__wrapped__", None)
-    return setup.tool(tool.name, on_server, function=function, is_built_in=tool._is_agent_tool)  # noqa: SLF001
+    is_built_in = tool._is_agent_tool  # noqa: SLF001
+    declared = setup.tool(tool.name, on_server, function=function, is_built_in=is_built_in)
+    return with_schema(declared, read_schema(tool.params_json_schema, is_trusted=not binding))
 
 
 def recorded(setup: Setup, listed: list[Any], context: Context) -> list[Any]:

@@ -12,7 +12,8 @@ from otel_evidence.contract.canonical import UnencodableError, canonical_json
 from otel_evidence.integrations._agents.arguments import parsed
 from otel_evidence.integrations._agents.proposal import Admission, Proposal
 from otel_evidence.integrations._agents.setup import Setup
-from otel_evidence.record.tools import Arguments, Tool
+from otel_evidence.record.defaults import read_schema
+from otel_evidence.record.tools import Arguments, Tool, with_schema
 
 
 class Validation:
@@ -60,7 +61,9 @@ def declaration(setup: Setup, listed: str, tool: ToolsetTool[Any] | None) -> Too
     functions = getattr(toolset, "tools", None)
     source = functions.get(name) if isinstance(functions, dict) else None
     function = getattr(source, "function", None)
-    return setup.tool(listed, name, function=function, is_built_in=is_built_in(tool.tool_def))
+    declared = setup.tool(listed, name, function=function, is_built_in=is_built_in(tool.tool_def))
+    schema = inner.tool_def.parameters_json_schema
+    return with_schema(declared, read_schema(schema, is_trusted=function is not None))
 
 
 def is_built_in(definition: ToolDefinition) -> bool:
