@@ -71,7 +71,7 @@ async def test_a_tool_that_fails_is_an_error_on_both_sides(bank):
     async with bank.client(decide=allow) as client:
         with bank.run():
             assert (await client.ask("transfer", {"to": "closed", "cents": 1}))["isError"]
-    assert bank.verdicts() == ["pass"]
+    assert bank.verdicts() == [("outcome_unknown", "effect")]
     assert [event.tool_status for event in bank.events("tool")] == ["error", "error"]
 
 
@@ -241,7 +241,7 @@ async def test_a_failure_is_the_enclosing_hops_too(bank):
     async with bank.client() as client:
         with bank.run() as run, approve(run, closed), bank.host.call("transfer", closed):
             await client.ask("transfer", closed)
-    assert bank.verdicts() == ["pass"]
+    assert bank.verdicts() == [("outcome_unknown", "effect")]
     assert [event.tool_status for event in bank.events("tool")] == ["error"] * 3
 
 
