@@ -14,15 +14,8 @@ processors:
     check_interval: 1s
     limit_mib: ${env:MEMORY_LIMIT_MIB:-1024}
   evidence_partition:
-  # A framework's span for a tool call can hold the arguments and the result. No rule reads those.
-  transform/strip_tool_spans:
-    trace_statements:
-      - >-
-        keep_matching_keys(span.attributes, "^(evidence[.]|otel_evidence[.]|gen_ai[.](operation[.]name|tool[.]name|tool[.]call[.]id)$|mcp[.]method[.]name$|openinference[.]span[.]kind$|tool[.](name|id)$|tool_call[.]id$|fastmcp[.]delegate[.]original_name$)")
-        where span.attributes["evidence.stage"] == nil
-  filter/drop_span_events:
-    trace_conditions:
-      - spanevent.name != nil
+    # A framework's span for a tool call can hold the arguments and the result. No rule reads those.
+    strip: true
 
 exporters:
   otlp_http/jaeger:
@@ -64,6 +57,5 @@ service:
     # A sampler belongs in the pipeline above, never in this one.
     traces/validators:
       receivers: [otlp]
-      processors:
-        [memory_limiter, evidence_partition, transform/strip_tool_spans, filter/drop_span_events]
+      processors: [memory_limiter, evidence_partition]
       exporters: [kafka]

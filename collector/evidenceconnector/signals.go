@@ -48,8 +48,12 @@ func logsOf(verdicts []ptrace.Span) plog.Logs {
 	for _, verdict := range verdicts {
 		record := scope.LogRecords().AppendEmpty()
 		record.SetEventName("evidence.verdict")
-		record.SetTimestamp(verdict.StartTimestamp())
-		record.SetObservedTimestamp(verdict.StartTimestamp())
+		judged := verdict.StartTimestamp()
+		if micros, found := verdict.Attributes().Get(contract.KeyVerdictTime); found {
+			judged = pcommon.Timestamp(micros.Int() * 1000)
+		}
+		record.SetTimestamp(judged)
+		record.SetObservedTimestamp(judged)
 		record.SetTraceID(verdict.TraceID())
 		record.SetSpanID(verdict.SpanID())
 		record.SetSeverityNumber(severities[text(verdict, contract.KeyVerdictResult)])

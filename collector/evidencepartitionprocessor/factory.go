@@ -25,8 +25,9 @@ func createDefaultConfig() component.Config { return &Config{ForeignToolSpans: t
 
 func createTraces(ctx context.Context, settings processor.Settings, given component.Config, next consumer.Traces) (processor.Traces, error) {
 	config := given.(*Config)
+	keyer := &partition.Keyer{WithToolSpans: config.ForeignToolSpans, Strips: config.Strip}
 	process := func(_ context.Context, traces ptrace.Traces) (ptrace.Traces, error) {
-		if partition.Key(traces, time.Now().UnixMicro(), config.ForeignToolSpans); traces.ResourceSpans().Len() == 0 {
+		if keyer.Key(traces, time.Now().UnixMicro()); traces.ResourceSpans().Len() == 0 {
 			return traces, processorhelper.ErrSkipProcessingData
 		}
 		return traces, nil

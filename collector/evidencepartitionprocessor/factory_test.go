@@ -1,6 +1,7 @@
 package evidencepartitionprocessor
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -41,4 +42,18 @@ func TestEventsAreKeyedByRunAndToolSpansByTool(t *testing.T) {
 	assert.Equal(t, []int{4, 1, 3}, groups(t, createDefaultConfig().(*Config), spans...))
 	assert.Equal(t, []int{4, 1}, groups(t, &Config{}, spans...))
 	assert.Empty(t, groups(t, &Config{}, foreign))
+}
+
+func TestATallyGoesToItsStreamAndItsRunsAndAWatchToEveryBucket(t *testing.T) {
+	now := time.Now()
+	counting := et.Tally("w", 1, "run-a=1,run-b=1", now)
+	watching := func(until time.Duration) et.Attributes {
+		return counting.With("evidence.tally.watch.kinds", "account").With("evidence.tally.watch.since", 1).
+			With("evidence.tally.watch.until", now.Add(until).UnixMicro())
+	}
+	assert.Equal(t, []int{5, 1, 1}, groups(t, &Config{}, append(et.Chain("a", now), counting)...))
+
+	sizes := groups(t, &Config{}, watching(0), watching(time.Second), watching(time.Minute))
+	assert.Len(t, sizes, 256)
+	assert.Equal(t, []int{3, 2}, []int{slices.Max(sizes), slices.Min(sizes)})
 }

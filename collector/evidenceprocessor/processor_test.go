@@ -113,7 +113,7 @@ func TestAFirstTiersKeyingIsUndone(t *testing.T) {
 	created := started(t, map[string]any{"wait": "1h"}, &sink)
 	original, keyed := et.Traces(et.Chain("a", time.Now())...), ptrace.NewTraces()
 	original.CopyTo(keyed)
-	partition.Key(keyed, 1, true)
+	(&partition.Keyer{WithToolSpans: true}).Key(keyed, 1)
 	require.NoError(t, created.ConsumeTraces(t.Context(), keyed))
 
 	forwarded := et.Spans(sink.AllTraces()...)

@@ -72,6 +72,14 @@ def test_partitions_give_the_verdicts_of_check(go_judge, partitions):
         expected = verdicts_of(checked(spans, policy))
         if name in SPLIT and found != expected:
             assert {verdict[0] for verdict in found.values()} - {"pass"} == {"quarantine"}, name
+        elif name == "tally-later-run-removed":
+            # Its tally is within the skew of the first message, so it may count earlier events.
+            assert found.items() <= expected.items()
+        elif name.startswith("tally-hole"):
+            # Only the stream's own validator sees the hole, which then marks just the runs there.
+            differing = {found[key] for key in expected if found.get(key) != expected[key]}
+            assert differing <= {("pass", None, None)}, name
+            assert all(found[key] == expected[key] for key in expected if ":" in key), name
         else:
             assert found == expected, name
 

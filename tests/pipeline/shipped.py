@@ -73,7 +73,7 @@ def verdicts_in(spans):
     """By action, each verdict's result and rule, from the earliest to the latest."""
     found = {}
     verdicts = [span for span in list(spans) if names.VERDICT_RESULT in span.attributes]
-    for span in sorted(verdicts, key=lambda span: span.start_ns):
+    for span in sorted(verdicts, key=lambda span: span.attributes[names.VERDICT_TIME]):
         verdict = span.attributes[names.VERDICT_RESULT], span.attributes.get(names.VERDICT_RULE)
         found.setdefault(span.attributes[names.ACTION_ID], []).append(verdict)
     return found

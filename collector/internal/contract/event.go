@@ -76,6 +76,8 @@ const (
 	CoverOnly
 	// CoversElsewhere marks an event of which such a copy was made.
 	CoversElsewhere
+	// HasSignature marks an event that has a signature, verified or not, and that a seal may therefore list.
+	HasSignature
 )
 
 // Is reports whether the event has the mark.
@@ -159,9 +161,13 @@ func (e *Event) SortKey() []byte {
 	return append(appendCanonical(nil, fields), strings.Join(unusable, ",")...)
 }
 
-// EmptySeal is a seal of no producer, which says only that the run exists.
-func EmptySeal(runID string) Event {
+// Placeholder is a seal of no producer, which says only that the run exists. With isTally, the run
+// has a tally's id, and stands for what that tally says of no run.
+func Placeholder(runID string, isTally bool) Event {
 	seal := Event{Stage: StageSeal, present: 1 << RunID}
+	if isTally {
+		seal.Stage = StageTally
+	}
 	seal.texts[RunID] = runID
 	return seal
 }

@@ -52,7 +52,7 @@ func (e *Event) Pack(out []byte, base *Event) []byte {
 func (e *Event) AppendFields(out []byte) []byte {
 	for _, field := range fieldsByName {
 		switch {
-		case !e.Has(field):
+		case !e.Has(field), field == TallyID:
 		case field.IsNumber():
 			out = binary.AppendUvarint(packText(out, field.String()), uint64(e.Number(field)))
 		default:
@@ -162,7 +162,7 @@ func (e *Event) CarriedDecision(decision *Event) bool {
 		return false
 	}
 	_, err := decision.Unpack(unsafe.Slice(unsafe.StringData(e.carries), len(e.carries)), e)
-	decision.Marks = Carried | e.Marks&(CoverOnly|CoversElsewhere)
+	decision.Marks = Carried | decision.Marks&HasSignature | e.Marks&(CoverOnly|CoversElsewhere)
 	return err == nil
 }
 

@@ -49,8 +49,10 @@ func (e *Event) fill(given *givenFields) bool {
 	for field := range (given.present & known[stage]).All() {
 		e.readField(field, given.values[field])
 	}
-	e.checkConditions()
-	if stage != StageSeal && given.custom != nil {
+	if e.checkConditions(); given.present.Has(Signature) {
+		e.Marks = HasSignature
+	}
+	if stage < StageSeal && given.custom != nil {
 		e.setCustom(given.custom)
 	}
 	return true
@@ -87,6 +89,8 @@ func (e *Event) checkConditions() {
 	case StageTool:
 		require(KeyID, e.Has(ArgumentsDigest) || e.texts[Targets] != "" ||
 			e.texts[Scopes] != "" || e.texts[Changes] != "")
+	case StageTally:
+		e.checkCounts()
 	case StageEffect:
 		require(RunID, e.Has(ActionID))
 		if e.texts[Targets] == "" {

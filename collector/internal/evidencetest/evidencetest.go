@@ -121,3 +121,12 @@ func AwaitVerdict(t *testing.T, sent func() []ptrace.Traces, action, wanted stri
 	require.Failf(t, "no such verdict", "%s got %v, and not %s", action, rules, wanted)
 	return nil
 }
+
+// Tally returns one of the witness of a Chain.
+func Tally(stream string, number int, runs string, at time.Time) Attributes {
+	return Attributes{
+		"evidence.schema.version": 1, "evidence.stage": "tally", "evidence.component": "witness",
+		"evidence.event.id": contract.TallyName(stream, int64(number)), "evidence.time": at.UnixMicro(),
+		"evidence.tally.stream": stream, "evidence.tally.number": number, "evidence.tally.runs": runs,
+	}
+}

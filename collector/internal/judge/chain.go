@@ -21,6 +21,8 @@ type receipt struct {
 type chain struct {
 	policy *policy.Policy
 	action *Action
+	// watched is Held.Watched.
+	watched func(kind string, start, end int64, apartFrom []string) bool
 
 	nodes                     []*node
 	decisions, tools, effects []*node
@@ -33,7 +35,7 @@ type chain struct {
 // reset makes the chain that of another action, in the same memory.
 func (c *chain) reset(action *Action, nodes []*node) {
 	*c = chain{
-		policy: c.policy, action: action, nodes: nodes,
+		policy: c.policy, watched: c.watched, action: action, nodes: nodes,
 		decisions: c.decisions[:0], tools: c.tools[:0], effects: c.effects[:0], executed: c.executed[:0],
 		writes: c.writes[:0], exercised: c.exercised[:0], receipts: c.receipts[:0],
 	}

@@ -57,7 +57,7 @@ func (g *Graph) Build(events []contract.Event) {
 		switch {
 		case added.Is(contract.Rejected):
 			g.rejected = append(g.rejected, added)
-		case added.Stage == contract.StageSeal:
+		case added.Stage >= contract.StageSeal:
 			g.seals = append(g.seals, added)
 		default:
 			g.copies = append(g.copies, added)

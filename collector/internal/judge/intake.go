@@ -17,7 +17,7 @@ import (
 // Admit fills the event from a span's attributes, and reports whether it adds to the evidence.
 // One that takes no part but must be reported is marked Rejected.
 func Admit(event *contract.Event, attributes pcommon.Map, rules *policy.Policy) bool {
-	if !event.Read(attributes) || event.Stage == contract.StageTally {
+	if !event.Read(attributes) {
 		return false
 	}
 	reject := func(rule contract.Rule) bool {
@@ -28,14 +28,12 @@ func Admit(event *contract.Event, attributes pcommon.Map, rules *policy.Policy) 
 		if rule, failed := whyNotAuthentic(event, attributes, rules); failed {
 			return reject(rule)
 		}
-	} else if event.Stage == contract.StageSeal {
-		return false
 	}
 	if !isWellFormed(event) {
 		if event.Stage == contract.StagePrompt || event.Stage == contract.StageSeal {
 			return false
 		}
-		if event.Number(contract.SchemaVersion) != 1 || event.ID() == "" {
+		if event.Number(contract.SchemaVersion) != 1 || event.ID() == "" || event.Stage == contract.StageTally {
 			return reject(contract.MalformedEvidence)
 		}
 	}
@@ -92,13 +90,13 @@ func whyNotAuthentic(event *contract.Event, attributes pcommon.Map, rules *polic
 	if !parsed || !slices.ContainsFunc(producer.Keys, verifies) {
 		return contract.ForgedEvidence, true
 	}
-	inRole := event.Stage == contract.StageSeal || slices.Contains(producer.Stages, event.Stage)
+	inRole := event.Stage >= contract.StageSeal || slices.Contains(producer.Stages, event.Stage)
 	return contract.UnauthorizedProducer, !inRole
 }
 
-// IsOfRun reports whether the event bears on its whole run and on no one action: a seal, or a
-// rejected prompt.
+// IsOfRun reports whether the event bears on its whole run and on no one action: a seal, a
+// placeholder, or a rejected prompt.
 func IsOfRun(event *contract.Event) bool {
 	isRejectedPrompt := event.Stage == contract.StagePrompt && event.Is(contract.Rejected)
-	return (event.Stage == contract.StageSeal || isRejectedPrompt) && event.Has(contract.RunID)
+	return (event.Stage >= contract.StageSeal || isRejectedPrompt) && event.Has(contract.RunID)
 }

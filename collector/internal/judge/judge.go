@@ -21,6 +21,9 @@ type Held interface {
 	Lineage() Lineage
 	// OfRun returns what counts against every action of a run.
 	OfRun(runID string) RunFindings
+	// Watched reports whether a witness other than the components watched a kind of target for all
+	// of a time.
+	Watched(kind string, start, end int64, apartFrom []string) bool
 }
 
 // Judge applies the rules. It reuses its memory, and so serves one caller at a time.
@@ -37,7 +40,7 @@ type Judge struct {
 
 // New returns a Judge that looks in held for what an action rests on.
 func New(rules *policy.Policy, held Held) *Judge {
-	return &Judge{policy: rules, held: held, chain: chain{policy: rules}, lookedUp: Graph{signed: rules.IsSigned()}}
+	return &Judge{policy: rules, held: held, chain: chain{policy: rules, watched: held.Watched}, lookedUp: Graph{signed: rules.IsSigned()}}
 }
 
 // Actions judges each action of a graph, which must have every event that shares an action id, an
@@ -110,7 +113,7 @@ func (j *Judge) judge(graph *Graph, id string, nodes, outsiders []*node) *Action
 		}
 	}
 	c.describe(graph, outsiders)
-	isInDoubt := j.policy.IsSigned() && j.addRunFindings(graph, outsiders)
+	isInDoubt := j.addRunFindings(graph, outsiders) && j.policy.IsSigned()
 	Decide(action.Findings, action.Operation, j.policy)
 	// Where the policy makes a note of what is absent, the doubt must not buy a pass.
 	isCertain := func(found Finding) bool { return found.Level != contract.Note && !couldBeExcused(found) }
@@ -125,28 +128,31 @@ func findingOnOutsider(event *contract.Event, rules *policy.Policy) Finding {
 	if event.Is(contract.Rejected) {
 		found.Rule = event.Rejection
 	}
-	if event.Stage == contract.StageSeal {
+	if event.Stage >= contract.StageSeal {
 		found.Stage = rules.LastStageOf(event.Text(contract.Component))
 	}
 	return found
 }
 
-// addRunFindings reports whether the action's signed evidence is known to lack an event.
+// addRunFindings reports whether the action's evidence is known to lack an event.
 func (j *Judge) addRunFindings(graph *Graph, outsiders []*node) (isInDoubt bool) {
-	runIDs := map[string]bool{}
+	runIDs := make([]string, 0, 4)
 	for _, event := range j.chain.nodes {
-		runIDs[event.Text(contract.RunID)] = true
-		if !isDecision(event) && event.Has(contract.ParentID) && len(graph.withID(event.Text(contract.ParentID))) == 0 {
+		if runID := event.Text(contract.RunID); len(runIDs) == 0 || runID != runIDs[len(runIDs)-1] {
+			runIDs = append(runIDs, runID)
+		}
+		if !isDecision(event) && event.Has(contract.ParentID) && event.parent == nil && len(graph.withID(event.Text(contract.ParentID))) == 0 {
 			isInDoubt = true
 		}
 	}
 	if slices.ContainsFunc(outsiders, func(outsider *node) bool { return IsOfRun(outsider.Event) }) {
-		runIDs[j.action.ID] = true
+		runIDs = append(runIDs, j.action.ID)
 	}
-	for runID := range runIDs {
+	slices.Sort(runIDs)
+	for _, runID := range slices.Compact(runIDs) {
 		run := j.held.OfRun(runID)
 		j.action.Findings = append(j.action.Findings, run.Findings...)
-		isInDoubt = isInDoubt || slices.ContainsFunc(run.Findings, IsAboutSeals)
+		isInDoubt = isInDoubt || slices.ContainsFunc(run.Findings, isGap)
 	}
 	return isInDoubt
 }
@@ -169,7 +175,9 @@ func (c *chain) describe(graph *Graph, outsiders []*node) {
 	}
 	for _, events := range [...][]*node{c.nodes, outsiders} {
 		for _, event := range events {
-			action.RunID = cmp.Or(action.RunID, event.Text(contract.RunID))
+			if event.Stage != contract.StageTally {
+				action.RunID = cmp.Or(action.RunID, event.Text(contract.RunID))
+			}
 		}
 	}
 	// The first tool is where people look.

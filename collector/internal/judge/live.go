@@ -1,7 +1,6 @@
 package judge
 
 import (
-	"iter"
 	"slices"
 
 	"otel-evidence.example/collector/internal/contract"
@@ -66,7 +65,15 @@ func (a *Action) mayBeRunning() bool {
 func (a *Action) HangsOnWhatIsAbsent() bool {
 	isOpen := func(found Finding) bool { return found.Provisional && found.Level != contract.Note }
 	return slices.ContainsFunc(a.Findings, isOpen) &&
-		(a.AbsentParent || a.AbsentPrompt != "" || slices.ContainsFunc(a.Findings, IsAboutSeals))
+		(a.AbsentParent || a.AbsentPrompt != "" || slices.ContainsFunc(a.Findings, isFromSeal))
+}
+
+func isFromSeal(found Finding) bool { return isGap(found) && !IsFromTally(found) }
+
+// RestsOnTalliesAlone reports whether all its findings are from tallies. Those allow for what a
+// validator has forgotten.
+func (a *Action) RestsOnTalliesAlone() bool {
+	return len(a.Findings) > 0 && !slices.ContainsFunc(a.Findings, func(found Finding) bool { return !IsFromTally(found) })
 }
 
 // IsDecidedSince reports whether its latest decision and all its receipts are as late as the time,
@@ -94,6 +101,22 @@ func (a *Action) AsLost(rules *policy.Policy) []Finding {
 	return findings
 }
 
+// Began returns the earliest time in its id and its events. If the id has none and a person has
+// answered, the question may be as old as the run.
+func (a *Action) Began(runBegan int64) int64 {
+	inID := contract.TimeInID(a.ID)
+	began := inID
+	for _, event := range a.Events {
+		if event.Has(contract.Time) {
+			began = min(began, event.Number(contract.Time))
+		}
+		if inID == contract.Undated && event.Has(contract.DecisionApprover) {
+			began = min(began, runBegan)
+		}
+	}
+	return began
+}
+
 // LastTime returns the time of its latest event or tool span, or 0 if none has one.
 func (a *Action) LastTime() (last int64) {
 	for _, event := range a.Events {
@@ -105,40 +128,14 @@ func (a *Action) LastTime() (last int64) {
 	return last
 }
 
-// KeyedWrite is what a write shares with one of another action that would repeat it.
-type KeyedWrite struct{ RunID, Key, Target string }
+// MayUseItsKey reports whether a write could have been made under the event's idempotency key.
+func MayUseItsKey(event *contract.Event) bool {
+	return !event.Withholds() && (event.Stage != contract.StageTool || event.IsExecuted())
+}
 
-// KeyedWrites yields those of each write, under its own idempotency key or else under that of any
-// decision of its action.
-func KeyedWrites(events []*contract.Event) iter.Seq2[KeyedWrite, *contract.Event] {
-	return func(yield func(KeyedWrite, *contract.Event) bool) {
-		// A write that names no action could be that of any decision.
-		var ofAction map[string][]*contract.Event
-		for _, event := range events {
-			if event.Stage == contract.StageDecision && event.Has(contract.IdempotencyKey) {
-				if ofAction == nil {
-					ofAction = map[string][]*contract.Event{}
-				}
-				for _, action := range [...]string{event.Text(contract.ActionID), ""} {
-					ofAction[action] = append(ofAction[action], event)
-				}
-			}
-		}
-		for _, write := range events {
-			if !write.IsWrite() {
-				continue
-			}
-			keyed := ofAction[write.Text(contract.ActionID)]
-			if write.Has(contract.IdempotencyKey) {
-				keyed = []*contract.Event{write}
-			}
-			for _, holder := range keyed {
-				for target := range write.List(contract.Targets).All() {
-					if holder.Has(contract.RunID) && !yield(KeyedWrite{holder.Text(contract.RunID), holder.Text(contract.IdempotencyKey), target}, write) {
-						return
-					}
-				}
-			}
-		}
-	}
+// HasActed reports whether it has an executed tool or an effect.
+func (a *Action) HasActed() bool {
+	return slices.ContainsFunc(a.Events, func(event *contract.Event) bool {
+		return event.IsExecuted() || event.Stage == contract.StageEffect
+	})
 }

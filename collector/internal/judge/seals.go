@@ -17,8 +17,8 @@ type RunFindings struct {
 // IsAnAction reports whether the run has findings and no action to bear them.
 func (r RunFindings) IsAnAction() bool { return len(r.Findings) > 0 && !r.HasActions }
 
-// IsAboutSeals reports whether the finding says that a run's evidence may not be whole.
-func IsAboutSeals(found Finding) bool {
+// isGap reports whether the finding says that a run's evidence may not be whole.
+func isGap(found Finding) bool {
 	return found.Rule == contract.EvidenceGap || found.Rule == contract.MissingSeal
 }
 
@@ -26,9 +26,9 @@ func IsAboutSeals(found Finding) bool {
 type Ledger map[string]*runEntries
 
 type runEntries struct {
-	hasActions bool
-	rejected   []Finding
-	producers  map[string]*producerEntries
+	hasEvents, hasActions bool
+	rejected              []Finding
+	producers             map[string]*producerEntries
 }
 
 type entry struct {
@@ -57,7 +57,7 @@ func (l Ledger) Enter(graph *Graph, rules *policy.Policy) {
 	for _, event := range graph.standing {
 		if event.Has(contract.RunID) {
 			run := l.run(event)
-			run.hasActions = run.hasActions || event.action != ""
+			run.hasEvents, run.hasActions = true, run.hasActions || event.action != ""
 			run.producer(event).held[entry{id: event.ID()}] = true
 		}
 	}
@@ -107,8 +107,8 @@ type Gap struct {
 
 // Balance is where one run's seals stand.
 type Balance struct {
-	RunID      string
-	HasActions bool
+	RunID                 string
+	HasEvents, HasActions bool
 	// Rejected are the findings on prompts and seals that are not authentic.
 	Rejected []Finding
 	Gaps     []Gap
@@ -120,20 +120,24 @@ type Balance struct {
 	unlisted [][2]string
 }
 
+// Forgotten reports whether a seal should be excused for naming an event or a seal that is not held.
+type Forgotten func(component, id string) bool
+
 // Balances returns that of each run, by id.
-func (l Ledger) Balances(rules *policy.Policy) []Balance {
+func (l Ledger) Balances(rules *policy.Policy, isForgotten Forgotten) []Balance {
 	var balances []Balance
-	names := slices.Sorted(maps.Keys(rules.Producers))
 	for _, runID := range slices.Sorted(maps.Keys(l)) {
 		run := l[runID]
-		balance := Balance{RunID: runID, HasActions: run.hasActions, Rejected: run.rejected}
-		for _, name := range names {
+		balance := Balance{RunID: runID, HasEvents: run.hasEvents, HasActions: run.hasActions, Rejected: run.rejected}
+		names := slices.AppendSeq(slices.Collect(maps.Keys(rules.Producers)), maps.Keys(run.producers))
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
 			entries, sealing := run.producers[name], rules.Producers[name].Seals
 			if entries == nil && sealing == policy.Always && len(run.producers) > 0 {
 				entries = &producerEntries{}
 			}
-			if entries != nil && sealing != policy.Never {
-				balance.add(name, entries, rules)
+			if entries != nil && (sealing != policy.Never || entries.hasSeal) {
+				balance.add(name, entries, rules, isForgotten)
 			}
 		}
 		slices.SortFunc(balance.unlisted, comparePairs)
@@ -142,16 +146,19 @@ func (l Ledger) Balances(rules *policy.Policy) []Balance {
 	return balances
 }
 
-func (b *Balance) add(name string, entries *producerEntries, rules *policy.Policy) {
+func (b *Balance) add(name string, entries *producerEntries, rules *policy.Policy, isForgotten Forgotten) {
 	found := Finding{Rule: contract.EvidenceGap, Stage: rules.LastStageOf(name), Provisional: true}
 	var absentSince []int64
 	for named, since := range entries.named {
-		if _, isHeld := entries.held[named]; !isHeld {
+		if _, isHeld := entries.held[named]; !isHeld && !isForgotten(name, named.id) {
 			absentSince = append(absentSince, since)
 		}
 	}
 	if len(absentSince) > 0 {
 		b.Gaps = append(b.Gaps, Gap{found, slices.Min(absentSince)})
+	}
+	if rules.Producers[name].Seals == policy.Never {
+		return
 	}
 	isUnsealed := !entries.hasSeal
 	for held, mustBeNamed := range entries.held {

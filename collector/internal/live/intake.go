@@ -19,19 +19,20 @@ var batches = sync.Pool{New: func() any {
 	return &window.Batch{Events: make([]contract.Event, 0, batchLength)}
 }}
 
-// Read shows take the evidence in the traces, a batch at a time, with the latest time at which a
-// first tier keyed any of it. It undoes that tier's work, and so may change the traces.
-func Read(traces ptrace.Traces, rules *policy.Policy, take func(batch window.Batch, keyedAt int64)) {
+// Read shows take the evidence in the traces, a batch at a time. It undoes a first tier's
+// work, and so may change the traces.
+func Read(traces ptrace.Traces, rules *policy.Policy, take func(window.Batch)) {
 	batch := batches.Get().(*window.Batch)
 	defer batches.Put(batch)
 	var lastKeyed int64
 	flush := func() {
-		if len(batch.Events)+len(batch.ToolSpans) > 0 {
-			take(*batch, lastKeyed)
-			batch.Events, batch.ToolSpans = batch.Events[:0], batch.ToolSpans[:0]
+		if batch.Len() > 0 {
+			batch.KeyedAt = lastKeyed
+			take(*batch)
+			batch.Events, batch.ToolSpans, batch.Tallies = batch.Events[:0], batch.ToolSpans[:0], batch.Tallies[:0]
 		}
 	}
-	var covers map[ptrace.Span]bool
+	var extras map[ptrace.Span]bool
 	for _, resource := range traces.ResourceSpans().All() {
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
@@ -39,26 +40,26 @@ func Read(traces ptrace.Traces, rules *policy.Policy, take func(batch window.Bat
 				if kind == contract.Ordinary {
 					continue
 				}
-				marks, keyedAt := partition.Restore(span)
-				if lastKeyed = max(lastKeyed, keyedAt); marks == contract.CoverOnly {
-					if covers == nil {
-						covers = map[ptrace.Span]bool{}
+				keyed := partition.Restore(span)
+				if lastKeyed = max(lastKeyed, keyed.At); keyed.IsExtra {
+					if extras == nil {
+						extras = map[ptrace.Span]bool{}
 					}
-					covers[span] = true
+					extras[span] = true
 				}
-				if admit(batch, span, kind, marks, rules); len(batch.Events)+len(batch.ToolSpans) == batchLength {
+				if admit(batch, span, kind, keyed, rules); batch.Len() == batchLength {
 					flush()
 				}
 			}
 		}
 	}
 	flush()
-	if covers != nil {
-		partition.RemoveSpans(traces, func(span ptrace.Span) bool { return covers[span] })
+	if extras != nil {
+		partition.RemoveSpans(traces, func(span ptrace.Span) bool { return extras[span] })
 	}
 }
 
-func admit(batch *window.Batch, span ptrace.Span, kind contract.Kind, marks contract.Marks, rules *policy.Policy) {
+func admit(batch *window.Batch, span ptrace.Span, kind contract.Kind, keyed partition.Keyed, rules *policy.Policy) {
 	if contract.IsCanary(span) {
 		return
 	}
@@ -68,8 +69,14 @@ func admit(batch *window.Batch, span ptrace.Span, kind contract.Kind, marks cont
 	}
 	events := batch.Events[:len(batch.Events)+1]
 	event := &events[len(events)-1]
-	if judge.Admit(event, span.Attributes(), rules) {
-		event.Place, event.Marks = contract.PlaceOf(span), event.Marks|marks
+	if !judge.Admit(event, span.Attributes(), rules) {
+		return
+	}
+	event.Place, event.Marks = contract.PlaceOf(span), event.Marks|keyed.Marks
+	switch {
+	case event.Stage == contract.StageTally && !event.Is(contract.Rejected):
+		batch.Tallies = append(batch.Tallies, window.Tally{Event: *event, SpeaksFor: keyed.SpeaksFor})
+	case event.Stage != contract.StageTally || !keyed.IsExtra:
 		batch.Events = events
 	}
 }

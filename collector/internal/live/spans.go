@@ -21,6 +21,7 @@ const (
 	ServiceName = "otel-evidence"
 
 	verdictSpanName = "evidence verdict"
+	allStages       = "prompt,decision,tool,effect"
 	maxNameBytes    = 256
 )
 
@@ -91,7 +92,7 @@ func (n *outgoing) fill(span ptrace.Span) {
 	span.SetSpanID(n.SpanID)
 	span.SetParentSpanID(n.ParentSpanID)
 	attributes := span.Attributes()
-	attributes.EnsureCapacity(5)
+	attributes.EnsureCapacity(7)
 	put := func(key, value string) {
 		if value != "" {
 			attributes.PutStr(key, value)
@@ -102,6 +103,8 @@ func (n *outgoing) fill(span ptrace.Span) {
 	put(contract.Operation.Key(), n.Operation)
 	put(contract.KeyVerdictResult, n.Result)
 	attributes.PutInt(contract.KeyVerdictRevision, int64(n.Revision))
+	put(contract.KeyVerdictStages, allStages)
+	attributes.PutInt(contract.KeyVerdictTime, cmp.Or(n.JudgedAt, int64(n.Time/1000)))
 	put(contract.KeyVerdictRule, n.Rule)
 	put(contract.KeyVerdictStage, n.Stage)
 	put(contract.KeyVerdictMessage, n.Message)

@@ -168,7 +168,7 @@ func (v *Validator) advance(ctx context.Context) {
 func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) (err error) {
 	at, isFromKafka := positionOf(ctx)
 	hasEvidence := false
-	Read(traces, v.policy, func(batch window.Batch, keyedAt int64) {
+	Read(traces, v.policy, func(batch window.Batch) {
 		v.lock.Lock()
 		defer v.lock.Unlock()
 		if !hasEvidence {
@@ -181,7 +181,7 @@ func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) (err error)
 		now := v.now()
 		if isFromKafka {
 			// Offsets show exactly whether anything was missed, a restart included.
-			batch.Horizon = v.sources.take(at, cmp.Or(keyedAt, v.clock.wall())+v.policy.Skew)
+			batch.Horizon = v.sources.take(at, cmp.Or(batch.KeyedAt, v.clock.wall())+v.policy.Skew)
 		} else if v.startedAt != 0 {
 			batch.Horizon = v.startedAt - v.clock.lead
 		}

@@ -176,7 +176,7 @@ func TestAStoreOfFormat1StillOpens(t *testing.T) {
 	require.NoError(t, r.window.Restore(saved.records, nil, now))
 
 	var rules []string
-	Read(et.Traces(et.Chain("a", sampleTime)[2:]...), r.policy, func(batch window.Batch, _ int64) {
+	Read(et.Traces(et.Chain("a", sampleTime)[2:]...), r.policy, func(batch window.Batch) {
 		for _, verdict := range append(r.window.Add(batch, now), r.window.Advance(now+1_000_000)...) {
 			rules = append(rules, verdict.ActionID+" "+verdict.Result())
 		}

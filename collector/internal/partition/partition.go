@@ -1,16 +1,20 @@
 // Package partition keys evidence so that several validators can share it.
 //
 // Kafka and load balancers route by trace id, so a first tier gives its copy of each span a trace
-// id that is really a key, and a validator restores the real one. Events and seals are keyed by
-// their run. Foreign tool spans seldom name a run, and the spans of one attempt may share nothing
+// id that is really a key, and a validator restores the real one. Runs fall into a fixed number of
+// buckets, and events and seals are keyed by their run's. A tally is copied to the buckets that
+// need it. Foreign tool spans seldom name a run, and the spans of one attempt may share nothing
 // but their tool, so they are keyed by that. Each decision and tool event also goes to its tool's
 // partition, as a copy that only covers those spans.
 package partition
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
+	"sync"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -23,49 +27,80 @@ const (
 	prefix     = "otel_evidence.partition."
 	keyTraceID = prefix + "trace_id"
 	keyTime    = prefix + "time"
+	keyBucket  = prefix + "bucket"
 	keyRole    = prefix + "role"
 
 	roleCover = "cover"
 	roleJudge = "judge"
 )
 
+// Keyer does the work of a first tier. It serves several callers at once.
+type Keyer struct {
+	// WithToolSpans has foreign tool spans judged too.
+	WithToolSpans bool
+	// Strips leaves on a span only what validators read.
+	Strips bool
+
+	lock sync.Mutex
+	// spread has, for each witness's stream, the last watch that went to every bucket.
+	spread map[string]watch
+}
+
 // Key leaves only the spans that validators need, each with its key as its trace id. Now is in
 // microseconds since the epoch.
-func Key(traces ptrace.Traces, now int64, withToolSpans bool) {
+func (k *Keyer) Key(traces ptrace.Traces, now int64) {
 	RemoveSpans(traces, func(span ptrace.Span) bool {
 		kind := contract.KindOf(span.Attributes())
-		return kind == contract.Ordinary || kind == contract.ForeignTool && !withToolSpans
+		return kind == contract.Ordinary || kind == contract.ForeignTool && !k.WithToolSpans
 	})
 	for _, resource := range traces.ResourceSpans().All() {
 		for _, scope := range resource.ScopeSpans().All() {
 			spans := scope.Spans()
 			for position := range spans.Len() {
-				keySpan(spans.At(position), spans, now, withToolSpans)
+				k.keySpan(spans.At(position), spans, now)
 			}
 		}
 	}
 }
 
-func keySpan(span ptrace.Span, siblings ptrace.SpanSlice, now int64, withToolSpans bool) {
+func (k *Keyer) keySpan(span ptrace.Span, siblings ptrace.SpanSlice, now int64) {
 	attributes := span.Attributes()
-	attributes.RemoveIf(isOurs)
+	if attributes.RemoveIf(isOurs); k.Strips {
+		strip(span)
+	}
 	attributes.PutStr(keyTraceID, span.TraceID().String())
 	attributes.PutInt(keyTime, now)
 	if contract.KindOf(attributes) == contract.ForeignTool {
 		span.SetTraceID(keyOfTool(contract.ReadToolSpan(span).Tool))
 		return
 	}
-	if operation := text(attributes, contract.Operation.Key()); withToolSpans && operation != "" {
+	if text(attributes, contract.StageField.Key()) == contract.StageTally.String() {
+		k.keyTally(span, siblings)
+		return
+	}
+	if operation := text(attributes, contract.Operation.Key()); k.WithToolSpans && operation != "" {
 		cover := siblings.AppendEmpty()
 		span.CopyTo(cover)
 		cover.SetTraceID(keyOfTool(operation))
 		cover.Attributes().PutStr(keyRole, roleCover)
 	}
 	attributes.PutStr(keyRole, roleJudge)
-	// With no run id, its trace is the only thing that may keep it with its kin.
-	if runID := text(attributes, contract.RunID.Key()); runID != "" {
-		span.SetTraceID(traceIDFrom("run:" + runID))
+	// With no run and no tally, its trace is the only thing that may keep it with its action.
+	stream, _ := contract.SplitTallyName(text(attributes, contract.TallyID.Key()))
+	if name := cmp.Or(text(attributes, contract.RunID.Key()), stream); name != "" {
+		span.SetTraceID(keyOfBucket(bucketOf(name)))
 	}
+}
+
+// strip takes out what may be content, such as a tool's arguments and result.
+func strip(span ptrace.Span) {
+	contract.KeepOutcome(span.Attributes())
+	span.Attributes().RemoveIf(func(key string, _ pcommon.Value) bool {
+		return !strings.HasPrefix(key, contract.Prefix) && !slices.Contains(contract.ToolSpanKeys, key)
+	})
+	span.Events().RemoveIf(func(ptrace.SpanEvent) bool { return true })
+	span.Links().RemoveIf(func(ptrace.SpanLink) bool { return true })
+	span.Status().SetMessage("")
 }
 
 // keyOfTool is the same whatever prefix a framework has put before the name.
@@ -78,15 +113,26 @@ func traceIDFrom(name string) pcommon.TraceID {
 	return pcommon.TraceID(sum[:16])
 }
 
-// Restore undoes Key on one span. It returns the marks that the span's event takes, and the time
-// at which it was keyed, which is 0 if it was not.
-func Restore(span ptrace.Span) (marks contract.Marks, keyedAt int64) {
+// Keyed is what a first tier said about a span.
+type Keyed struct {
+	// At is when it was keyed, or 0 if it was not.
+	At int64
+	// Marks are for its event.
+	Marks contract.Marks
+	// IsExtra says that another copy is the one to forward.
+	IsExtra bool
+	// SpeaksFor is set on a tally, as in window.Tally.
+	SpeaksFor func(runID string) bool
+}
+
+// Restore undoes Key on one span.
+func Restore(span ptrace.Span) (keyed Keyed) {
 	attributes := span.Attributes()
 	stamp, wasKeyed := attributes.Get(keyTime)
 	if !wasKeyed {
-		return 0, 0
+		return keyed
 	}
-	keyedAt = stamp.Int()
+	keyed.At = stamp.Int()
 	var real pcommon.TraceID
 	if decoded, err := hex.DecodeString(text(attributes, keyTraceID)); err == nil {
 		copy(real[:], decoded)
@@ -94,12 +140,16 @@ func Restore(span ptrace.Span) (marks contract.Marks, keyedAt int64) {
 	span.SetTraceID(real)
 	switch text(attributes, keyRole) {
 	case roleCover:
-		marks = contract.CoverOnly
+		keyed.Marks, keyed.IsExtra = contract.CoverOnly, true
 	case roleJudge:
-		marks = contract.CoversElsewhere
+		keyed.Marks = contract.CoversElsewhere
+	}
+	if bucket, isTally := attributes.Get(keyBucket); isTally {
+		keyed.SpeaksFor = speakerFor(bucket.Int(), text(attributes, contract.TallyStream.Key()))
+		keyed.IsExtra = !keyed.SpeaksFor("")
 	}
 	attributes.RemoveIf(isOurs)
-	return marks, keyedAt
+	return keyed
 }
 
 // RemoveSpans removes the spans that match, and the scopes and resources that are left empty.

@@ -55,6 +55,12 @@ func (w *Window) lookAtSpans(d *group, visit func(*judge.Action)) (changed int64
 		}
 		visit(action)
 	}
+	for position := range spans {
+		// A later denial can take back the cover of a call that returned.
+		if span := &spans[position]; span.Outcome == contract.Returned && span.CallID != "" && span.ActionID == "" {
+			w.awaitCover(d.run, span)
+		}
+	}
 	d.wasCovered = isCovered
 	return w.changed
 }

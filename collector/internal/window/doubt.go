@@ -17,10 +17,11 @@ type horizons struct {
 	Unseen int64 `json:"unseen,omitempty"`
 	IDs    int64 `json:"horizon,omitempty"`
 	Writes int64 `json:"writes,omitempty"`
+	Doubts int64 `json:"doubts,omitempty"`
 }
 
 func (h horizons) with(other horizons) horizons {
-	return horizons{max(h.Unseen, other.Unseen), max(h.IDs, other.IDs), max(h.Writes, other.Writes)}
+	return horizons{max(h.Unseen, other.Unseen), max(h.IDs, other.IDs), max(h.Writes, other.Writes), max(h.Doubts, other.Doubts)}
 }
 
 func (w *Window) horizons() horizons {
@@ -28,7 +29,8 @@ func (w *Window) horizons() horizons {
 		// A run keeps those that it had, and not those that the window has come to since.
 		return horizons{}
 	}
-	return horizons{IDs: w.forgotten.ids.Horizon.Happened, Writes: w.forgotten.writes.Horizon.Happened}
+	f := &w.forgotten
+	return horizons{IDs: f.ids.Horizon.Happened, Writes: f.writes.Horizon.Happened, Doubts: f.doubts.Horizon.Happened}
 }
 
 func (w *Window) horizonsOf(r *run) horizons {
@@ -48,7 +50,7 @@ func (w *Window) noteAge(r *run, time int64) {
 	}
 	before := r.earliest
 	r.earliest = time
-	for _, horizon := range [...]int64{r.horizons.Unseen, w.forgotten.ids.inMemoryAfter(), w.forgotten.writes.inMemoryAfter()} {
+	for _, horizon := range [...]int64{r.horizons.Unseen, w.forgotten.ids.inMemoryAfter(), w.forgotten.writes.inMemoryAfter(), r.horizons.Doubts} {
 		if time < horizon && horizon <= before && !w.isRestoring {
 			w.touchAll(r)
 			return
@@ -63,11 +65,11 @@ func (w *Window) isInDoubt(action *judge.Action, r *run) bool {
 		return false
 	}
 	for _, id := range r.ids {
-		if value, found := f.ids.archive.find(id, r.earliest); found {
-			r.noteLoss(true, value >= allInDoubt)
-		}
+		_, isPartial := f.ids.archive.find(id, r.earliest)
+		r.noteLoss(isPartial, r.earliest < r.horizons.Doubts || f.doubts.has(id, r.earliest))
 	}
-	if standsForRun := action.ID == action.RunID; r.isAllInDoubt || standsForRun && w.mayLackSome(r) || w.mayBeCut(action, r) {
+	standsForRun := action.ID == action.RunID && !action.RestsOnTalliesAlone()
+	if r.isAllInDoubt || standsForRun && w.mayLackSome(r) || w.mayBeCut(action, r) {
 		return true
 	}
 	if !action.HangsOnWhatIsAbsent() {
@@ -104,17 +106,20 @@ func (w *Window) mayBeCut(action *judge.Action, r *run) bool {
 	if found && (wholeFrom >= neverWhole || !action.IsDecidedSince(wholeFrom)) {
 		return true
 	}
+	if action.Began(since) < horizon {
+		return true
+	}
 	for _, event := range action.Events {
-		if event.Has(contract.Time) && event.Number(contract.Time) < horizon || f.has(keyOf(childSpace, event.ID()), since) {
+		if f.has(keyOf(childSpace, event.ID()), since) {
 			return true
 		}
 	}
-	for write := range judge.KeyedWrites(action.Events) {
-		// A store of format 1 has these among the ids.
-		gone := keyOfWrite(write)
-		if since < max(horizons.Unseen, horizons.Writes) || w.forgotten.writes.has(gone, since) || f.has(gone, since) {
-			return true
-		}
+	mayRepeatKey := func(event *contract.Event) bool {
+		used, hasKey := keyOfIdempotency(event)
+		return hasKey && (since < max(horizons.Unseen, horizons.Writes) || w.forgotten.writes.has(used, since))
+	}
+	if action.HasActed() && slices.ContainsFunc(action.Events, mayRepeatKey) {
+		return true
 	}
 	return slices.ContainsFunc(action.ToolSpans, func(span contract.ToolSpan) bool {
 		since := span.Time - w.policy.Skew

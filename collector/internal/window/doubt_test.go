@@ -138,7 +138,7 @@ func TestALongRunDoesNotOutgrowItsForgedPrompt(t *testing.T) {
 	for number := range 60 {
 		d.send(31, signed(turn(number)...)...)
 	}
-	assert.Zero(t, d.tally()["pass"])
+	assert.Zero(t, d.finish()["pass"])
 }
 
 func TestAReceiptUsedAgainDoesNotPassOnceItsTombstoneIsGone(t *testing.T) {
@@ -197,7 +197,7 @@ func TestAToolSpanWhoseCoverLeftNoTombstoneIsNotMissingItsDecision(t *testing.T)
 	for number := 1; d.forgotten.ids.Generation < 3; number++ {
 		d.send(0, chain(number)[0])
 	}
-	assert.Equal(t, map[string]int{"pass": 1}, d.tally())
+	assert.Equal(t, map[string]int{"pass": 1}, d.finish())
 }
 
 func TestAfterARestartAnotherEventOfASignedRunCutsNoWaitShort(t *testing.T) {
@@ -271,7 +271,7 @@ func sealsOf(events []et.Attributes) (seals []et.Attributes) {
 	return seals
 }
 
-func TestASealedRunThatOutgrowsItsLimitIsStateLost(t *testing.T) {
+func TestASealedRunThatOutgrowsItsLimitLosesOnlyWhatWentBeforeItsSeal(t *testing.T) {
 	d := drive(t, small, sealedPolicy)
 	events := chain(0)[:1]
 	for number := range 60 {
@@ -279,7 +279,9 @@ func TestASealedRunThatOutgrowsItsLimitIsStateLost(t *testing.T) {
 		d.send(31, signed(append(turn(number), chain(0)[0])...)...)
 	}
 	d.send(31, signed(sealsOf(events)...)...)
-	assert.Equal(t, map[string]int{"state_lost": 60}, d.tally())
+	counts := d.finish()
+	assert.Equal(t, 60, counts["state_lost"]+counts["pass"])
+	assert.Equal(t, []string{"state_lost", "pass"}, []string{d.last["a0"], d.last["a59"]})
 }
 
 func TestATightWindowPassesAndConvictsNothingThatAnAmpleOneDoesNot(t *testing.T) {
@@ -320,8 +322,8 @@ func TestATightWindowPassesAndConvictsNothingThatAnAmpleOneDoesNot(t *testing.T)
 				tight.restartAfter(0)
 			}
 		}
-		ample.tally()
-		tight.tally()
+		ample.finish()
+		tight.finish()
 		require.Zero(t, tight.size, "seed %d", seed)
 		for action, rule := range ample.last {
 			found := tight.last[action]

@@ -22,7 +22,7 @@ func (w *Window) fileEvent(event *contract.Event) *group {
 	if d.run == nil {
 		w.attach(d, w.newRun(event.Arrived))
 	}
-	w.noteAge(d.run, contract.TimeInRunID(event.Text(contract.RunID)))
+	w.noteAge(d.run, min(contract.TimeInID(event.Text(contract.RunID)), contract.TimeInID(event.Text(contract.ActionID))))
 	if event.Has(contract.Time) {
 		w.noteAge(d.run, event.Number(contract.Time))
 	}
@@ -35,6 +35,9 @@ func (w *Window) fileEvent(event *contract.Event) *group {
 	}
 	d.hasPrompt, d.hasMoreThanPrompts = d.hasPrompt || isPrompt, d.hasMoreThanPrompts || !isPrompt
 	d.isOfRun = d.isOfRun || judge.IsOfRun(event)
+	if isSeal := event.Stage == contract.StageSeal && event.Has(contract.Component); d.kind == ofEvents && (isSeal || w.policy.IsSigned()) {
+		w.wholeOf(d.run).hasSeals = true
+	}
 	if event.List(contract.SourceDerivedFrom) != "" {
 		w.charge(d, lineageBytes)
 	}
@@ -200,6 +203,8 @@ func (w *Window) merge(kept, other *group) *group {
 		kept.remember(last)
 	}
 	kept.ties, kept.absentPrompt = append(kept.ties, other.ties...), kept.absentPrompt+other.absentPrompt
+	kept.counted = append(kept.counted, other.counted...)
+	w.charge(kept, len(other.counted)*countedBytes)
 	kept.wasContested = kept.wasContested || other.wasContested
 	w.charge(kept, len(other.sent)*sentBytes+len(other.ties)*tieBytes)
 	kept.hasPrompt = kept.hasPrompt || other.hasPrompt
@@ -213,6 +218,7 @@ func (w *Window) merge(kept, other *group) *group {
 // discard takes the group out of its run, but not out of the maps.
 func (w *Window) discard(d *group) {
 	w.settle(d)
+	w.dropQuestions(d)
 	w.chargeRun(d.run, -d.size)
 	d.run.groups.remove(d)
 	w.markDeleted(d)
@@ -275,9 +281,10 @@ func (w *Window) mergeRuns(kept, other *run) {
 	w.noteAge(kept, other.earliest)
 	kept.unsettled += other.unsettled
 	kept.noteLoss(other.isPartial, other.isAllInDoubt)
-	kept.lineage = nil
-	if other.seals != nil {
-		w.sealsOf(kept).absorb(other.seals)
+	kept.lineage, kept.accounts = nil, append(kept.accounts, other.accounts...)
+	w.chargeRun(kept, len(other.accounts)*accountBytes)
+	if other.whole != nil {
+		w.wholeOf(kept).absorb(other.whole)
 	}
 	w.discardRun(other)
 }
@@ -308,6 +315,6 @@ func (w *Window) queueOf(r *run) *list[run, *run] {
 // rank puts the run last in the queue that fits it now.
 func (w *Window) rank(r *run) {
 	w.queueOf(r).remove(r)
-	r.isOwing = r.unsettled > 0 || !r.seals.isComplete()
+	r.isOwing = r.unsettled > 0 || !r.whole.isComplete()
 	w.queueOf(r).append(r)
 }

@@ -12,6 +12,7 @@ func (w *Window) look(d *group, visit func(*judge.Action)) (changed int64) {
 	if d.kind == ofToolSpans {
 		return w.lookAtSpans(d, visit)
 	}
+	w.dropQuestions(d)
 	w.events = d.events(w.events)
 	w.graph.Build(w.events)
 	var count int32
@@ -55,6 +56,7 @@ func (w *Window) repack(d *group) {
 func (w *Window) noteGrowth(d *group) {
 	d.lookedAt = d.count
 	w.noteTies(d)
+	w.recount(d)
 	if len(w.awaiting) > 0 {
 		ids, _ := d.kind.spaces()
 		for id := range w.graph.ActionIDs() {
@@ -97,8 +99,8 @@ func (w *Window) Lineage() judge.Lineage {
 
 // OfRun implements judge.Held.
 func (w *Window) OfRun(runID string) judge.RunFindings {
-	if seals := w.judged.run.seals; seals != nil {
-		return seals.findings[runID]
+	if whole := w.judged.run.whole; whole != nil {
+		return whole.findings[runID]
 	}
 	return judge.RunFindings{}
 }

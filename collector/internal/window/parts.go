@@ -26,6 +26,7 @@ const (
 type key uint64
 
 // space keeps apart keys that mean different things. Stores keep some, so the values are fixed.
+// The blank ones are of format 1.
 type space uint64
 
 const (
@@ -33,15 +34,18 @@ const (
 	coverIDSpace
 	runSpace
 	coverRunSpace
-	writeSpace
+	_
 	traceSpace
 	linkSpace
-	// Stores of format 1 have fingerprints of another form here.
 	_
 	callSpace
 	childSpace
 	promptSpace
 	idempotencySpace
+	accountSpace
+	streamSpace
+	watchSpace
+	signedSpace
 )
 
 func keyOf(in space, parts ...string) key {
@@ -92,6 +96,10 @@ type group struct {
 	// ties are the hashes of those that it adds to Window.ties.
 	ties []key
 	sent []sent
+	// counted are its events in the accounts of tallies.
+	counted []counted
+	// askedAbout has the kinds of target of which a watch would change its verdict.
+	askedAbout []key
 	// contextChanged is when evidence outside it that it rests on last changed.
 	contextChanged int64
 	// absentPrompt is the key of a prompt that it awaits, or 0.
@@ -117,11 +125,12 @@ type group struct {
 // id is a run of its own.
 type run struct {
 	links[run]
-	groups  list[group, *group]
-	ids     []key
-	awaited []key
-	lineage judge.Lineage
-	seals   *sealState
+	groups   list[group, *group]
+	ids      []key
+	awaited  []key
+	lineage  judge.Lineage
+	whole    *wholeRun
+	accounts []account
 
 	firstSeen, active int64
 	// earliest is when it is known to have been under way.
@@ -173,12 +182,15 @@ func keysOfEvent(event *contract.Event) iter.Seq[key] {
 }
 
 func yieldIdempotencyKey(event *contract.Event, yield func(key) bool) bool {
-	hasKey := event.Has(contract.IdempotencyKey) && event.Has(contract.RunID) && kindOf(event) == ofEvents
-	return !hasKey || yield(keyOf(idempotencySpace, event.Text(contract.RunID), event.Text(contract.IdempotencyKey)))
+	shared, hasKey := keyOfIdempotency(event)
+	return !hasKey || yield(shared)
 }
 
-func keyOfWrite(write judge.KeyedWrite) key {
-	return keyOf(writeSpace, write.RunID, write.Key, write.Target)
+func keyOfIdempotency(event *contract.Event) (key, bool) {
+	if !event.Has(contract.IdempotencyKey) || !event.Has(contract.RunID) || kindOf(event) != ofEvents {
+		return 0, false
+	}
+	return keyOf(idempotencySpace, event.Text(contract.RunID), event.Text(contract.IdempotencyKey)), true
 }
 
 // keysOfSpan are those under which a foreign tool span may be filed. The last of a span with a

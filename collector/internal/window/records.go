@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"otel-evidence.example/collector/internal/contract"
+	"otel-evidence.example/collector/internal/judge"
 )
 
 // A window's state is a set of records, which a store keeps for it:
@@ -14,6 +15,8 @@ import (
 //	window           its time and the state of its tables, as JSON
 //	layout           what the numbers in the other records stand for, as JSON
 //	dossier/SERIAL   a group: a line of JSON, then the packed events or spans
+//	stream/KEY       the numbers of a stream's tallies, as JSON
+//	watches/KEY      the watches of a kind of target, as JSON
 //
 // Each table of tombstones has these, where T is its prefix:
 //
@@ -25,6 +28,8 @@ const (
 	layoutRecord     = "layout"
 	archiveRecord    = "archived"
 	groupPrefix      = "dossier/"
+	streamPrefix     = "stream/"
+	watchesPrefix    = "watches/"
 	tombstonesPrefix = "tombstones/"
 	tombstoneLength  = 16
 )
@@ -39,6 +44,7 @@ type savedWindow struct {
 	tableState
 	// A store of format 1 has only the table of ids.
 	Writes   *tableState `json:"writes"`
+	Doubts   tableState  `json:"doubts"`
 	Pauses   tableState  `json:"pauses"`
 	LastLoss int64       `json:"last_loss"`
 	Now      int64       `json:"now"`
@@ -54,6 +60,8 @@ type savedGroup struct {
 	IsAllInDoubt   bool           `json:"spoiled,omitempty"`
 	IsUnsettled    bool           `json:"unsettled,omitempty"`
 	Sent           []savedVerdict `json:"sent,omitempty"`
+	// Accounts are the open ones of the run whose own group it is. The others are counted again.
+	Accounts []account `json:"accounts,omitempty"`
 }
 
 type savedVerdict struct {
@@ -77,15 +85,41 @@ type tombstone struct {
 // journal is what has changed since the state was last saved. It is nil where there is no store.
 type journal struct {
 	// layout is set until the store has it.
-	layout  []byte
-	unsaved []*group
-	deleted []string
+	layout           []byte
+	unsaved          []*group
+	deleted          []string
+	streams, watches []key
 }
 
 // tableJournal has the unsaved tombstones of each generation, and counts its records in the store.
 type tableJournal struct {
 	buried  map[uint64][]byte
 	records map[uint64]int
+}
+
+func (j *journal) noteStream(changed key) {
+	if j != nil {
+		j.streams = append(j.streams, changed)
+	}
+}
+
+func (j *journal) noteWatches(kind key) {
+	if j != nil {
+		j.watches = append(j.watches, kind)
+	}
+}
+
+// appendLists appends a record for each of the keys, which deletes a list that is empty.
+func appendLists[L ~[]T, T any](records []Record, prefix string, keys []key, listOf func(key) L) []Record {
+	slices.Sort(keys)
+	for _, each := range slices.Compact(keys) {
+		record := Record{Key: fmt.Sprintf("%s%016x", prefix, uint64(each))}
+		if list := listOf(each); len(list) > 0 {
+			record.Value, _ = json.Marshal(list)
+		}
+		records = append(records, record)
+	}
+	return records
 }
 
 func (w *Window) markUnsaved(d *group) {
@@ -120,9 +154,11 @@ func (w *Window) Changes() (records []Record) {
 	for _, d := range j.unsaved {
 		if d.isUnsaved {
 			d.isUnsaved = false
-			records = append(records, Record{groupKey(d.serial), d.encode()})
+			records = append(records, Record{groupKey(d.serial), w.encode(d)})
 		}
 	}
+	records = appendLists(records, streamPrefix, j.streams, w.streams.numbersOf)
+	records = appendLists(records, watchesPrefix, j.watches, func(kind key) []judge.Watch { return w.watches.byKind[kind] })
 	*j = journal{}
 	for _, each := range f.tables() {
 		records = each.appendChanges(records)
@@ -130,7 +166,7 @@ func (w *Window) Changes() (records []Record) {
 	if records == nil {
 		return nil
 	}
-	own, _ := json.Marshal(savedWindow{f.ids.tableState, &f.writes.tableState, f.pauses.tableState, f.lastLoss, w.now})
+	own, _ := json.Marshal(savedWindow{f.ids.tableState, &f.writes.tableState, f.doubts.tableState, f.pauses.tableState, f.lastLoss, w.now})
 	return append(records, Record{windowRecord, own})
 }
 
@@ -160,9 +196,14 @@ func (t *table) appendChanges(records []Record) []Record {
 	return append(records, Record{t.prefix + archiveRecord, listed})
 }
 
-func (d *group) encode() []byte {
+func (w *Window) encode(d *group) []byte {
 	r := d.run
-	saved := savedGroup{r.horizons, d.kind, r.firstSeen, r.earliest, d.contextChanged, r.isPartial, r.isAllInDoubt, d.isUnsettled, nil}
+	saved := savedGroup{r.horizons, d.kind, r.firstSeen, r.earliest, d.contextChanged, r.isPartial, r.isAllInDoubt, d.isUnsettled, nil, nil}
+	for position := 0; d.isOfRun && position < len(r.accounts); position++ {
+		if a := &r.accounts[position]; a.isOpen() && w.groups[keyOf(idSpace, a.RunID)] == d {
+			saved.Accounts = append(saved.Accounts, *a)
+		}
+	}
 	for _, last := range d.sent {
 		entry := savedVerdict{
 			ActionID: last.actionID, Revision: last.revision, IsPaused: last.isPaused,

@@ -35,8 +35,9 @@ func (w *Window) Restore(records []Record, lookup Lookup, now int64) (damage err
 	for _, each := range f.tables() {
 		each.journal = &tableJournal{map[uint64][]byte{}, map[uint64]int{}}
 	}
-	f.ids.archive = newArchive(f.ids.prefix, lookup, w.limits.MaxBytes)
-	f.writes.archive = newArchive(f.writes.prefix, lookup, w.limits.MaxBytes)
+	for _, each := range [...]*table{&f.ids, &f.writes, &f.doubts} {
+		each.archive = newArchive(each.prefix, lookup, w.limits.MaxBytes)
+	}
 	check := func(key string, err error) {
 		if err != nil {
 			damage, w.journal.deleted = fmt.Errorf("the record %s: %w", key, err), append(w.journal.deleted, key)
@@ -56,6 +57,10 @@ func (w *Window) Restore(records []Record, lookup Lookup, now int64) (damage err
 			if check(name, err); err == nil {
 				groups, w.serial = append(groups, stored), max(w.serial, stored.serial)
 			}
+		case strings.HasPrefix(name, streamPrefix):
+			check(name, restoreList(record, w.restoreStream))
+		case strings.HasPrefix(name, watchesPrefix):
+			check(name, restoreList(record, func(kind key, list []judge.Watch) { w.watches.byKind[kind] = list }))
 		default:
 			owner := f.tableOf(name)
 			check(name, owner.restore(name[len(owner.prefix):], record.Value))
@@ -77,6 +82,40 @@ func (w *Window) Restore(records []Record, lookup Lookup, now int64) (damage err
 	}
 	w.resumeRuns()
 	return damage
+}
+
+func restoreList[L ~[]T, T any](record Record, take func(key, L)) error {
+	_, digits, _ := strings.Cut(record.Key, "/")
+	owner, err := strconv.ParseUint(digits, 16, 64)
+	var list L
+	if err != nil || json.Unmarshal(record.Value, &list) != nil || len(list) == 0 {
+		return errUnknownRecord
+	}
+	take(key(owner), list)
+	return nil
+}
+
+func (w *Window) restoreStream(restored key, numbers judge.Numbers) {
+	w.useStream(restored).numbers = numbers
+}
+
+// restoreAccounts comes before the run's events are counted again.
+func (w *Window) restoreAccounts(r *run, accounts []account, layout *contract.Translation) {
+	for _, a := range accounts {
+		a.Stage, a.gone = layout.Stage(a.Stage), w.goneFrom(a.Key, 0)
+		r.accounts = append(r.accounts, a)
+		w.chargeRun(r, accountBytes)
+	}
+}
+
+// noteBalancedAccounts is for those that were not stored, although their tally had arrived.
+func (w *Window) noteBalancedAccounts(r *run) {
+	for position := range r.accounts {
+		a := &r.accounts[position]
+		if _, hasArrived := w.streams.numbersOf(a.Stream).Find(a.Number); hasArrived && a.Since == 0 {
+			a.Since, a.Listed = w.now, a.held+a.gone
+		}
+	}
 }
 
 func (f *forgotten) tableOf(recordKey string) *table {
@@ -116,8 +155,8 @@ func (w *Window) resumeRuns() {
 	runs := w.allRuns()
 	slices.SortStableFunc(runs, func(a, b *run) int { return cmp.Compare(a.active, b.active) })
 	for _, r := range runs {
-		if w.policy.IsSigned() {
-			w.sealsOf(r).isRestored = true
+		if w.noteBalancedAccounts(r); r.whole != nil || r.hasOwnGroup() || len(w.tallyGapsOf(r)) > 0 {
+			w.wholeOf(r).isRestored = true
 		}
 		w.timers.noLaterThan(timer{due: w.now, run: r})
 		w.rank(r)
@@ -158,7 +197,7 @@ func (w *Window) restoreWindow(value []byte) error {
 	err := json.Unmarshal(value, &saved)
 	f := &w.forgotten
 	f.ids.tableState, f.pauses.tableState, f.lastLoss, w.now = saved.tableState, saved.Pauses, saved.LastLoss, max(w.now, saved.Now)
-	if saved.Writes != nil {
+	if f.doubts.tableState = saved.Doubts; saved.Writes != nil {
 		f.writes.tableState = *saved.Writes
 	} else {
 		f.writes.Horizon = saved.YoungUntil
@@ -211,6 +250,7 @@ func (w *Window) restoreGroup(stored storedGroup, layout *contract.Translation) 
 	d.contextChanged = stored.ContextChanged
 	d.run.firstSeen, d.run.horizons = min(d.run.firstSeen, stored.FirstSeen), d.run.horizons.with(stored.horizons)
 	d.run.earliest = min(d.run.earliest, stored.Earliest)
+	w.restoreAccounts(d.run, stored.Accounts, layout)
 	d.run.noteLoss(stored.IsPartial, stored.IsAllInDoubt)
 	for _, entry := range stored.Sent {
 		d.remember(entry.restore(layout))

@@ -16,7 +16,7 @@ const (
 	neverWhole = never - 1
 	convicted  = never
 
-	// A run's holds this if a finding on it would count against its later actions too.
+	// In a store of format 1, a run's holds this in place of one among the doubts.
 	allInDoubt = 1
 
 	// A pause's holds one of these.
@@ -29,20 +29,27 @@ const (
 type forgotten struct {
 	// ids has a tombstone for each run, prompt, action and call.
 	ids table
-	// writes has one for each idempotency key and target.
+	// writes has one for each idempotency key that may have been used.
 	writes table
+	// doubts has one for each run with a finding that would count against its later actions too.
+	doubts table
 	// pauses has one for each action that was waiting for an answer.
 	pauses   table
 	lastLoss int64
 }
 
 func newForgotten(maxBytes int) forgotten {
-	return forgotten{ids: newTable("", maxBytes/2), writes: newTable("writes/", maxBytes/4), pauses: newTable("pauses/", maxBytes/4)}
+	share := maxBytes / 8
+	return forgotten{
+		ids: newTable("", 5*share), writes: newTable("writes/", share), doubts: newTable("doubts/", share), pauses: newTable("pauses/", share),
+	}
 }
 
-func (f *forgotten) tables() [3]*table { return [...]*table{&f.ids, &f.writes, &f.pauses} }
+func (f *forgotten) tables() [4]*table { return [...]*table{&f.ids, &f.writes, &f.doubts, &f.pauses} }
 
-func (f *forgotten) size() int { return f.ids.size() + f.writes.size() + f.pauses.size() }
+func (f *forgotten) size() int {
+	return f.ids.size() + f.writes.size() + f.doubts.size() + f.pauses.size()
+}
 
 func (f *forgotten) wasConvicted(actionID string, since int64) bool {
 	time, _ := f.ids.find(keyOf(idSpace, actionID), since)
@@ -60,12 +67,11 @@ func (w *Window) bury(gone key, value int64, reach extent) {
 }
 
 func (w *Window) buryRun(r *run, isAllInDoubt bool) {
-	var value int64
-	if r.noteLoss(true, isAllInDoubt); r.isAllInDoubt {
-		value = allInDoubt
-	}
+	r.noteLoss(true, isAllInDoubt)
 	for _, id := range r.ids {
-		w.bury(id, value, extent{Arrived: r.active})
+		if w.bury(id, 0, extent{Arrived: r.active}); r.isAllInDoubt {
+			w.forgotten.doubts.add(id, 0, w.reachOf(r.earliest, r.active))
+		}
 	}
 }
 
@@ -76,7 +82,6 @@ func (w *Window) buryGroup(d *group, events []contract.Event) {
 	for position := range events {
 		w.buryEvent(&events[position], d)
 	}
-	w.buryWrites(events)
 	if d.kind == ofToolSpans {
 		for _, span := range d.spans() {
 			w.buryPlaces(span.Place, span.Tool, span.CallID, span.Time, span.Arrived)
@@ -97,13 +102,20 @@ func (w *Window) buryGroup(d *group, events []contract.Event) {
 func (w *Window) buryEvent(event *contract.Event, d *group) {
 	time := min(event.Number(contract.Time), neverWhole-1)
 	reach := w.reachOf(time, event.Arrived)
+	if mayBeSealed := event.Is(contract.HasSignature) || d.run.whole != nil && d.run.whole.hasSeals; mayBeSealed && !event.Is(contract.Rejected) {
+		w.bury(keyOf(signedSpace, event.Text(contract.Component), event.ID()), 0, reach)
+	}
 	if isAdmittedPrompt(event) {
 		w.bury(keyOf(promptSpace, event.ID()), w.fingerprintOf(event), reach)
 	}
-	if event.Stage == contract.StagePrompt || event.Stage == contract.StageSeal {
+	if event.Stage == contract.StagePrompt || event.Stage >= contract.StageSeal {
 		return
 	}
 	w.buryPlaces(event.Place, event.Text(contract.Operation), event.Text(contract.CallID), time, event.Arrived)
+	w.buryKey(event, reach)
+	if event.CarriedDecision(&w.carried) && event.IsExecuted() {
+		w.buryKey(&w.carried, reach)
+	}
 	// A rejected event marks its action too, which must not be forgotten into a pass.
 	if last := d.lastSent(event.Text(contract.ActionID)); last != nil && last.isPaused && !d.isUnsettled {
 		time = 0
@@ -117,30 +129,9 @@ func (w *Window) buryEvent(event *contract.Event, d *group) {
 	}
 }
 
-func hasWrite(events []contract.Event) bool {
-	for position := range events {
-		if events[position].IsWrite() {
-			return true
-		}
-	}
-	return false
-}
-
-func (w *Window) buryWrites(events []contract.Event) {
-	if !hasWrite(events) {
-		return
-	}
-	all := make([]*contract.Event, 0, 8)
-	for position := range events {
-		all = append(all, &events[position])
-		if events[position].Carries() != "" {
-			decision := new(contract.Event)
-			events[position].CarriedDecision(decision)
-			all = append(all, decision)
-		}
-	}
-	for write, event := range judge.KeyedWrites(all) {
-		w.forgotten.writes.add(keyOfWrite(write), neverWhole, w.reachOf(event.Number(contract.Time), event.Arrived))
+func (w *Window) buryKey(event *contract.Event, reach extent) {
+	if used, hasKey := keyOfIdempotency(event); hasKey && judge.MayUseItsKey(event) {
+		w.forgotten.writes.add(used, 0, reach)
 	}
 }
 

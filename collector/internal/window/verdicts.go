@@ -78,7 +78,7 @@ func (w *Window) settle(d *group) {
 
 func (w *Window) reviewGroup(d *group) {
 	r := d.run
-	if r.seals != nil && r.seals.isStale {
+	if r.whole != nil && r.whole.isStale || len(r.accounts) > 0 {
 		w.updateRunFindings(r)
 	}
 	due, isOwing := w.sendDue(d)
@@ -167,10 +167,13 @@ func (w *Window) dueOf(action *judge.Action, d *group) int64 {
 	if expires, isAwaited := action.AwaitsToolUntil(); isAwaited {
 		return max(due, min(expires, changed+longestReceipt-w.lead)+w.lead+w.policy.Skew+w.limits.Wait)
 	}
-	if needsSeals(action) && !d.run.seals.vouchesFor(action) {
+	if !needsWholeRun(action) {
+		return due
+	}
+	if !d.run.whole.vouchesFor(action) {
 		return never
 	}
-	return due
+	return max(due, d.run.whole.lastYoungGap(due)+w.limits.Wait)
 }
 
 func lastArrivalOf(action *judge.Action, otherwise int64) (last int64) {
@@ -186,8 +189,8 @@ func lastArrivalOf(action *judge.Action, otherwise int64) (last int64) {
 	return last
 }
 
-// needsSeals reports whether a missing seal would change the verdict's result.
-func needsSeals(action *judge.Action) bool {
+// needsWholeRun reports whether a gap or a missing seal would change the verdict's result.
+func needsWholeRun(action *judge.Action) bool {
 	return OutcomeOf(action.Findings).Level != contract.Quarantine && !slices.ContainsFunc(action.Findings, judge.IsProven)
 }
 

@@ -11,6 +11,7 @@
 package window
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -32,10 +33,16 @@ type Limits struct {
 type Batch struct {
 	Events    []contract.Event
 	ToolSpans []contract.ToolSpan
+	Tallies   []Tally
 	// Horizon is the time up to which earlier spans from the same source may have gone to another
 	// window, such as the one before a restart. It is 0 if none did.
 	Horizon int64
+	// KeyedAt is the latest time at which a first tier keyed any of it, or 0.
+	KeyedAt int64
 }
+
+// Len counts its spans.
+func (b *Batch) Len() int { return len(b.Events) + len(b.ToolSpans) + len(b.Tallies) }
 
 // Window holds the evidence of recent runs.
 type Window struct {
@@ -58,11 +65,15 @@ type Window struct {
 	// Every run is in one of these. One that owes no verdict is evicted first.
 	settled, owing list[run, *run]
 	timers         timers
-	forgotten      forgotten
-	size           int
-	serial         uint64
-	isRestoring    bool
-	journal        *journal
+	streams        streams
+	watches        watches
+	// firstKeyed is the earliest time at which a first tier keyed any of its input.
+	firstKeyed  int64
+	forgotten   forgotten
+	size        int
+	serial      uint64
+	isRestoring bool
+	journal     *journal
 
 	touched     []*group
 	touchedRuns []*run
@@ -85,7 +96,8 @@ func New(rules *policy.Policy, limits Limits) *Window {
 	w := &Window{
 		policy: rules, limits: limits, graph: judge.NewGraph(rules.IsSigned()), tieSeed: maphash.MakeSeed(),
 		groups: map[key]*group{}, runs: map[key]*run{}, awaiting: map[key]map[*run]struct{}{},
-		forgotten: newForgotten(limits.MaxBytes / tombstoneShare),
+		forgotten: newForgotten(limits.MaxBytes / tombstoneShare), streams: newStreams(limits.MaxBytes), watches: newWatches(),
+		firstKeyed: never,
 	}
 	w.judge = judge.New(rules, w)
 	return w
@@ -99,26 +111,26 @@ func (w *Window) SetLead(lead int64) { w.lead = lead }
 func (w *Window) Now() int64 { return w.now }
 
 // Size is an estimate of the bytes held.
-func (w *Window) Size() int { return w.size + w.forgotten.size() }
+func (w *Window) Size() int { return w.size + w.forgotten.size() + len(w.streams.byKey)*streamBytes }
 
 // Evictions counts the actions that had to go before their verdict was due.
 func (w *Window) Evictions() int64 { return w.evictions }
 
 // Add takes a batch, and returns the violations that it proves. The window keeps none of its memory.
 func (w *Window) Add(batch Batch, now int64) []Verdict {
-	w.now = now
+	w.now, w.firstKeyed = now, min(w.firstKeyed, cmp.Or(batch.KeyedAt, never))
 	for position := range batch.Events {
 		event := &batch.Events[position]
-		if event.Arrived = now; w.policy.IsSigned() {
-			w.openRun(event)
-		}
+		event.Arrived = now
+		w.openRunsOf(event)
 		d := w.fileEvent(event)
 		w.noteArrival(d, batch.Horizon)
 		w.checkAgainstForgotten(event, d.run)
 	}
-	if len(batch.ToolSpans) > 0 {
-		// The events may cover them.
-		w.lookAtTouched()
+	// The events may cover the tool spans, and be what the tallies count.
+	w.lookAtTouched()
+	for position := range batch.Tallies {
+		w.fileTally(&batch.Tallies[position], batch.Horizon)
 	}
 	for _, span := range batch.ToolSpans {
 		span.Arrived = now
@@ -129,13 +141,24 @@ func (w *Window) Add(batch Batch, now int64) []Verdict {
 	return w.takeReady()
 }
 
+func (w *Window) openRunsOf(event *contract.Event) {
+	switch runID := event.Text(contract.RunID); {
+	case kindOf(event) != ofEvents:
+	case runID == "" && event.Has(contract.TallyID):
+		r := w.openRun(event.Text(contract.TallyID), true).run
+		r.active = w.now
+	case runID != "" && w.policy.IsSigned() && w.runs[keyOf(runSpace, runID)] == nil:
+		w.openRun(runID, false)
+	}
+}
+
 func (w *Window) noteArrival(d *group, horizon int64) {
 	r := d.run
 	r.active, r.horizons.Unseen = max(r.active, w.now), max(r.horizons.Unseen, horizon)
 	r.groups.remove(d)
 	r.groups.append(d)
-	if w.policy.IsSigned() && d.kind == ofEvents {
-		w.sealsOf(r).isStale = true
+	if r.whole != nil {
+		r.whole.isStale = true
 	}
 	w.touch(d)
 }
@@ -143,6 +166,12 @@ func (w *Window) noteArrival(d *group, horizon int64) {
 func (w *Window) touch(d *group) {
 	if !d.isTouched {
 		d.isTouched, w.touched = true, append(w.touched, d)
+	}
+}
+
+func (w *Window) touchRun(r *run) {
+	if !r.isTouched {
+		r.isTouched, w.touchedRuns = true, append(w.touchedRuns, r)
 	}
 }
 
@@ -163,14 +192,13 @@ func (w *Window) lookAtTouched() {
 			continue
 		}
 		d.isTouched = false
-		if !d.run.isTouched {
-			d.run.isTouched, w.touchedRuns = true, append(w.touchedRuns, d.run)
-		}
+		w.touchRun(d.run)
 		if d.kind != ofCover && (d.hasMoreThanPrompts || !d.hasPrompt) {
 			w.reopen(d, w.now+w.limits.Wait)
 		}
-		isLonePrompt := d.count == 1 && d.hasPrompt
-		if !isLonePrompt && (d.count <= smallGroup || d.count > d.lookedAt+d.lookedAt/8) {
+		if d.count == 1 && d.hasPrompt {
+			w.countPrompt(d)
+		} else if d.count <= smallGroup || d.count > d.lookedAt+d.lookedAt/8 {
 			w.sendProven(d)
 		}
 	}
@@ -208,7 +236,12 @@ func (w *Window) Advance(now int64) []Verdict {
 		return nil
 	}
 	w.lookAtTouched()
-	for due, found := w.timers.popDue(now); found; due, found = w.timers.popDue(now) {
+	for {
+		w.reviewRunsOfChangedStreams()
+		due, found := w.timers.popDue(now)
+		if !found {
+			break
+		}
 		if due.group != nil {
 			w.reviewGroup(due.group)
 		} else {

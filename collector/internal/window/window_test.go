@@ -30,14 +30,14 @@ var (
 
 type driven struct {
 	*Window
-	clock int64
-	last  map[string]string
+	clock, horizon int64
+	last           map[string]string
 }
 
 func drive(t *testing.T, limits Limits, policyText string) *driven {
 	rules, err := policy.Parse(policyText)
 	require.NoError(t, err)
-	return &driven{New(rules, limits), start.UnixMicro(), map[string]string{}}
+	return &driven{New(rules, limits), start.UnixMicro(), 0, map[string]string{}}
 }
 
 func (d *driven) note(verdicts []Verdict) {
@@ -51,7 +51,7 @@ func (d *driven) note(verdicts []Verdict) {
 }
 
 func (d *driven) send(pause int64, spans ...et.Attributes) {
-	batch := Batch{Events: make([]contract.Event, 0, len(spans))}
+	batch := Batch{Horizon: d.horizon, Events: make([]contract.Event, 0, len(spans))}
 	for _, span := range et.Spans(et.Traces(spans...)) {
 		var event contract.Event
 		if contract.KindOf(span.Attributes()) == contract.ForeignTool {
@@ -60,7 +60,11 @@ func (d *driven) send(pause int64, spans ...et.Attributes) {
 			batch.ToolSpans = append(batch.ToolSpans, contract.ReadToolSpan(span))
 		} else if judge.Admit(&event, span.Attributes(), d.policy) {
 			event.Place = contract.PlaceOf(span)
-			batch.Events = append(batch.Events, event)
+			if event.Stage == contract.StageTally {
+				batch.Tallies = append(batch.Tallies, Tally{Event: event})
+			} else {
+				batch.Events = append(batch.Events, event)
+			}
 		}
 	}
 	d.note(d.Add(batch, d.clock))
@@ -68,7 +72,7 @@ func (d *driven) send(pause int64, spans ...et.Attributes) {
 	d.note(d.Advance(d.clock))
 }
 
-func (d *driven) tally() map[string]int {
+func (d *driven) finish() map[string]int {
 	d.note(d.Close(d.clock, func(*judge.Action) {}))
 	counts := map[string]int{}
 	for _, rule := range d.last {
@@ -103,7 +107,7 @@ func TestMoreOpenActionsThanFitAreCountedAndNeverConvicted(t *testing.T) {
 		d.send(0, chain(actions - 1 - number)[2:]...)
 	}
 	assert.Positive(t, d.Evictions())
-	counts := d.tally()
+	counts := d.finish()
 	assert.Positive(t, counts["state_lost"])
 	assert.Equal(t, actions, counts["pass"]+counts["state_lost"])
 }
@@ -116,7 +120,7 @@ func TestSettledRunsMakeRoomBeforeOpenOnes(t *testing.T) {
 	}
 	d.send(0, chain(0)[2:]...)
 	assert.Zero(t, d.Evictions())
-	assert.Equal(t, map[string]int{"pass": 500}, d.tally())
+	assert.Equal(t, map[string]int{"pass": 500}, d.finish())
 }
 
 func TestOneLargeRunDoesNotPushOutTheOthers(t *testing.T) {
@@ -126,7 +130,7 @@ func TestOneLargeRunDoesNotPushOutTheOthers(t *testing.T) {
 		d.send(0, turn(number)...)
 	}
 	d.send(0, chain(-1)[2:]...)
-	d.tally()
+	d.finish()
 	assert.Equal(t, "pass", d.last["a-1"])
 }
 
@@ -136,7 +140,7 @@ func TestAConversationLongerThanItsLimitKeepsThePromptThatItRestsOn(t *testing.T
 	for number := range 500 {
 		d.send(31, d.turnAt(number)...)
 	}
-	assert.Equal(t, map[string]int{"pass": 500}, d.tally())
+	assert.Equal(t, map[string]int{"pass": 500}, d.finish())
 }
 
 func TestALongLineageIsWalkedToItsEnd(t *testing.T) {
@@ -148,7 +152,7 @@ func TestALongLineageIsWalkedToItsEnd(t *testing.T) {
 			With("evidence.source.derived_from", fmt.Sprint("prompt-a", number+1)))
 	}
 	d.send(0, append(turn(0), prompts...)...)
-	assert.Equal(t, map[string]int{"untrusted_authority": 1}, d.tally())
+	assert.Equal(t, map[string]int{"untrusted_authority": 1}, d.finish())
 }
 
 func heapBytes() int {
@@ -161,10 +165,18 @@ func heapBytes() int {
 func TestRealMemoryStaysNearTheLimit(t *testing.T) {
 	limits := Limits{Wait: small.Wait, Retain: small.Retain, MaxBytes: 1 << 20, MaxRunBytes: 1 << 19}
 	for name, traffic := range map[string]func(int) []et.Attributes{
-		"whole":         chain,
-		"writes alone":  func(n int) []et.Attributes { return chain(n)[3:] },
-		"no prompts":    func(n int) []et.Attributes { return chain(n)[1:] },
-		"one run":       turn,
+		"whole":        chain,
+		"writes alone": func(n int) []et.Attributes { return chain(n)[3:] },
+		"no prompts":   func(n int) []et.Attributes { return chain(n)[1:] },
+		"one run":      turn,
+		"tallied": func(n int) []et.Attributes {
+			return append(stamped(chain(n), n+1), tally(n+1, fmt.Sprintf("run-a%d=1", n)))
+		},
+		"tallies of one run":     func(n int) []et.Attributes { return append(stamped(turn(n), n+1), tally(n+1, "run-a0=1")) },
+		"tallies of absent runs": func(n int) []et.Attributes { return []et.Attributes{tally(2*n, fmt.Sprint(n, "=1"))} },
+		"streams and watches": func(n int) []et.Attributes {
+			return []et.Attributes{watching(tally(1, ""), int64(n), int64(n)).With("evidence.tally.stream", fmt.Sprint(n))}
+		},
 		"foreign spans": func(n int) []et.Attributes { return []et.Attributes{foreign(n)} },
 		"absent prompts in one run": func(n int) []et.Attributes {
 			events := turn(n)
@@ -193,7 +205,8 @@ func TestNothingIsLeftOnceEveryRunHasExpired(t *testing.T) {
 		d := drive(t, Limits{Wait: small.Wait, Retain: 100 * second, MaxBytes: 64 << 10, MaxRunBytes: 8 << 10}, "")
 		require.NoError(t, d.Restore(nil, func(string) ([]byte, error) { return nil, nil }, d.clock))
 		for range 150 {
-			spans := append(chain(random.IntN(40)), foreign(random.IntN(40)))
+			number := random.IntN(40)
+			spans := append(stamped(chain(number), number), foreign(random.IntN(40)), tally(random.IntN(40), fmt.Sprintf("=1,run-a%d=2", number)))
 			for range random.IntN(4) {
 				changed := random.IntN(len(spans))
 				prefix := []string{"a", "run-a", "prompt-a", "decision-a", "tool-a", "call-"}[random.IntN(6)]
@@ -209,3 +222,5 @@ func TestNothingIsLeftOnceEveryRunHasExpired(t *testing.T) {
 		require.Equal(t, make([]int, len(left)), left, "seed %d", seed)
 	}
 }
+
+func (d *driven) time() time.Time { return time.UnixMicro(d.clock) }

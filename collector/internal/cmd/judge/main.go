@@ -37,6 +37,8 @@ type script struct {
 	// With Strip, the result has the spans as retention leaves them.
 	Strip []string `json:"strip"`
 	Steps []step   `json:"steps"`
+
+	keyer partition.Keyer
 }
 
 // step adds an OTLP/JSON request, advances, and then does "evict", "restart", "resume" or "close".
@@ -90,6 +92,7 @@ func (s *script) run() (*result, error) {
 		}
 		found.GivenUp = append(found.GivenUp, needing...)
 	}
+	s.keyer.WithToolSpans, s.keyer.Strips = true, true
 	validators := make([]*validator, max(1, s.Partitions))
 	for number := range validators {
 		validators[number] = &validator{script: s, rules: rules, found: found, horizon: s.Horizon, store: map[string][]byte{}}
@@ -111,7 +114,7 @@ func (s *script) take(next step, validators []*validator, found *result) error {
 		return err
 	}
 	if s.Partitions > 0 {
-		partition.Key(traces, next.Now, true)
+		s.keyer.Key(traces, next.Now)
 	}
 	found.Sent = append(found.Sent, [][5]any{})
 	for number, v := range validators {
@@ -160,7 +163,7 @@ func (v *validator) open(now int64) error {
 }
 
 func (v *validator) take(traces ptrace.Traces, next step) error {
-	live.Read(traces, v.rules, func(batch window.Batch, _ int64) {
+	live.Read(traces, v.rules, func(batch window.Batch) {
 		batch.Horizon = v.horizon
 		v.note(v.window.Add(batch, next.Now))
 	})
