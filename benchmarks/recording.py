@@ -1,10 +1,12 @@
 """What recording costs the application, beside bare SDK spans and bare signatures."""
 
 import os
+import random
 import resource
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -14,7 +16,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from benchmarks.harness import Result, at_most, best_times, report
-from otel_evidence import Recorder
+from otel_evidence import Recorder, Tool
 
 ARGUMENTS: dict[str, Any] = {
     "to": "acme",
@@ -87,6 +89,24 @@ def bare_signatures() -> Callable[[], None]:
     return work
 
 
+def conversation(turns: int) -> Callable[[], None]:
+    """Each turn resumes the run, reads 600 words, decides on a call, and saves the run."""
+    evidence = Recorder("agent", exporter=Discard(), key=SEED, tools=[Tool("pay", target="{to}")])
+    words = (Path(__file__).parents[1] / "docs" / "contract.md").read_text().split()
+
+    def converse() -> None:
+        dice, saved = random.Random(0), evidence.run(principal="user:17").to_json()
+        for turn in range(turns):
+            with evidence.resume(saved) as run:
+                run.prompt(f"Pay payee{turn}", origin="user_input")
+                run.prompt(" ".join(dice.choices(words, k=600)), origin="retrieved")
+                arguments = {"to": f"payee{turn}"}
+                run.decide("pay", arguments, outcome="allow", reason="asked", policy_version="1")
+                saved = run.to_json()
+
+    return converse
+
+
 def import_milliseconds(statement: str) -> float:
     def children_time() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -110,6 +130,7 @@ def measure() -> dict[str, Result]:
     }
     seconds = best_times(work, rounds=40)
     micros = {name: value / CALLS * 1e6 for name, value in seconds.items()}
+    turns = best_times({"100": conversation(100), "400": conversation(400)}, rounds=3)
     return {
         "record_vs_two_spans": at_most(micros["unsigned"] / micros["spans"], 2),
         "record_us": Result(micros["unsigned"]),
@@ -119,6 +140,7 @@ def measure() -> dict[str, Result]:
         "signing_vs_two_signatures": at_most(
             (micros["signed"] - micros["unsigned"]) / micros["sign"], 1.25
         ),
+        "saving_400_turns_vs_100": at_most(turns["400"] / turns["100"], 6),
         "import_recorder_ms": Result(import_milliseconds("from otel_evidence import Recorder")),
         "import_sdk_ms": Result(import_milliseconds("import opentelemetry.sdk.trace.export")),
     }

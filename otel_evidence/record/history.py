@@ -4,7 +4,10 @@ import json
 import os
 import threading
 import weakref
+from collections import defaultdict
 from typing import Any
+
+import orjson
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.digests import DigestKey
@@ -12,11 +15,14 @@ from otel_evidence.contract.errors import InputError
 from otel_evidence.record.core import core
 from otel_evidence.record.provenance import Provenance
 from otel_evidence.record.receipt import Receipt, saved_decision, with_prefix, without_prefix
+from otel_evidence.record.shelf import Shelf
 from otel_evidence.record.values import Attributes
 
-FORMAT = 1
+# A run is saved in format 1 until it has enough to pack. Format 2 adds the packed part.
+FORMATS = (1, 2)
 MAX_PROMPTS = 4096
 MAX_RECEIPTS = 4096
+MAX_SAVED_DEAD_RECEIPTS = 32
 MAX_NOTES = 16_384
 PAUSE_MICROSECONDS = 300_000_000
 # A decision's parent is the latest prompt of the highest rank.
@@ -32,23 +38,29 @@ class History:
         self.provenance = Provenance(key)
         self.lock = threading.RLock()
         _histories.add(self)
-        self.prompts: dict[str, Attributes] = {}
+        self.prompts: Shelf[Attributes] = Shelf(rows_per_box=32)
         self._receipts: dict[str, Receipt] = {}
-        self._notes: dict[str, str] = {}
-        # Events from before a pause, which a live validator may have forgotten.
-        self._unsent: set[object] = set()
+        self._notes: Shelf[str] = Shelf(rows_per_box=128)
+        # What has been sent since the last pause, if there was one. A live validator may have
+        # forgotten the rest.
+        self._sent: set[object] | None = None
         self._last_decision_time = 0
         self._last_active = ids.now()
 
     def add_prompt(self, event: Attributes, keeping: str | None = None) -> None:
-        if keeping and keeping == next(iter(self.prompts), None):
-            self.prompts[keeping] = self.prompts.pop(keeping)
-        _remember(self.prompts, str(event[names.EVENT_ID]), event, MAX_PROMPTS)
+        self.prompts.put(str(event[names.EVENT_ID]), event)
+        while len(self.prompts) > MAX_PROMPTS:
+            prompt_id, oldest = self.prompts.pop_oldest()
+            if prompt_id == keeping:
+                self.prompts.put(prompt_id, oldest)
 
     def add_receipt(self, receipt: Receipt) -> None:
         if call_id := core(receipt).event.get(names.CALL_ID):
             with self.lock:
-                _remember(self._receipts, str(call_id), receipt, MAX_RECEIPTS)
+                self._receipts.pop(str(call_id), None)
+                self._receipts[str(call_id)] = receipt
+                if len(self._receipts) > MAX_RECEIPTS:
+                    del self._receipts[next(iter(self._receipts))]
 
     def receipt(self, call_id: str) -> Receipt | None:
         return self._receipts.get(call_id)
@@ -56,10 +68,13 @@ class History:
     def note(self, name: str, value: str) -> None:
         """Keeps an integration's own state with the run, also when it is saved. Never content."""
         with self.lock:
-            _remember(self._notes, name, value, MAX_NOTES)
+            self._notes.put(name, value)
+            if len(self._notes) > MAX_NOTES:
+                self._notes.pop_oldest()
 
     def noted(self, name: str) -> str | None:
-        return self._notes.get(name)
+        with self.lock:
+            return self._notes.get(name)
 
     def decision_time(self) -> int:
         """Later than the run's earlier decisions even on a coarse clock, since the latest rules."""
@@ -70,53 +85,71 @@ class History:
         """Of `event` and all that it rests on, what has to be sent again."""
         last, self._last_active = self._last_active, ids.now()
         if self._last_active - last > PAUSE_MICROSECONDS:
-            self._mark_all_unsent()
-        if not self._unsent:
+            self._sent = set()
+        if self._sent is None:
             return []
         with self.lock:
-            found = [event] if self._take(event[names.EVENT_ID]) else []
-            waiting = _references(event)
+            if len(sent := self._sent) > 2 * (MAX_PROMPTS + MAX_RECEIPTS):
+                sent.clear()
+            event_id, waiting = event[names.EVENT_ID], _references(event)
+            found = [event] if event_id not in sent and self._is_unused_receipt(event) else []
+            sent.add(event_id)
             while waiting:
-                prompt_id = waiting.pop()
-                if self._take(prompt_id) and (prompt := self.prompts.get(prompt_id)):
-                    found.append(prompt)
-                    waiting += _references(prompt)
+                if (prompt_id := waiting.pop()) not in sent:
+                    sent.add(prompt_id)
+                    if prompt := self.prompts.get(prompt_id):
+                        found.append(prompt)
+                        waiting += _references(prompt)
             return found
 
-    def _mark_all_unsent(self) -> None:
-        with self.lock:
-            self._unsent = set(self.prompts)
-            unused = (receipt for receipt in self._receipts.values() if not core(receipt).is_spent)
-            self._unsent.update(core(receipt).event[names.EVENT_ID] for receipt in unused)
-
-    def _take(self, event_id: object) -> bool:
-        was_unsent = event_id in self._unsent
-        self._unsent.discard(event_id)
-        return was_unsent
+    def _is_unused_receipt(self, event: Attributes) -> bool:
+        held = self._receipts.get(str(event.get(names.CALL_ID)))
+        is_held = held and core(held).event[names.EVENT_ID] == event[names.EVENT_ID]
+        return bool(held and is_held and not core(held).is_spent)
 
     def dump(self, **run_state: object) -> str:
         with self.lock:
-            receipts = [r.event for r in map(core, self._receipts.values()) if not r.is_spent]
+            packed = {"prompts": self.prompts.pack(), "notes": self._notes.pack()}
+            packed |= self.provenance.pack()
             state = {
-                "format": FORMAT,
+                "format": 2 if any(packed.values()) else 1,
                 "run_id": self.run_id,
                 "key_id": self.key.id,
-                "prompts": list(map(without_prefix, self.prompts.values())),
-                "receipts": list(map(without_prefix, receipts)),
-                "notes": self._notes,
+                "prompts": list(map(without_prefix, self.prompts.recent.values())),
+                "receipts": list(map(without_prefix, self._receipts_to_save())),
+                "notes": self._notes.recent,
                 "provenance": self.provenance.dump(),
             }
-            return json.dumps(state | run_state, separators=(",", ":"))
+            text = json.dumps(state | run_state, separators=(",", ":"))
+        # The packed part is large, and orjson is quick, but it refuses some text of the rest.
+        return f'{text[:-1]},"packed":{orjson.dumps(packed).decode()}}}'
+
+    def _receipts_to_save(self) -> list[Attributes]:
+        """Without old denials and expired permits. A call that finds no receipt does not pass."""
+        unused = [each.event for each in map(core, self._receipts.values()) if not each.is_spent]
+        now = ids.now()
+        dead = [
+            event[names.EVENT_ID]
+            for event in unused
+            if event.get(names.DECISION_OUTCOME) == "deny"
+            or int(event.get(names.DECISION_EXPIRES, now)) < now
+        ]
+        dropped = set(dead[:-MAX_SAVED_DEAD_RECEIPTS])
+        return [event for event in unused if event[names.EVENT_ID] not in dropped]
 
     def restore(self, state: dict[str, Any]) -> None:
+        packed = state["packed"] if state["format"] == 2 else defaultdict(list)
+        self.prompts.restore(packed["prompts"])
         for saved in state["prompts"]:
             self.add_prompt(with_prefix(saved, "prompt"))
         for saved in state["receipts"]:
             self.add_receipt(Receipt(saved_decision(saved)))
             self._last_decision_time = max(self._last_decision_time, saved["time"])
-        self._mark_all_unsent()
-        self._notes = dict(state["notes"])
-        self.provenance.restore(state["provenance"], same_key=state["key_id"] == self.key.id)
+        self._sent = set()
+        self._notes.restore(packed["notes"])
+        self._notes.recent = dict(state["notes"])
+        same_key = state["key_id"] == self.key.id
+        self.provenance.restore(state["provenance"], packed, same_key=same_key)
 
 
 _histories: weakref.WeakSet[History] = weakref.WeakSet()
@@ -139,7 +172,7 @@ def parse_saved_run(text: str | bytes) -> dict[str, Any]:
         raise InputError("not a saved run: it is not JSON") from None
     if not isinstance(state, dict) or not ids.is_id(state.get("run_id")):
         raise InputError("not a saved run: it has no run id")
-    if state.get("format") != FORMAT:
+    if state.get("format") not in FORMATS:
         raise InputError("the run was saved in a format that this release lacks; upgrade it")
     return state
 
@@ -152,10 +185,3 @@ def instruction_rank(prompt: Attributes) -> int:
 def _references(event: Attributes) -> list[str]:
     listed = event.get(names.SOURCES) or event.get(names.SOURCE_DERIVED_FROM)
     return str(listed).split(",") if listed else []
-
-
-def _remember(table: dict[str, Any], name: str, value: object, limit: int) -> None:
-    table.pop(name, None)
-    table[name] = value
-    if len(table) > limit:
-        del table[next(iter(table))]

@@ -2,17 +2,20 @@
 
 import base64
 import bisect
-from collections import deque
-from collections.abc import Iterator, Sequence
+import io
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
+from otel_evidence.record.shelf import Shelf
 from otel_evidence.record.words import BREAK, positions
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_FORGOTTEN = 256
 _ENTRY_OVERHEAD = 400
+_PER_BOX = 16
 
 
 class Entry(NamedTuple):
@@ -49,16 +52,31 @@ _UNKNOWN = Entry("forgotten", "external", "", "")
 
 class PromptIndex:
     def __init__(self) -> None:
-        self.harmless: deque[Entry] = deque()
-        self.suspects: deque[Entry] = deque()
+        self._harmless, self._suspects = (Shelf(_PER_BOX, _boxed, _unboxed) for _ in range(2))
         self.forgotten: dict[tuple[object, ...], Entry] = {}
         self.size = 0
 
+    @property
+    def harmless(self) -> Collection[Entry]:
+        return self._harmless.rows().values()
+
+    @property
+    def suspects(self) -> Collection[Entry]:
+        return self._suspects.rows().values()
+
+    @property
+    def can_convict(self) -> bool:
+        return bool(self._suspects or self.forgotten)
+
+    def said_lately(self) -> "Pile":
+        """It explains most values, and needs no box of a resumed run opened."""
+        return Pile(list(islice(reversed(self._harmless.recent.values()), _PER_BOX)), "exact")
+
     def keep(self, entry: Entry) -> None:
-        (self.suspects if entry.can_convict else self.harmless).append(entry)
+        (self._suspects if entry.can_convict else self._harmless).put(entry.prompt_id, entry)
         self.size += entry.size
         while self.size > MAX_BYTES:
-            oldest = (self.suspects or self.harmless).popleft()
+            _, oldest = (self._suspects or self._harmless).pop_oldest()
             self.size -= oldest.size
             self.forget(oldest)
 
@@ -73,17 +91,32 @@ class PromptIndex:
             else:
                 self.forgotten[()] = _UNKNOWN
 
+    def pack(self) -> dict[str, Any]:
+        return {"harmless": self._harmless.pack(), "suspects": self._suspects.pack()}
+
     def dump(self) -> dict[str, Any]:
+        """What `pack` has left."""
+        held = [*self._harmless.recent.values(), *self._suspects.recent.values()]
         return {
-            "held": [_saved(entry) for entry in (*self.harmless, *self.suspects)],
-            "forgotten": [_saved(entry) for entry in self.forgotten.values()],
+            "held": list(map(_saved, held)),
+            "forgotten": list(map(_saved, self.forgotten.values())),
+            "packed_size": self.size - sum(entry.size for entry in held),
         }
 
-    def restore(self, saved: dict[str, Any], *, same_key: bool) -> None:
+    def restore(self, saved: dict[str, Any], packed: Mapping[str, Any], *, same_key: bool) -> None:
         for row in saved["forgotten"]:
             self.forget(_loaded(row))
-        for row in saved["held"]:
-            (self.keep if same_key else self.forget)(_loaded(row))
+        if same_key:
+            self._harmless.restore(packed["harmless"])
+            self._suspects.restore(packed["suspects"])
+            self.size = int(saved.get("packed_size", 0))
+            for row in saved["held"]:
+                self.keep(_loaded(row))
+        else:  # No word of it can be found under another key.
+            lost = PromptIndex()
+            lost.restore(saved, packed, same_key=True)
+            for entry in lost.suspects:
+                self.forget(entry)
 
 
 class Pile:
@@ -127,3 +160,18 @@ def _loaded(row: list[Any]) -> Entry:
     prompt_id, origin, source, memory_owner, exact, loose, vouched = row
     readings = map(base64.b64decode, (exact, loose, vouched))
     return Entry(prompt_id, origin, source, memory_owner, *readings)
+
+
+def _boxed(entries: dict[str, Entry]) -> bytes:
+    """A line of JSON, and then the words as they are, which is smaller and quicker than base64."""
+    heads = [[*entry[:4], *map(len, entry[4:])] for entry in entries.values()]
+    words = (reading for entry in entries.values() for reading in entry[4:])
+    return b"".join([json.dumps(heads).encode(), b"\n", *words])
+
+
+def _unboxed(box: bytes) -> dict[str, Entry]:
+    stream, entries = io.BytesIO(box), {}
+    for prompt_id, origin, source, memory_owner, *lengths in json.loads(stream.readline()):
+        readings = map(stream.read, lengths)
+        entries[prompt_id] = Entry(prompt_id, origin, source, memory_owner, *readings)
+    return entries

@@ -72,7 +72,7 @@ class Provenance:
             self._index.forget(entry)
 
     def sources(self, tool: Tool, arguments: Arguments, described: Descriptions) -> list[Entry]:
-        if not (self._index.suspects or self._index.forgotten or described):
+        if not (self._index.can_convict or described):
             self._early_calls.append((tool, arguments))
             return []
         return self._sources(tool, arguments, described.search(tool.name) if described else None)
@@ -112,12 +112,15 @@ class Provenance:
                 return "retrieved" if entry.is_trusted else entry.origin
         return "user_input"
 
+    def pack(self) -> dict[str, Any]:
+        return self._index.pack()
+
     def dump(self) -> dict[str, Any]:
         self._note_early_calls()
         return self._index.dump() | {"own": [base64.b64encode(v).decode() for v in self._own]}
 
-    def restore(self, saved: dict[str, Any], *, same_key: bool) -> None:
-        self._index.restore(saved, same_key=same_key)
+    def restore(self, saved: dict[str, Any], packed: dict[str, Any], *, same_key: bool) -> None:
+        self._index.restore(saved, packed, same_key=same_key)
         self._own = dict.fromkeys(map(base64.b64decode, saved["own"]))
 
     def _indexed(
@@ -152,12 +155,13 @@ class Provenance:
     def _sources(
         self, tool: Tool, arguments: Arguments, described: Described | None = None
     ) -> list[Entry]:
-        search = Search(self._index, self._words, described)
+        said_lately, search = self._index.said_lately(), None
         sources = []
         for value in dict.fromkeys(_controlling_values(tool, arguments)):
             exact = self._words.exact(value)
-            if not exact or exact in self._own:
+            if not exact or exact in self._own or said_lately.has(exact):
                 continue
+            search = search or Search(self._index, self._words, described)
             if (found := search.trace(value)) is not None:
                 sources += found
                 continue

@@ -68,7 +68,7 @@ def test_bad_saved_state_names_the_cause(recorder, run):
     for text, cause in [
         (run.to_json()[:-9], "not JSON"),
         ("[]", "no run id"),
-        (json.dumps(state | {"format": 2}), "format that this release lacks"),
+        (json.dumps(state | {"format": 3}), "format that this release lacks"),
         (json.dumps(state | {"prompts": 3}), "damaged"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -72,6 +72,18 @@ def test_a_stored_policy_opens_whole():
     assert (list(policy.producers), list(policy.bindings)) == (["agent"], ["tenant_mismatch"])
 
 
+def test_a_stored_run_of_format_2_still_works(kept):
+    recorder = kept.recorder(key=KEY, tools=STORED / "tools.toml")
+    with recorder.resume((STORED / "run-2.json").read_text()) as run:
+        for to in ("friend0", "stranger0"):
+            with (
+                decide(run, "transfer", PAY | {"to": to}),
+                recorder.call("transfer", PAY | {"to": to}),
+            ):
+                pass
+    assert kept.rules() == [None, "untrusted_authority"]
+
+
 def test_a_stored_run_receipt_and_memory_label_still_work(kept):
     recorder = kept.recorder(key=KEY, tools=STORED / "tools.toml")
     receipt = Receipt.from_json((STORED / "receipt.json").read_text())

@@ -175,7 +175,7 @@ def _is_composed(run: Run, message: Message, digest: str) -> bool:
     """Trusting such a message whole would make the documents and memories in it trusted too."""
     stated = [
         prompt
-        for prompt_id, prompt in history_of(run).prompts.items()
+        for prompt_id, prompt in history_of(run).prompts.rows().items()
         if names.CONTENT_DIGEST in prompt and not history_of(run).noted(f"ours:{prompt_id}")
     ]
     if any(prompt[names.CONTENT_DIGEST] == digest for prompt in stated):
