@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from otel_evidence.contract import names
 from otel_evidence.contract.errors import EvidenceError
 from otel_evidence.contract.tallies import Watch
 from otel_evidence.record.core import core
@@ -14,9 +15,10 @@ from otel_evidence.witness.effects import Effect
 from otel_evidence.witness.ledger import Ledger
 from otel_evidence.witness.source import Loss, Source, SourceError
 
-_FLUSH_SECONDS = 1.0
+# Events that the backend rejects wait in the saved state. Any more wait in the source.
+MAX_SET_ASIDE = 1000
 _RETRY_SECONDS = 0.2
-_COMPLAIN_AFTER_SECONDS = 10.0
+_LONGEST_PAUSE_SECONDS = 300.0
 
 GiveUp = Callable[[], bool]
 
@@ -30,6 +32,8 @@ class Delivery:
         self._pipeline = pipeline_of(recorder)
         self._source = source
         self._ledger = Ledger(core(recorder).producer, source)
+        self._newly_set_aside: set[object] = set()
+        self._retry_pause, self._retry_at = _RETRY_SECONDS, 0.0
 
     def send_all(
         self,
@@ -52,8 +56,10 @@ class Delivery:
             if any(isinstance(entry, Loss) for entry in batch):
                 watch = None
         self._ledger.forget()
+        self._send(patience())  # First what is left, so that an outage piles up no tallies.
         self._ledger.enter([], watch, closing=closing)
         self._send(patience())
+        self._retry_set_aside(patience(), closing=closing)
         return reported
 
     def report(self, loss: Loss, give_up: GiveUp) -> None:
@@ -61,28 +67,57 @@ class Delivery:
         with suppress(SourceError):  # The saved state may have gone with the outbox.
             self._ledger.save()
         self._export(give_up)
-        self._ledger.unsent = []
 
     def _send(self, give_up: GiveUp) -> None:
         if self._ledger.unsent:
             self._ledger.save()
             self._export(give_up)
-            self._ledger.unsent = []
             self._ledger.save()
 
     def _export(self, give_up: GiveUp) -> None:
-        dropped, complain_at = None, time.monotonic() + _COMPLAIN_AFTER_SECONDS
+        """Returns once each unsent event has been taken, or set aside."""
+        ledger = self._ledger
         while True:
-            if dropped != self._pipeline.dropped:  # the queue retries, but not for ever
-                dropped = self._pipeline.dropped
-                for item in self._ledger.unsent:
-                    self._pipeline.put(*item)
-            if self._pipeline.flush(_FLUSH_SECONDS) and dropped == self._pipeline.dropped:
+            sent = self._pipeline.send(ledger.unsent)
+            ledger.unsent = sent.refused + sent.unsent
+            if not ledger.unsent:
                 return
-            message = f"{self._source.name}: the exporter has not taken the effects, which are kept"
+            # The backend is up, so what it would not take must not hold up the rest.
+            if sent.delivered and len(ledger.unsent) + len(ledger.set_aside) <= MAX_SET_ASIDE:
+                self._newly_set_aside |= {item[0][names.EVENT_ID] for item in ledger.unsent}
+                ledger.set_aside, ledger.unsent = ledger.set_aside + ledger.unsent, []
+                self._retry_pause, self._retry_at = _RETRY_SECONDS, 0.0
+                return
+            if not sent.unsent:
+                raise self._rejection(len(sent.refused), sent.cause)
             if give_up():
-                raise UndeliveredError(f"{message}; check OTEL_EXPORTER_OTLP_ENDPOINT")
-            if time.monotonic() > complain_at:
-                complain_at = float("inf")
-                logger.warning("%s; still trying", message)
+                raise UndeliveredError(
+                    f"{self._source.name}: the exporter has not taken the effects, which are kept "
+                    f"({sent.cause}); check OTEL_EXPORTER_OTLP_ENDPOINT"
+                )
             time.sleep(_RETRY_SECONDS)
+
+    def _retry_set_aside(self, give_up: GiveUp, *, closing: bool) -> None:
+        """At the end of a drain it raises for the events that this run has set aside."""
+        ledger = self._ledger
+        while ledger.set_aside and (closing or time.monotonic() >= self._retry_at):
+            sent = self._pipeline.send(ledger.set_aside)
+            ledger.set_aside = sent.refused + sent.unsent
+            if sent.delivered:
+                ledger.save()
+            self._retry_pause = min(2 * self._retry_pause, _LONGEST_PAUSE_SECONDS)
+            self._retry_at = time.monotonic() + self._retry_pause
+            self._newly_set_aside &= {item[0][names.EVENT_ID] for item in ledger.set_aside}
+            if not (closing and self._newly_set_aside):
+                if ledger.set_aside:
+                    logger.warning("%s", self._rejection(len(ledger.set_aside), sent.cause))
+                return
+            if not sent.unsent or give_up():
+                self._newly_set_aside.clear()
+                raise self._rejection(len(ledger.set_aside), sent.cause)
+            time.sleep(_RETRY_SECONDS)
+
+    def _rejection(self, count: int, cause: str) -> UndeliveredError:
+        return UndeliveredError(
+            f"{self._source.name}: the backend rejected {count} events, which are kept ({cause})"
+        )

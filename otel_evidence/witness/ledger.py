@@ -16,10 +16,9 @@ from otel_evidence.record.call import join_token, place_of
 from otel_evidence.record.producer import Place, Producer, own_trace
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.values import Attributes
+from otel_evidence.sdk.sending import Item
 from otel_evidence.witness.effects import Effect, derived_id
 from otel_evidence.witness.source import Batch, Loss, Source
-
-Item = tuple[Attributes, Place, int]
 
 
 class _Tallies(TallyBook):
@@ -38,7 +37,7 @@ class Ledger:
     def __init__(self, given: Producer, source: Source) -> None:
         self.unsent: list[Item] = []
         # What the backend rejected. It is saved whole, so that the source can move on.
-        self.rejected: list[Item] = []
+        self.set_aside: list[Item] = []
         self._source = source
         self._producer = given.with_sink(self)
         self._recorder = BaseRecorder(self._producer)
@@ -80,7 +79,7 @@ class Ledger:
         state = {
             "open": heads,
             "unsent": [item[0] for item in self.unsent if not _is_effect(item)],
-            "rejected": [(event, place) for event, place, _ in self.rejected],
+            "set_aside": [(event, place) for event, place, _ in self.set_aside],
             "stream": self._tallies.stream,
             "number": self._tallies.number,
             "counted": counted,
@@ -94,7 +93,7 @@ class Ledger:
                 (event, own_trace(event.get(names.RUN_ID, event[names.EVENT_ID])), 0)
                 for event in state["unsent"]
             ]
-            self.rejected = [(event, Place(*at), 0) for event, at in state.get("rejected", ())]
+            self.set_aside = [(event, Place(*at), 0) for event, at in state.get("set_aside", ())]
             stream, number = state.get("stream"), int(state.get("number", 1))
             self._tallies = _Tallies(self._producer.component, stream, number)
             for tally_id, event_ids in state.get("counted", {}).items():

@@ -14,6 +14,8 @@ PATIENCE_SECONDS = 30.0
 WATCH_EVERY_SECONDS = 10.0
 _CHECK_EVERY_SECONDS = 60.0
 _RETRY_SECONDS = 2.0
+# After this long a pass starts over, and so takes in what has come since.
+_TRY_FOR_SECONDS = 10.0
 
 
 class Relay:
@@ -55,12 +57,15 @@ class Relay:
                 if is_watch_due():
                     is_watch_due, watch = _after(WATCH_EVERY_SECONDS), self._watch()
                 if not delivery.send_all(
-                    lambda: stop.is_set, watch, is_finished=False, is_stopped=stop.is_set
+                    lambda: _after(_TRY_FOR_SECONDS, stop),
+                    watch,
+                    is_finished=False,
+                    is_stopped=stop.is_set,
                 ):  # Finding nothing in a large folder must not take much of a processor.
                     stop.wait(min(10 * (time.thread_time() - spent), WATCH_EVERY_SECONDS))
                 if is_check_due():
                     is_check_due = _after(_CHECK_EVERY_SECONDS)
-                    self._check(delivery, stop.is_set)
+                    self._check(delivery, _after(_TRY_FOR_SECONDS, stop))
             except Exception as error:  # A thread that died would leave the target unwatched.
                 if not isinstance(error, EvidenceError):
                     log_failure("a witness's effects for now", error)
@@ -114,6 +119,6 @@ class Relay:
         self._is_blind = False
 
 
-def _after(seconds: float) -> GiveUp:
+def _after(seconds: float, stop: threading.Event | None = None) -> GiveUp:
     deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() >= deadline
+    return lambda: time.monotonic() >= deadline or bool(stop and stop.is_set())
