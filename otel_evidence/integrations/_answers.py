@@ -6,7 +6,6 @@ from contextvars import ContextVar
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.events import PERMITTING
-from otel_evidence.record import values
 from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import DEFAULT_LIFETIME_SECONDS, Outcome, Run, history_of
@@ -67,5 +66,5 @@ def repeat(
         )
     if permits:
         event[names.DECISION_EXPIRES] = now + DEFAULT_LIFETIME_SECONDS * 1_000_000
-    values.add_custom_fields(event, fields or {})
+    core(run).producer.add_fields(event, fields)
     return core(run).issue(event)

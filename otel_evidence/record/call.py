@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import CallRefusedError
+from otel_evidence.contract.events import EXECUTED
 from otel_evidence.contract.token import Token
 from otel_evidence.record import activity, context, values
 from otel_evidence.record.blocks import entering_generator
@@ -181,8 +182,16 @@ class CallCore:
             if status == "error" and self._bound:
                 self.producer.binder.bind_failure(self.event, *self._bound, self.targets, end_time)
             self.producer.emit(self.event, self.place, end_time)
+            if names.ARGUMENTS_DIGEST not in self.event and status in EXECUTED:
+                self._report_unbound()
         except Exception as error:
-            values.log_failure("a tool event", error)
+            self.producer.report_failure("a tool event", error, self.event.get(names.RUN_ID))
+
+    def _report_unbound(self) -> None:
+        """Another hop or try may verify the receipt, and so hide that this one could not."""
+        is_verifiable = not self.receipt or names.ARGUMENTS_DIGEST in core(self.receipt).event
+        if is_verifiable and names.PARENT_ID in self.event:
+            self.producer.report_loss("recording_failed", str(self.event[names.RUN_ID]))
 
 
 def join_token(event: Attributes, token: Token) -> None:

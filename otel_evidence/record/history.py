@@ -24,6 +24,9 @@ MAX_PROMPTS = 4096
 MAX_RECEIPTS = 4096
 MAX_SAVED_DEAD_RECEIPTS = 32
 MAX_NOTES = 16_384
+# A note with this value is never forgotten.
+LASTING = "lasting"
+_OPEN = ("ask", "defer")
 PAUSE_MICROSECONDS = 300_000_000
 # A decision's parent is the latest prompt of the highest rank.
 _RANKS = {"user_input": 4, "a2a_inbound": 3, "system": 2}
@@ -60,7 +63,9 @@ class History:
                 self._receipts.pop(str(call_id), None)
                 self._receipts[str(call_id)] = receipt
                 if len(self._receipts) > MAX_RECEIPTS:
-                    del self._receipts[next(iter(self._receipts))]
+                    # The answers to a question that was forgotten would each be a new approval.
+                    settled = (n for n, r in self._receipts.items() if r.outcome not in _OPEN)
+                    del self._receipts[next(settled, next(iter(self._receipts)))]
 
     def receipt(self, call_id: str) -> Receipt | None:
         return self._receipts.get(call_id)
@@ -69,8 +74,9 @@ class History:
         """Keeps an integration's own state with the run, also when it is saved. Never content."""
         with self.lock:
             self._notes.put(name, value)
-            if len(self._notes) > MAX_NOTES:
-                self._notes.pop_oldest()
+            for _ in range(min(len(self._notes) - MAX_NOTES, 2)):
+                if (oldest := self._notes.pop_oldest())[1] == LASTING:
+                    self._notes.put(*oldest)
 
     def noted(self, name: str) -> str | None:
         with self.lock:

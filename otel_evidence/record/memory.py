@@ -6,7 +6,6 @@ import orjson
 
 from otel_evidence.contract.canonical import canonical_json
 from otel_evidence.contract.digests import DigestKey, KeyRing
-from otel_evidence.record import values
 from otel_evidence.record.descriptions import Descriptions
 from otel_evidence.record.history import History
 
@@ -17,13 +16,11 @@ UNLABELLED = (None, "retrieved")
 def label(
     history: History, described: Descriptions, owner: str, recorded_owner: str, content: object
 ) -> str:
-    with values.never_raising("a memory's label"):
-        with history.lock:
-            origin = history.provenance.origin_of(content, recorded_owner, described)
-        key, owner = history.key, str(owner)
-        claims = {"format": FORMAT, "owner": owner, "origin": origin, "key_id": key.id}
-        return orjson.dumps(claims | {"mac": _mac(key, owner, origin, content)}).decode()
-    return ""
+    with history.lock:
+        origin = history.provenance.origin_of(content, recorded_owner, described)
+    key, owner = history.key, str(owner)
+    claims = {"format": FORMAT, "owner": owner, "origin": origin, "key_id": key.id}
+    return orjson.dumps(claims | {"mac": _mac(key, owner, origin, content)}).decode()
 
 
 def read_label(keys: KeyRing, text: str | None, content: object) -> tuple[str | None, str]:

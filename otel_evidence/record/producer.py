@@ -17,6 +17,7 @@ from otel_evidence.contract.events import PRIVILEGED
 from otel_evidence.contract.seals import SealBook
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.contract.tallies import Tally, TallyBook, Watch
+from otel_evidence.record import values
 from otel_evidence.record.bindings import Binder
 from otel_evidence.record.values import Attributes, flat_json
 
@@ -117,6 +118,24 @@ class Producer:
             if full:
                 self._emit_tally(full)
             self.send_tally_if_due()
+
+    def report_failure(self, what: str, error: BaseException, run_id: object) -> None:
+        """Logs that `what` could not be recorded, and reports it, so its run does not pass."""
+        values.log_failure(what, error)
+        self.report_loss("recording_failed", str(run_id) if run_id else None)
+
+    @contextmanager
+    def recording(self, what: str, run_id: object) -> Iterator[None]:
+        """An exception in the block never reaches the application, and is reported as a loss."""
+        try:
+            yield
+        except Exception as error:
+            self.report_failure(what, error, run_id)
+
+    def add_fields(self, event: Attributes, fields: values.Fields | None) -> None:
+        """A rule of the user's might have needed a field that is left out."""
+        if fields and not values.add_custom_fields(event, fields):
+            self.report_loss("recording_failed", str(event.get(names.RUN_ID, "")) or None)
 
     def send_tally(self, watch: Watch | None = None) -> None:
         """Sends the count of what was emitted or lost since the last tally, if there is any."""

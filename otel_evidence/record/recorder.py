@@ -132,9 +132,9 @@ class BaseRecorder:
             call.follow_token(parsed)
         else:
             call.stand_alone(None)
-        with values.never_raising("all of a tool event"):
+        with self._producer.recording("all of a tool event", call.event[names.RUN_ID]):
             call.bind(self._core.declaration(tool), arguments, principal)
-            values.add_custom_fields(call.event, fields or {})
+            self._producer.add_fields(call.event, fields)
         return Call(call)
 
     def effect(
@@ -166,7 +166,7 @@ class BaseRecorder:
             event = producer.new_event("effect")
             if parsed:
                 join_token(event, parsed)
-            with values.never_raising("all of an effect"):
+            with producer.recording("all of an effect", event.get(names.RUN_ID)):
                 event[names.KEY_ID] = key.id
                 event[names.EFFECT_KIND] = values.text(kind)
                 if event_id is not None:
@@ -180,12 +180,12 @@ class BaseRecorder:
                     event[names.IDEMPOTENCY_KEY] = values.text(idempotency_key)
                 if ref:
                     event[names.EFFECT_REF] = values.text(ref)
-                values.add_custom_fields(event, fields or {})
+                producer.add_fields(event, fields)
                 binder.bind_changes(event, key, changes, batch)
                 binder.bind_scopes(event, key, [scope] if isinstance(scope, str) else scope)
                 # Last, so that an effect that failed anywhere above is malformed.
                 binder.bind_targets(event, key, targets)
-            with values.never_raising("an effect"):
+            with producer.recording("an effect", event.get(names.RUN_ID)):
                 place = place_of(parsed) if parsed else own_trace(event[names.EVENT_ID])
                 producer.emit(event, place)
 
@@ -252,14 +252,13 @@ class RecorderCore:
             call.bind(tool, arguments, run.principal if run else None)
             if call_id:
                 call.event[names.CALL_ID] = values.text(call_id)
-            if fields:
-                values.add_custom_fields(call.event, fields)
+            self.producer.add_fields(call.event, fields)
             if run:
                 _add_run_fields(call, run, tool, arguments)
             elif call.receipt and (depth := core(call.receipt).depth) is not None:
                 call.event[names.DELEGATION_DEPTH] = depth
         except Exception as error:
-            values.log_failure("all of a tool event", error)
+            self.producer.report_failure("all of a tool event", error, call.event[names.RUN_ID])
         return call
 
     def trusted_fields(self, source: str | None) -> list[str]:

@@ -64,11 +64,11 @@ class Run:
         prompt_id, key = str(event[names.EVENT_ID]), self._history.key
         with values.never_raising("a prompt's digest"):
             event[names.CONTENT_DIGEST] = key.digest("content", content)
-        with values.never_raising("a prompt's lineage"):
+        with self._producer.recording("a prompt's lineage", self.id):
             lineage = [derived_from] if isinstance(derived_from, Prompt) else list(derived_from)
             if lineage:
                 event[names.SOURCE_DERIVED_FROM] = self._core.listed([each.id for each in lineage])
-        with values.never_raising("a prompt"):
+        with self._producer.recording("a prompt", self.id):
             event[names.SOURCE_ORIGIN] = values.one_of(_ORIGINS, origin, "a prompt's origin")
             if source:
                 event[names.SOURCE_ID] = values.text(source)
@@ -124,14 +124,13 @@ class Run:
                 if isinstance(expires_in, timedelta):
                     expires_in = expires_in.total_seconds()
                 event[names.DECISION_EXPIRES] = now + int(expires_in * 1e6)
-            if fields:
-                values.add_custom_fields(event, fields)
+            self._producer.add_fields(event, fields)
             if parent := self._core.instruction[1]:
                 chosen = self._core.sources(declared, arguments, sources)
                 event[names.SOURCES] = self._core.listed(chosen, keeping=parent)
                 event[names.PARENT_ID] = parent
         except Exception as error:
-            values.log_failure("all of a decision", error)
+            self._producer.report_failure("all of a decision", error, self.id)
         return self._core.issue(event)
 
     def receipt(self, call_id: str) -> Receipt | None:
@@ -148,7 +147,9 @@ class Run:
         """A label to store beside a memory, which keeps its owner and origin for `recall`."""
         recorded = self._producer.binder.person(self._history.key, self.principal)
         described = self._core.recorder.descriptions
-        return memory.label(self._history, described, self.principal, recorded, content)
+        with self._producer.recording("a memory's label", self.id):
+            return memory.label(self._history, described, self.principal, recorded, content)
+        return ""
 
     def recall(self, content: object, label: str | None, *, source: str | None = None) -> Prompt:
         """Records a read from memory. Without its own intact label, it is untrusted and unowned."""
@@ -241,7 +242,7 @@ class RunCore:
             if self.recorder.enforcer:
                 self.recorder.enforcer.note(receipt)
         except Exception as error:
-            values.log_failure("a decision", error)
+            self.producer.report_failure("a decision", error, self.history.run_id)
         return receipt
 
     def take_in(self, event: Attributes, content: object, source: str | None) -> None:

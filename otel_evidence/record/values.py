@@ -44,13 +44,17 @@ def as_id(value: object) -> str:
     return spelled if is_id(spelled) else _hash(spelled.encode(errors="backslashreplace"))
 
 
-def add_custom_fields(event: Attributes, fields: Fields) -> None:
+def add_custom_fields(event: Attributes, fields: Fields) -> bool:
+    """False if any was left out."""
+    is_whole = True
     for name, value in fields.items():
         if isinstance(name, str) and _FIELD_NAME.fullmatch(name):
             is_integer = type(value) is int and abs(value) <= 2**53
             event[f"{names.PREFIX}custom.{name}"] = value if is_integer else text(value)
         else:
             logger.error("left out a custom field whose name is not of the form [a-z][a-z0-9_.]*")
+            is_whole = False
+    return is_whole
 
 
 def flat_json(event: Attributes) -> bytes:
@@ -65,6 +69,7 @@ def log_failure(what: str, error: BaseException) -> None:
 
 @contextmanager
 def never_raising(what: str) -> Iterator[None]:
+    """Only where no verdict depends on it, or the event shows it. See `Producer.recording`."""
     try:
         yield
     except Exception as error:

@@ -16,7 +16,6 @@ from otel_evidence.record.call import Status
 from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place
 from otel_evidence.record.recorder import BaseRecorder
-from otel_evidence.record.values import never_raising
 from otel_evidence.sdk.processors import processors_of
 
 MAX_OPEN_SPANS = 100_000
@@ -44,7 +43,8 @@ class ToolEventProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         if span.context:
             frame = self._frames.pop(span.context.span_id, None) or context.Frame()
-            with never_raising("a tool span as a tool event"):
+            producer = (core(frame.run) if frame.run else self._recorder).producer
+            with producer.recording("a tool span as a tool event", frame.run and frame.run.id):
                 self._record(span, frame, Place(span.context.trace_id, span.context.span_id))
 
     def _record(self, span: ReadableSpan, frame: context.Frame, place: Place) -> None:

@@ -122,3 +122,34 @@ def test_a_slip_is_logged_with_its_cure(kept, caplog, origin, outcome, arguments
         run.prompt("Pay", origin=origin)
         run.decide("pay", arguments, outcome=outcome, reason="r", policy_version="1")
     assert advice in caplog.text
+
+
+def pay_twice(recorder, run, **slips):
+    """The slip is in the first call. The second is sound, but its run is not whole."""
+    tool = Tool("pay", target="account:{to}")
+    for _ in range(2):
+        run.prompt("An invoice", origin="retrieved", **slips.pop("prompt", {}))
+        receipt = decide(run, tool, {"to": "acme"}, **slips.pop("decide", {}))
+        with receipt, recorder.call(tool, {"to": "acme"}, **slips.pop("call", {})) as call:
+            served = {"arguments": {"to": "acme"}} | slips.pop("receive", {})
+            with recorder.receive(tool, token=call.token, **served):
+                pass
+
+
+@pytest.mark.parametrize(
+    "slips",
+    [
+        {},
+        {"prompt": {"derived_from": 5}},
+        {"prompt": {"source": Hostile()}},
+        {"decide": {"approver": Hostile()}},
+        {"decide": {"fields": {"Not a name": 1}}},
+        {"call": {"fields": {"tenant": Hostile()}}},
+        {"receive": {"principal": Hostile()}},
+        {"receive": {"arguments": {"to": Hostile()}}},
+    ],
+)
+def test_a_failure_to_record_shows_in_the_evidence(kept, recorder, run, slips):
+    pay_twice(recorder, run, **slips)
+    first, second = kept.rules()
+    assert (bool(first), second) == ((True, "evidence_gap") if slips else (False, None))

@@ -7,6 +7,7 @@ import pytest
 
 from otel_evidence import InputError, Tool
 from otel_evidence.record import history, prompt_index
+from otel_evidence.record.run import history_of
 from otel_evidence.record.shelf import Shelf
 from tests.recording import OTHER_KEY, decide
 
@@ -73,6 +74,19 @@ def test_old_denials_are_not_saved_and_open_questions_are(recorder, run):
     resumed = recorder.resume(run.to_json())
     found = [bool(resumed.receipt(name)) for name in ("deny0", "deny1", "ask0", "allow0")]
     assert found == [False, True, True, True]
+
+
+def test_a_full_run_keeps_its_open_questions_and_lasting_notes(run, monkeypatch):
+    monkeypatch.setattr(history, "MAX_RECEIPTS", 5)
+    monkeypatch.setattr(history, "MAX_NOTES", 5)
+    notes = history_of(run)
+    asked = decide(run, PAY, {"to": "acme"}, "ask", call_id="asked")
+    notes.note("planted", history.LASTING)
+    for number in range(50):
+        decide(run, PAY, {"to": "acme"}, call_id=f"c{number}")
+        notes.note(f"n{number}", "1")
+    assert (run.receipt("asked"), run.receipt("c40")) == (asked, None)
+    assert (notes.noted("planted"), notes.noted("n40")) == (history.LASTING, None)
 
 
 @pytest.mark.parametrize("seed", range(5))

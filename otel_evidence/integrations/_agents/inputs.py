@@ -9,8 +9,8 @@ from otel_evidence.contract.canonical import UnencodableError
 from otel_evidence.integrations._agents.arguments import parsed
 from otel_evidence.integrations._agents.setup import Position, Setup, position
 from otel_evidence.integrations._agents.steps import Steps
-from otel_evidence.record import values
 from otel_evidence.record.core import core
+from otel_evidence.record.history import LASTING
 from otel_evidence.record.leaves import leaves
 from otel_evidence.record.run import Origin, Prompt, Run, history_of
 from otel_evidence.record.tools import Tool
@@ -111,19 +111,20 @@ def _label_one(
     if not (content := without_blocks(message.content)):
         return None
     digest = _digest(run, content)
-    if not _is_new(run, f"{message.role}:{tool}:{min(run.depth, 1)}:{digest}"):
+    if not _is_new(run, seen := f"{message.role}:{tool}:{min(run.depth, 1)}:{digest}"):
         if not (untold := history_of(run).noted(f"untold:{digest}")):
             return None
         prompt_id, told_as, source = untold.split(" ", 2)
         return Prompt(prompt_id), content, cast(Origin, told_as), source
     if message.author == "other" and not history_of(run).noted(f"sentence:{digest}"):
         message = message._replace(role="other")
+        history_of(run).note(seen, LASTING)  # Seen anew, it would pass for what its role says.
     if "model" in (message.role, message.author):
         _note_sentences(run, content)
         return None
     if call and call.tool:
         # It was made in an earlier run. A value that the agent chose then is not its echo's.
-        with values.never_raising("an earlier call"):
+        with core(run).producer.recording("an earlier call", run.id):
             core(run).sources(call.tool, parsed(call.content))
     if (found := _origin(here, message, digest)) is None:
         return None

@@ -277,7 +277,7 @@ class Proposal:
 
 def _of_a_new_action() -> Receipt:
     """To follow, so that a call id which comes again joins no earlier decision."""
-    receipt = Receipt({names.ACTION_ID: ids.new_id()})
+    receipt = Receipt({names.ACTION_ID: ids.dated_id(ids.now())})
     core(receipt).is_spent = True
     return receipt
 
