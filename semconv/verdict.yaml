@@ -779,6 +779,7 @@ spans:
     brief: A live validator's verdict, in the action's trace. Its status is an error on a violation.
       It has no `evidence.stage`, so it is no event.
     stability: stable
+    requirement_level: recommended
     name:
       note: '`evidence verdict`.'
     attributes:
