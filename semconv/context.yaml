@@ -15,6 +15,7 @@ attributes:
           http_header: Evidence-Context
           mcp_meta_key: otel-evidence/context
           mcp_receipt_meta_key: otel-evidence/receipt
+          mcp_questions_meta_key: otel-evidence/other-questions
     note: The token is `v1~RUN~ACTION~PARENT~KEY`, where PARENT is the id of the tool event that makes
       the call and KEY is the id of the digest key. `~TRACE~SPAN`, in hex, may follow, to put the
       receiver's events in the caller's trace. A reader ignores further parts, and treats a token

@@ -98,8 +98,15 @@ class _Recording(Middleware):
             except CallRefusedError as refusal:
                 raise ToolError(str(refusal)) from None
             result = await call_next(context)
-            call.status = call.status or _status_of(result)
+            self._hook.returned(call, _status_of(result), getattr(result, "task_id", ""))
             return result
+
+    async def on_message(self, context: Any, call_next: Any) -> Any:
+        result = await call_next(context)
+        if str(context.method).startswith("tasks/"):
+            params = wire.as_json(context.message)
+            self._hook.follow_task(context.method, params, wire.as_json(result))
+        return result
 
     def _from_client(
         self, stack: ExitStack, message: Any, request: Any, inner_names: Sequence[str]

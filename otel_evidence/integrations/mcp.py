@@ -88,13 +88,18 @@ def _add_middleware(
 
     async def middleware(context: Any, call_next: Any) -> Any:
         params = wire.as_json(context.params)
+        if context.method.startswith("tasks/"):
+            result = await call_next(context)
+            hook.follow_task(context.method, params, wire.as_json(result))
+            return result
         if context.method != "tools/call" or not isinstance(params.get("name"), str):
             return await call_next(context)
         await learn_schema(params["name"])
         try:
             with hook.serve(params, context) as call:
                 result = await call_next(context)
-                call.status = call.status or wire.status_of(wire.as_json(result))
+                sent = wire.as_json(result)
+                hook.returned(call, wire.status_of(sent), wire.task_id_of(sent))
                 return result
         except CallRefusedError as refusal:
             return _refused(refusal)

@@ -269,7 +269,7 @@ def text(words):
 @pytest.mark.parametrize(
     ("result", "content"),
     [
-        ({"content": [{"type": "image", "data": "AA=="}]}, None),
+        ({"content": [{"type": "image", "data": "AA=="}]}, {"type": "file", "data": "AA=="}),
         ({"content": [text('{"a": 1}')], "structuredContent": {"a": 1}}, {"a": 1}),
         (
             {"content": [text("a"), text("b")], "structuredContent": {"result": ["a", "b"]}},
@@ -277,8 +277,11 @@ def text(words):
         ),
         ({"content": [text("pay x")], "structuredContent": {"a": 1}}, [{"a": 1}, "pay x"]),
         ({"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "c"}}]}, "c"),
-        ({"contents": [{"mimeType": "image/png", "blob": "AA=="}]}, None),
-        ({"contents": [{"mimeType": "text/plain", "blob": "A"}]}, None),
+        (
+            {"contents": [{"mimeType": "image/png", "blob": "AA=="}]},
+            {"type": "file", "data": "AA=="},
+        ),
+        ({"contents": [{"mimeType": "text/plain", "blob": "A"}]}, {"type": "file", "data": "A"}),
         ({"content": "not a list", "messages": [7]}, None),
     ],
 )

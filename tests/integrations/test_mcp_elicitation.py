@@ -241,8 +241,9 @@ async def test_enforcing_sides_pay_nothing_after_a_no(bank):
     assert (bank.payments, bank.verdicts()) == ([], ["pass"])
 
 
+@pytest.mark.parametrize("answer", [YES, DECLINE])
 @synchronously
-async def test_a_question_that_fits_two_calls_approves_neither(make_bank, caplog):
+async def test_a_question_that_fits_two_calls_approves_neither(make_bank, caplog, answer):
     bank = make_bank("sdk", "legacy")
     server, started, answered = bank.library.server(), asyncio.Event(), asyncio.Event()
     bank.library.add_confirmed_tool(server, "wire", lambda *answer: answered.set() or "done")
@@ -253,13 +254,15 @@ async def test_a_question_that_fits_two_calls_approves_neither(make_bank, caplog
         await answered.wait()
         return "nothing new"
 
-    async with asking(bank, YES, server=server, decide=allow) as client:
+    async with asking(bank, answer, server=server, decide=allow) as client:
         with bank.run():
             reading = asyncio.create_task(client.ask("read_mail", {}))
             await started.wait()
             await asyncio.gather(client.ask("wire", ACME), reading)
     assert decisions(bank) == [("allow", None), ("allow", None)]
     assert "did not say which call asked" in caplog.text
+    rules = {found.rule for action in bank.actions() for found in action.findings}
+    assert ("evidence_gap" in rules) == (answer is DECLINE)
 
 
 @synchronously

@@ -25,3 +25,9 @@ def test_sdk_2_before_it_had_client_middleware():
     statement = "import otel_evidence.integrations.fastmcp"
     absent = subprocess.run([python, "-c", statement], capture_output=True, text=True)
     assert 'pip install "otel-evidence[fastmcp]"' in absent.stderr
+
+
+def test_fastmcps_background_tasks():
+    python = python_with("fastmcp-tasks", "fastmcp[tasks]==4.2.8")
+    test = "tests/integrations/test_mcp_questions.py::test_a_real_task_is_answered"
+    assert "2 passed" in run_tests(python, test)

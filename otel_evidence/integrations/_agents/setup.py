@@ -11,6 +11,7 @@ from otel_evidence.record.deciding import as_point
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.run import Run
 from otel_evidence.record.tools import Tool
+from otel_evidence.record.values import never_raising
 
 
 class Setup:
@@ -34,6 +35,11 @@ class Setup:
             if name in self.recorder.tools:
                 return self.recorder.declaration(name)
         return Tool(names[-1], writes=0) if is_built_in else self.recorder.declaration(names[-1])
+
+    def describe(self, tool: Tool, description: str | None, schema: object) -> None:
+        """Notes what an MCP server says of its tool, even if its client is not instrumented."""
+        with never_raising("a tool's description"):
+            self.recorder.descriptions.add(f"description:{tool.name}", [description, schema])
 
     def other_names(self, tool: Tool) -> tuple[str, ...]:
         return tuple(self._renamed.get(tool.name, ()))

@@ -64,6 +64,8 @@ class Graph:
                 function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
                 self.functions[tool.name] = function
                 self.schemas[tool.name] = _schema_of(tool)
+                if isinstance(tool.args_schema, dict):
+                    self.setup.describe(self.tool(tool.name), tool.description, tool.args_schema)
 
     def learn_output(self, response_format: object) -> None:
         if isinstance(response_format, AutoStrategy):

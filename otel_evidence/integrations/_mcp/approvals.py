@@ -24,6 +24,10 @@ def is_confirmed(receipt: Receipt | None) -> bool:
     return receipt is not None and core(receipt).event.get(names.DECISION_REASON) == _APPROVED
 
 
+def is_unanswered(call: CallCore) -> bool:
+    return not (call.status or is_confirmed(call.receipt))
+
+
 def admit_to_ask(call: CallCore) -> None:
     """Lets a call under `ask` past enforcement, since it has to start for its user to be asked."""
     if call.receipt and call.receipt.outcome == "ask" and _is_as_decided(call):
@@ -31,13 +35,13 @@ def admit_to_ask(call: CallCore) -> None:
 
 
 def record_answer(call: CallCore, began: int, yes: bool) -> None:
-    """Moves the call under a new decision. The first answer stands.
+    """Moves the call under a new decision. A no stands, and a yes stands until a no.
 
     A yes approves only what was decided on. It overrules no denial and no change made since, and
     revives no receipt that had expired when the call `began`.
     """
     earlier, run = call.receipt, call.run
-    if not (earlier and run) or is_confirmed(earlier):
+    if not (earlier and run) or (yes and is_confirmed(earlier)):
         return
     hops = _hops(call)
     if not yes:

@@ -1,9 +1,9 @@
 """What the application says of a server's tools. Of the server's word, only defaults are used."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.integrations._mcp.wire import as_json
+from otel_evidence.integrations._mcp.questions import Confirmation
 from otel_evidence.integrations._options import (
     checked_recorder,
     checked_texts,
@@ -46,19 +46,7 @@ class Catalog:
                 return renamed(declared[other], name)
         return declared.get(name) or Tool(name or "unnamed")
 
-    def is_confirmed_by_user(self, tool: Tool) -> bool:
-        return tool.name in self._confirmations
-
-    def answer(self, tool: Tool, responses: Iterable[object]) -> bool | None:
-        """Whether the user said yes to the call. None if these responses do not say."""
-        if tool.name not in self._confirmations:
-            return None
-        field, answers = self._confirmations[tool.name], []
-        for response in map(as_json, responses):
-            if response.get("action") in ("decline", "cancel"):
-                answers.append(False)
-            elif response.get("action") == "accept":
-                content = as_json(response.get("content"))
-                if field is None or field in content:
-                    answers.append(field is None or content[field] is True)
-        return all(answers) if answers else None
+    def confirmation(self, tool: Tool) -> Confirmation | None:
+        """None for a tool that does not ask its user for approval."""
+        asks = tool.name in self._confirmations
+        return Confirmation(self._confirmations[tool.name]) if asks else None

@@ -1,15 +1,21 @@
 """The client's side of a request: decide, record, pass the context on, and label what returns."""
 
 import contextvars
-import json
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import CallRefusedError, ConfigError
-from otel_evidence.integrations._mcp import approvals, spans, wire
+from otel_evidence.integrations._mcp import approvals, listings, spans, wire
+from otel_evidence.integrations._mcp.attempts import MAX_REMEMBERED, Attempt, Flight, Pauses
 from otel_evidence.integrations._mcp.catalog import Catalog
+from otel_evidence.integrations._mcp.questions import (
+    Reply,
+    marking_others,
+    questions_in,
+    replies_in,
+)
+from otel_evidence.integrations._mcp.tasks import HeldCalls
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.integrations._options import Decide
 from otel_evidence.record import context, deciding, values
@@ -22,56 +28,54 @@ from otel_evidence.record.tools import Arguments, Tool
 
 Send = Callable[[Json], Awaitable[Json]]
 
-MAX_PAUSED_CALLS = 1024
-
-
-@dataclass
-class Attempt:
-    """One tool call, over all of its rounds."""
-
-    tool: Tool
-    arguments: Arguments
-    receipt: Receipt | None
-    request: ToolRequest | None = None  # if our decision point was asked
-    began: int = field(default_factory=ids.now)
-
-
-@dataclass(eq=False)
-class Flight:
-    """A round that awaits its result, during which a server may ask the user."""
-
-    attempt: Attempt
-    call: CallCore
-    context: contextvars.Context
-    has_landed: bool = False
-
 
 class ClientHook:
     def __init__(self, catalog: Catalog, decide: Decide | None, own_server: bool) -> None:
         self._catalog = catalog
         self._point = None if decide is None else deciding.as_point(decide)
         self._own_server = own_server
-        self._paused: deque[tuple[str, Attempt]] = deque(maxlen=MAX_PAUSED_CALLS)
-        self._tasks: deque[tuple[str, Tool]] = deque(maxlen=MAX_PAUSED_CALLS)
+        self._pauses = Pauses()
+        self._tasks: deque[tuple[str, Tool]] = deque(maxlen=MAX_REMEMBERED)
+        self._held: HeldCalls[Flight] = HeldCalls()
 
     async def call_tool(self, params: Json, send: Send, flights: set[Flight]) -> Json:
         tool = self._catalog.tool(params["name"])
         with spans.tool_span(params["name"], tool.name):
-            resumed = self._resume(params)
+            resumed = self._pauses.resume(params)
             attempt = resumed or await self._begin(tool, params.get("arguments") or {})
             call = core(
                 self._catalog.evidence.call(tool, attempt.arguments, receipt=attempt.receipt)
             )
             spans.name_action(call.event)
-            if self._catalog.is_confirmed_by_user(tool):
-                # A call decided only now is not the one that the user was asked about.
-                if resumed or attempt.receipt is context.current_frame().receipt:
-                    self._take_answer(attempt, call, wire.responses_of(params))
+            if confirmation := self._catalog.confirmation(tool):
+                # A call decided only now is not the one that the user said yes to.
+                was_asked = bool(resumed) or attempt.receipt is context.current_frame().receipt
+                self._take_answer(attempt, call, replies_in(params, attempt.questions), was_asked)
+                if "inputResponses" in params:
+                    self._pauses.keep_answered(params, attempt)
                 approvals.admit_to_ask(call)
+                params = marking_others(params, confirmation, attempt.questions)
             return await self._send(attempt, call, params, send, flights)
 
-    def learn_schemas(self, result: Json) -> None:
-        """Takes the result of `tools/list`."""
+    async def follow_task(self, method: str, params: Json, send: Send) -> Json:
+        task_id = wire.task_id_of(params)
+        flight = self._held.get(task_id)
+        if flight and (confirmation := self._catalog.confirmation(flight.attempt.tool)):
+            asked = flight.attempt.questions
+            if self._take_answer(flight.attempt, flight.call, replies_in(params, asked)):
+                self._held.release(task_id, "ok")
+            params = marking_others(params, confirmation, asked)
+        result = await send(params)
+        _note_questions(flight.attempt if flight else None, result)
+        self._held.release_if_ended(task_id, method, result)
+        return result
+
+    def describe(self, result: Json) -> None:
+        listings.describe(self._catalog, result)
+        if "tools" in result:
+            self._learn_schemas(result)
+
+    def _learn_schemas(self, result: Json) -> None:
         with values.never_raising("the defaults of a server's tools"):
             for tool in result["tools"]:
                 schema = tool.get("inputSchema")
@@ -79,14 +83,22 @@ class ClientHook:
 
     def elicited(self, params: Json, response: object, flights: set[Flight]) -> None:
         """A server asked during one of `flights`, as protocols before 2026-07-28 have it."""
-        token = wire.meta_of(params).get(names.MCP_META_KEY)
-        asking = [flight for flight in flights if token in (None, flight.call.token)]
-        if len(asking) == 1:
-            flight = asking[0]
-            if not flight.has_landed:
-                flight.context.run(self._take_answer, flight.attempt, flight.call, [response])
-        elif any(self._catalog.is_confirmed_by_user(flight.attempt.tool) for flight in asking):
-            values.logger.warning("left out an answer: the server did not say which call asked")
+        token, task_id = wire.meta_of(params).get(names.MCP_META_KEY), wire.related_task(params)
+        held = self._held.get(task_id)
+        asking = [held] if held else [each for each in flights if token in (None, each.call.token)]
+        replies: list[Reply] = [(params, response)]
+        for flight in asking:
+            confirmation = self._catalog.confirmation(flight.attempt.tool)
+            if not confirmation or (yes := confirmation.answer(replies)) is None:
+                continue
+            if len(asking) == 1 and not flight.call.has_ended:
+                flight.context.run(self._take_answer, flight.attempt, flight.call, replies)
+                self._held.release(task_id, "ok")
+            elif len(asking) > 1:
+                values.logger.warning("left out an answer: the server did not say which call asked")
+                if not yes:
+                    run_id = str(flight.call.event[names.RUN_ID])
+                    flight.call.producer.report_loss("unplaced_answer", run_id)
 
     async def label(self, result: Json, origin: Origin, source: str) -> None:
         """Records a resource or a prompt of the server's as entering the current run."""
@@ -108,7 +120,7 @@ class ClientHook:
         outer = frame.call if frame.call and frame.call.run is frame.run else None
         if outer and outer.is_for(tool) and (outer.receipt or _is_hook(outer) or not self._point):
             return Attempt(tool, arguments, outer.receipt)  # we are its next hop
-        will_ask = self._catalog.is_confirmed_by_user(tool)
+        will_ask = self._catalog.confirmation(tool) is not None
         if not self._point:
             asked = approvals.ask(frame.run, tool, arguments) if frame.run and will_ask else None
             return Attempt(tool, arguments, asked)
@@ -122,37 +134,47 @@ class ClientHook:
             spans.name_action(core(ruling.receipt).event)
             if not (ruling.proceeds or (will_ask and ruling.receipt.outcome == "ask")):
                 raise CallRefusedError(tool.name, "denied_action")
-        return Attempt(tool, ruling.arguments, ruling.receipt, request)
+        return Attempt(tool, ruling.arguments, ruling.receipt, request, is_decided_here=True)
 
     async def _send(
         self, attempt: Attempt, call: CallCore, params: Json, send: Send, flights: set[Flight]
     ) -> Json:
         is_sent = False
         try:
-            with call:
+            with self._held.running(call):
                 flight = Flight(attempt, call, contextvars.copy_context())
                 flights.add(flight)
                 is_sent = True
                 try:
                     result = await send(self._outgoing(params, attempt, call))
                 finally:
-                    flight.has_landed = True
                     flights.discard(flight)
-                call.status = call.status or wire.status_of(result)
+                task_id, will_ask = (
+                    wire.task_id_of(result),
+                    self._catalog.confirmation(attempt.tool),
+                )
+                if task_id and will_ask and approvals.is_unanswered(call):
+                    self._held.hold(task_id, call, flight)
+                else:
+                    call.status = call.status or wire.status_of(result)
         except Exception as error:
             if is_sent:  # an error's message reaches the model too
                 await self._returned(attempt, call, str(error), failed=True)
             raise
-        if task_id := wire.task_id_of(result):
+        _note_questions(attempt, result)
+        if task_id:
             self._tasks.appendleft((task_id, attempt.tool))
         if wire.awaits_input(result):
-            self._paused.appendleft((_continuation(params, result), attempt))
+            self._pauses.add(params, result, attempt)
         else:
-            await self._returned(attempt, call, wire.content_of(result), call.status != "ok")
+            failed = call.status not in (None, "ok")
+            await self._returned(attempt, call, wire.content_of(result), failed)
         return result
 
     def _outgoing(self, params: Json, attempt: Attempt, call: CallCore) -> Json:
-        if attempt.request and (attempt.arguments or "arguments" in params):  # maybe modified
+        if attempt.is_decided_here and (
+            attempt.arguments or "arguments" in params
+        ):  # maybe modified
             params = {**params, "arguments": dict(attempt.arguments)}
         receipt = call.receipt.to_json() if call.receipt and self._own_server else None
         entries = {names.MCP_META_KEY: call.token, names.MCP_RECEIPT_META_KEY: receipt}
@@ -176,21 +198,25 @@ class ClientHook:
         if self._point and attempt.request:
             await deciding.resolved(self._point.on_result(attempt.request, prompt, content, failed))
 
-    def _take_answer(self, attempt: Attempt, call: CallCore, responses: list[object]) -> None:
-        with values.never_raising("a user's answer"):
-            if (yes := self._catalog.answer(attempt.tool, responses)) is not None:
+    def _take_answer(
+        self, attempt: Attempt, call: CallCore, replies: list[Reply], was_asked: bool = True
+    ) -> bool:
+        """Whether the replies answer the call's confirmation."""
+        confirmation = self._catalog.confirmation(attempt.tool)
+        yes = confirmation.answer(replies) if confirmation else None
+        if yes is False or (yes and was_asked):
+            with values.never_raising("a user's answer"):
                 approvals.record_answer(call, attempt.began, yes)
                 attempt.receipt = call.receipt
+        return yes is not None
 
-    def _resume(self, params: Json) -> Attempt | None:
-        """The latest that fits, since an earlier one like it may have been abandoned."""
-        if "requestState" in params or "inputResponses" in params:
-            wanted = _continuation(params, params)
-            for position, (continuation, attempt) in enumerate(self._paused):
-                if continuation == wanted:
-                    del self._paused[position]
-                    return attempt
-        return None
+
+def _note_questions(attempt: Attempt | None, result: Json) -> None:
+    questions = questions_in(result)
+    for question in questions.values():
+        listings.label_sampling(question)
+    if attempt:
+        attempt.questions = attempt.questions | questions
 
 
 def _is_hook(call: CallCore) -> bool:
@@ -200,12 +226,3 @@ def _is_hook(call: CallCore) -> bool:
 
 def _is_about(receipt: Receipt, tool: Tool) -> bool:
     return core(receipt).event.get(names.OPERATION) == tool.name
-
-
-def _continuation(params: Json, with_state: Json) -> str:
-    """What the next round of a call repeats."""
-    frame = context.current_frame()
-    within = (frame.run and frame.run.id, frame.receipt and frame.receipt.action_id)
-    enclosing = frame.call and frame.call.action_id
-    repeated = (params["name"], params.get("arguments"), with_state.get("requestState"))
-    return json.dumps([*within, enclosing, *repeated], sort_keys=True, default=repr)

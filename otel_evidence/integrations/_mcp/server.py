@@ -12,11 +12,12 @@ from otel_evidence.contract.token import Token
 from otel_evidence.integrations._mcp import approvals, spans, wire
 from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.marks import HOOK, claim
+from otel_evidence.integrations._mcp.questions import Confirmation, Reply, replies_in
+from otel_evidence.integrations._mcp.tasks import HeldCalls
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.record import values
-from otel_evidence.record.call import CallCore
+from otel_evidence.record.call import CallCore, Status
 from otel_evidence.record.core import core
-from otel_evidence.record.tools import Tool
 
 PrincipalOf = Callable[[Any], str | None]
 
@@ -25,18 +26,15 @@ PrincipalOf = Callable[[Any], str | None]
 class _Confirming:
     """A call under way whose tool asks its user for approval."""
 
-    catalog: Catalog
-    tool: Tool
+    confirmation: Confirmation
     call: CallCore
     token: str | None
-    is_answered: bool
 
-    def hear(self, responses: Sequence[object]) -> None:
-        """The first answer stands, as it does for the client."""
-        yes = None if self.is_answered else self.catalog.answer(self.tool, responses)
-        self.is_answered |= yes is not None
-        if yes is False:
+    def hear(self, replies: Sequence[Reply]) -> bool:
+        """Whether the replies answer the confirmation."""
+        if (yes := self.confirmation.answer(replies)) is False:
             self.call.status = "skipped"
+        return yes is not None
 
 
 _confirming: ContextVar[_Confirming | None] = ContextVar("otel_evidence_mcp_call", default=None)
@@ -49,6 +47,7 @@ class ServerHook:
         claim(server, self)
         self.catalog = catalog
         self._principal = principal or _subject
+        self._held: HeldCalls[_Confirming] = HeldCalls()
 
     @contextmanager
     def serve(
@@ -70,18 +69,33 @@ class ServerHook:
         call = core(received)
         call.other_names = (params["name"], *inner_names)
         spans.name_action(call.event)
-        served = _Confirming(self.catalog, tool, call, token, approvals.is_confirmed(call.receipt))
-        will_ask = self.catalog.is_confirmed_by_user(tool)
-        if will_ask:
-            served.hear(wire.responses_of(params))
+        served = None
+        if confirmation := self.catalog.confirmation(tool):
+            served = _Confirming(confirmation, call, token)
+            if not approvals.is_confirmed(call.receipt):
+                served.hear(replies_in(params, {}))
             approvals.admit_to_ask(call)
             _listen_to_answers(request_context.session)
-        before = _confirming.set(served if will_ask else None)
+        before = _confirming.set(served)
         try:
-            with call:
+            with self._held.running(call):
                 yield call
         finally:
             _confirming.reset(before)
+
+    def returned(self, call: CallCore, status: Status, task_id: str) -> None:
+        """Call it last inside `serve`. `task_id` is empty unless the call became a task."""
+        served = _confirming.get()
+        if task_id and served and served.call is call and approvals.is_unanswered(call):
+            self._held.hold(task_id, call, served)
+        else:
+            call.status = call.status or status
+
+    def follow_task(self, method: str, params: Json, result: Json) -> None:
+        task_id = wire.task_id_of(params)
+        if (served := self._held.get(task_id)) and served.hear(replies_in(params, {})):
+            self._held.release(task_id, "ok")
+        self._held.release_if_ended(task_id, method, result)
 
     def _caller(self, http: Any) -> str | None:
         user = getattr(http, "scope", {}).get("user")
@@ -109,7 +123,7 @@ def _listen_to_answers(session: Any) -> None:
             return await send_request(request, *args, **options)
         params = wire.with_meta(message["params"], {names.MCP_META_KEY: served.token})
         response = await send_request(wire.with_params(request, params), *args, **options)
-        served.hear([response])
+        served.hear([(params, response)])
         return response
 
     setattr(session, HOOK, True)

@@ -10,18 +10,15 @@ from importlib import metadata
 from typing import Any
 
 from otel_evidence.integrations._libraries import require_members
-from otel_evidence.integrations._mcp import wire
-from otel_evidence.integrations._mcp.client import ClientHook, Flight, Send
+from otel_evidence.integrations._mcp import listings, wire
+from otel_evidence.integrations._mcp.attempts import Flight
+from otel_evidence.integrations._mcp.client import ClientHook, Send
 from otel_evidence.integrations._mcp.marks import HOOK, claim
 from otel_evidence.integrations._mcp.wire import Json
 
 _METHODS = (
-    "tools/call",
-    "tools/list",
-    "resources/read",
-    "prompts/get",
-    "tasks/get",
-    "tasks/result",
+    *("tools/call", "resources/read", "prompts/get", "subscriptions/listen", *listings.DESCRIBING),
+    *("tasks/get", "tasks/result", "tasks/update", "tasks/cancel"),
 )
 _FIRST_PROTOCOL_WITH_ROUNDS = "2026-07-28"
 _labelled_by_client: ContextVar[bool] = ContextVar("otel_evidence_mcp_read", default=False)
@@ -36,11 +33,15 @@ def attach_to_session(session: Any, hook: ClientHook) -> None:
         hook: ClientHook = getattr(session, HOOK)
         if method == "tools/call":
             return await hook.call_tool(params, send, flights)
-        if method == "tools/list":
-            hook.learn_schemas(result := await send(params))
+        if method in listings.DESCRIBING:
+            hook.describe(result := await send(params))
             return result
+        if method == "subscriptions/listen":
+            listings.label_unseen_results(params)
+            return await send(params)
         try:
-            result = await send(params)
+            is_of_task = method.startswith("tasks/")
+            result = await (hook.follow_task(method, params, send) if is_of_task else send(params))
         except Exception as error:  # its message may reach the model too
             await _label(hook, method, params, wire.as_result(str(error)))
             raise
@@ -54,6 +55,8 @@ def attach_to_session(session: Any, hook: ClientHook) -> None:
 
     (_wrap_send_request if _is_sdk_1() else _wrap_dispatcher)(session, exchange)
     _wrap_elicitation(session, flights)
+    _wrap_sampling(session, flights)
+    hook.describe({"instructions": getattr(session, "instructions", None)})
 
 
 def attach_to_client(client: Any, hook: ClientHook, *, caches_reads: bool) -> None:
@@ -79,9 +82,13 @@ def attach_to_client(client: Any, hook: ClientHook, *, caches_reads: bool) -> No
         await hook.label(wire.as_json(result), "retrieved", f"resource:{_scheme(uri)}")
         return result
 
+    async def list_tools(self: Any, *args: Any, **options: Any) -> Any:
+        hook.describe(wire.as_json(result := await base.list_tools(self, *args, **options)))
+        return result
+
     members: dict[str, object] = {"session": property(session), "__module__": base.__module__}
     if caches_reads:
-        members["read_resource"] = read_resource
+        members |= {"read_resource": read_resource, "list_tools": list_tools}
     client.__class__ = type(base)(base.__name__, (base,), members)
 
 
@@ -95,7 +102,7 @@ def _is_sdk_1() -> bool:
 
 def _require_session_members() -> None:
     of_sdk_2 = () if _is_sdk_1() else ("_dispatcher", "_resolve_param_headers")
-    require_members("mcp:ClientSession", "_elicitation_callback", *of_sdk_2)
+    require_members("mcp:ClientSession", "_elicitation_callback", "_sampling_callback", *of_sdk_2)
 
 
 async def _label(hook: ClientHook, method: str, params: Json, result: Json) -> None:
@@ -112,7 +119,7 @@ def _wrap_dispatcher(session: Any, exchange: Exchange) -> None:
     send_raw_request = session._dispatcher.send_raw_request  # noqa: SLF001
 
     async def hooked(method: str, params: Json | None, opts: Any = None, **rest: Any) -> Any:
-        if method not in _METHODS or not (params or method == "tools/list"):
+        if method not in _METHODS or not (params or method in listings.DESCRIBING):
             return await send_raw_request(method, params, opts, **rest)
         given = params or {}
 
@@ -144,16 +151,16 @@ def _wrap_send_request(session: Any, exchange: Exchange) -> None:
     async def hooked(request: Any, *args: Any, **options: Any) -> Any:
         if getattr(getattr(request, "root", request), "method", None) not in _METHODS:
             return await send_request(request, *args, **options)
-        result = None
+        message, result = wire.as_json(request), None
+        params = message.get("params") or {}
 
         async def send(final: Json) -> Json:
             nonlocal result
-            sent = wire.with_params(request, final) if final else request
+            sent = request if final is params else wire.with_params(request, final)
             result = await send_request(sent, *args, **options)
             return wire.as_json(result)
 
-        message = wire.as_json(request)
-        await exchange(message["method"], message.get("params") or {}, send)
+        await exchange(message["method"], params, send)
         return result
 
     session.send_request = hooked
@@ -175,6 +182,21 @@ def _wrap_elicitation(session: Any, flights: set[Flight]) -> None:
         return response
 
     session._elicitation_callback = hooked  # noqa: SLF001
+
+
+def _wrap_sampling(session: Any, flights: set[Flight]) -> None:
+    from mcp.client.session import _default_sampling_callback
+
+    callback = session._sampling_callback  # noqa: SLF001
+
+    async def hooked(context: Any, params: Any) -> Any:
+        # The request does not say which call it is for. With rounds, a result holds it instead.
+        for flight in () if _has_rounds(session) else list(flights):
+            flight.context.run(listings.label_sampling, wire.as_json(params))
+        return await callback(context, params)
+
+    if callback is not _default_sampling_callback:
+        session._sampling_callback = hooked  # noqa: SLF001
 
 
 def _has_rounds(session: Any) -> bool:

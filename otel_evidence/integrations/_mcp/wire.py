@@ -34,8 +34,13 @@ def with_meta(params: Json, entries: Mapping[str, str | None]) -> Json:
     return {**params, "_meta": kept | {name: value for name, value in entries.items() if value}}
 
 
-def responses_of(params: Json) -> list[object]:
-    return list(as_json(params.get("inputResponses")).values())
+def objects_in(message: Json, *names: str) -> list[Json]:
+    return [as_json(item) for name in names for item in _listed(message.get(name))]
+
+
+def related_task(params: Json) -> str:
+    """Before 2026-07-28, the task that a server's own request is about."""
+    return task_id_of(as_json(meta_of(params).get("io.modelcontextprotocol/related-task")))
 
 
 def awaits_input(result: Json) -> bool:
@@ -65,7 +70,7 @@ def content_of(result: Json) -> object:
     blocks = [
         *_listed(result.get("content")),
         *_listed(result.get("contents")),
-        *(as_json(message).get("content") for message in _listed(result.get("messages"))),
+        *(block for m in objects_in(result, "messages") for block in _blocks(m.get("content"))),
     ]
     parts = [text for block in blocks if (text := _text_of(as_json(block)))]
     if (structured := result.get("structuredContent")) is not None:
@@ -79,6 +84,10 @@ def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def _blocks(content: object) -> list[Any]:
+    return content if isinstance(content, list) else [content]
+
+
 def _text_of(block: Json) -> object:
     if block.get("type") == "resource_link":
         return block
@@ -87,7 +96,11 @@ def _text_of(block: Json) -> object:
     if "blob" in held and (kind.startswith("text/") or kind.endswith(("json", "xml", "yaml"))):
         with suppress(TypeError, ValueError):  # the SDK passes on whatever the server sent
             return base64.b64decode(held["blob"]).decode(errors="replace")
-    return held.get("text")
+    if "blob" in held or "data" in held:
+        # A prompt with such a block counts as unread.
+        return {"type": "file", "data": held.get("blob") or held.get("data")}
+    # A block of a kind that we do not know is read whole.
+    return held.get("text", held)
 
 
 def _spell_out(texts: list[Any], structured: object) -> bool:

@@ -33,6 +33,8 @@ def declaration(setup: Setup, tool: FunctionTool) -> Tool:
     function = getattr(tool, "__wrapped__", None)
     is_built_in = tool._is_agent_tool  # noqa: SLF001
     declared = setup.tool(tool.name, on_server, function=function, is_built_in=is_built_in)
+    if binding:
+        setup.describe(declared, tool.description, tool.params_json_schema)
     return with_schema(declared, read_schema(tool.params_json_schema, is_trusted=not binding))
 
 

@@ -66,6 +66,14 @@ def declaration(setup: Setup, listed: str, tool: ToolsetTool[Any] | None) -> Too
     return with_schema(declared, read_schema(schema, is_trusted=function is not None))
 
 
+def describe_served(setup: Setup, ctx: RunContext[Any]) -> None:
+    """Only the tools of an MCP server have annotations."""
+    for listed, tool in ((ctx.tool_manager and ctx.tool_manager.tools) or {}).items():
+        if "annotations" in ((shown := tool.tool_def).metadata or {}):
+            declared = declaration(setup, listed, tool)
+            setup.describe(declared, shown.description, shown.parameters_json_schema)
+
+
 def is_built_in(definition: ToolDefinition) -> bool:
     """Whether it is the framework's own search for tools, or its loader of capabilities."""
     return definition.tool_kind in ("tool-search", "capability-load")
