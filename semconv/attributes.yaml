@@ -285,13 +285,13 @@ attributes:
   - key: evidence.approval.id
     type: string
     brief: On a decision that answers, renews or replaces an unused one, the event id of the first of
-      them. All of them together permit one successful call.
+      them. All of them together permit one successful call. A decision that overrides a deny names that.
     stability: stable
     annotations:
       evidence:
         form: id
         personal: false
-        rules: [receipt_reused]
+        rules: [receipt_reused, denied_action]
   - key: evidence.policy.version
     type: string
     brief: The version of the policy that decided.

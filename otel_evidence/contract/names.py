@@ -121,7 +121,7 @@ FIELDS: Final[dict[str, Field]] = {
     DECISION_REASON: Field('text', {'decision': 'required'}, (), False, ('malformed_evidence',)),
     DECISION_APPROVER: Field('text', {'decision': 'optional'}, (), True, ('poisoned_memory', 'untrusted_authority')),
     DECISION_EXPIRES: Field('time', {'decision': 'permit'}, (), False, ('receipt_expired', 'malformed_evidence')),
-    APPROVAL_ID: Field('id', {'decision': 'optional'}, (), False, ('receipt_reused',)),
+    APPROVAL_ID: Field('id', {'decision': 'optional'}, (), False, ('receipt_reused', 'denied_action')),
     POLICY_VERSION: Field('text', {'decision': 'required'}, (), False, ('malformed_evidence',)),
     WRITES_MAX: Field('integer', {'decision': 'required'}, (), False, ('poisoned_memory', 'untrusted_authority', 'receipt_reused', 'unapproved_write', 'duplicate_effect', 'missing_effect', 'malformed_evidence')),
     PRINCIPAL: Field('text', {'decision': 'required', 'tool': 'optional', 'effect': 'optional'}, (), True, ('principal_mismatch', 'foreign_memory', 'malformed_evidence')),

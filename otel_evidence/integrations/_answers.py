@@ -50,11 +50,11 @@ def repeat(
     event = {
         name: value for name, value in core(earlier).event.items() if name not in _NOT_REPEATED
     }
-    event[names.APPROVAL_ID] = core(earlier).approval_id
     event[names.EVENT_ID] = ids.new_id()
     event[names.COMPONENT] = core(run).producer.component
     event[names.TIME] = now = history_of(run).decision_time()
     event[names.DECISION_OUTCOME] = outcome or earlier.outcome
+    core(earlier).pass_approval_to(event)
     permits = event[names.DECISION_OUTCOME] in PERMITTING
     if not (permits and earlier.permits):
         event.pop(names.DECISION_APPROVER, None)

@@ -67,9 +67,11 @@ class Enforcer:
 
     def _is_superseded(self, receipt: Receipt) -> bool:
         later = self._superseding.get(receipt.action_id)
-        return later is not None and (
-            _number(core(later).event, names.TIME) > _number(core(receipt).event, names.TIME)
-        )
+        if later is None:
+            return False
+        if later.outcome == "deny" and core(later).approval_id == core(receipt).approval_id:
+            return True
+        return _number(core(later).event, names.TIME) > _number(core(receipt).event, names.TIME)
 
 
 def _used_up(receipt: Receipt, tool: Attributes, is_hop: bool) -> object:

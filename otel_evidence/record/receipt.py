@@ -27,18 +27,30 @@ class ReceiptCore:
     is_followed: bool = False
     # When a hook or a decorator last began to record a call under it.
     last_hooked: int = 0
+    # The id of the denial that this process has since recorded of it.
+    denied_by: str | int | None = None
 
     @property
     def approval_id(self) -> str | int:
         """Shared by a question, its answers and their renewals, in whatever process."""
         return self.event.get(names.APPROVAL_ID) or self.event[names.EVENT_ID]
 
+    def pass_approval_to(self, later: Attributes) -> None:
+        """A denial ends an approval. A decision made in knowledge of it starts the next from it."""
+        if self.event.get(names.DECISION_OUTCOME) == "deny":
+            self.denied_by = self.denied_by or self.event[names.EVENT_ID]
+        later[names.APPROVAL_ID] = self.denied_by or self.approval_id
+        if later.get(names.DECISION_OUTCOME) == "deny":
+            self.denied_by = later[names.EVENT_ID]
+
     def lead_to(self, later: Attributes) -> None:
-        """Makes `later` the next decision about this call. Only a used approval makes way."""
+        """Makes `later` the next decision about this call. After a success it is a new approval."""
         later[names.ACTION_ID] = self.event[names.ACTION_ID]
-        if not self.is_spent:
-            later[names.APPROVAL_ID] = self.approval_id
         self.is_followed = True
+        if not self.is_spent:
+            self.pass_approval_to(later)
+            if call_id := self.event.get(names.CALL_ID):  # An integration finds it by this.
+                later.setdefault(names.CALL_ID, call_id)
 
 
 class Receipt:

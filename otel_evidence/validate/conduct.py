@@ -13,6 +13,7 @@ def check_conduct(chain: Chain, repeats: Mapping[Node, Node]) -> None:
     _check_withheld(chain)
     if len(chain.decisions) > 1:
         _check_revoked(chain)
+        _check_revived(chain)
     for receipt in chain.receipts.values():
         _check_expiry(chain, receipt)
     if len(chain.executed) > 1:
@@ -102,6 +103,20 @@ def _check_revoked(chain: Chain) -> None:
                 )
                 chain.flag("denied_action", "tool", message, (governing, later, tool))
                 break
+
+
+def _check_revived(chain: Chain) -> None:
+    """A saved pause was refused, and then resumed again with a yes."""
+    denials: dict[str, Event] = {}
+    for decision in chain.decisions:
+        if not (approval := decision.approval_id) or decision.time is None:
+            continue
+        if decision.decision_outcome == "deny":
+            denials.setdefault(approval, decision)
+        elif (denial := denials.get(approval)) and (receipt := chain.receipts.get(id(decision))):
+            for node in receipt.tools:
+                message = "The tool ran under a second answer to a question that was refused."
+                chain.flag("denied_action", "tool", message, (denial, decision, node.event))
 
 
 def _skew(chain: Chain, decision: Event, tool: Event) -> int:

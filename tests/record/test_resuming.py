@@ -168,3 +168,23 @@ def test_recorders_of_one_process_share_a_clock(kept, recorder, run, fault):
     with kept.recorder("worker").call(PAY, {"to": "acme"}, receipt=receipt):
         pass
     assert kept.rules() == [fault]
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+@pytest.mark.parametrize("knows", [False, True])
+def test_only_a_decision_that_knows_of_a_denial_overrides_it(kept, knows, enforce):
+    recorder = kept.recorder(enforce=enforce)
+    with recorder.run(principal="user:17") as run:
+        run.prompt("Pay acme", origin="user_input")
+        decide(run, PAY, {"to": "acme"}, "ask", call_id="c1")
+        before = run.to_json()
+        decide(run, PAY, {"to": "acme"}, "deny", call_id="c1")
+    with (
+        contextlib.suppress(CallRefusedError),
+        recorder.resume(run.to_json() if knows else before) as resumed,
+        decide(resumed, PAY, {"to": "acme"}, call_id="c1"),
+        recorder.call(PAY, {"to": "acme"}),
+    ):
+        pass
+    assert kept.events("tool")[0]["tool.status"] == ("skipped" if enforce and not knows else "ok")
+    assert kept.rules() == [None if knows or enforce else "denied_action"]

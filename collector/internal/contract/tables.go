@@ -98,7 +98,7 @@ var specs = [FieldCount]spec{
 	{"evidence.decision.reason", formText, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"malformed_evidence"}},
 	{"evidence.decision.approver", formText, [stageCount]string{"", "optional", "", "", "", ""}, nil, true, []string{"poisoned_memory", "untrusted_authority"}},
 	{"evidence.decision.expires", formTime, [stageCount]string{"", "permit", "", "", "", ""}, nil, false, []string{"receipt_expired", "malformed_evidence"}},
-	{"evidence.approval.id", formID, [stageCount]string{"", "optional", "", "", "", ""}, nil, false, []string{"receipt_reused"}},
+	{"evidence.approval.id", formID, [stageCount]string{"", "optional", "", "", "", ""}, nil, false, []string{"receipt_reused", "denied_action"}},
 	{"evidence.policy.version", formText, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"malformed_evidence"}},
 	{"evidence.writes.max", formInteger, [stageCount]string{"", "required", "", "", "", ""}, nil, false, []string{"poisoned_memory", "untrusted_authority", "receipt_reused", "unapproved_write", "duplicate_effect", "missing_effect", "malformed_evidence"}},
 	{"evidence.principal", formText, [stageCount]string{"", "required", "optional", "optional", "", ""}, nil, true, []string{"principal_mismatch", "foreign_memory", "malformed_evidence"}},

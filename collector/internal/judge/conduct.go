@@ -18,6 +18,7 @@ func (c *chain) checkConduct() {
 	}
 	if len(c.decisions) > 1 {
 		c.checkRevoked()
+		c.checkRevived()
 	}
 	for _, decision := range c.receipts {
 		c.checkExpiry(decision)
@@ -56,6 +57,21 @@ func (c *chain) checkRevoked() {
 				c.flagUnder(governing, Finding{Rule: contract.DeniedAction, Stage: contract.StageTool})
 				break
 			}
+		}
+	}
+}
+
+// checkRevived finds a saved pause that was refused, and then resumed again with a yes.
+func (c *chain) checkRevived() {
+	denied := map[string]bool{}
+	for _, decision := range c.decisions {
+		if !decision.Has(contract.ApprovalID) || !decision.Has(contract.Time) {
+			continue
+		}
+		if approval := decision.Text(contract.ApprovalID); decision.Text(contract.DecisionOutcome) == "deny" {
+			denied[approval] = true
+		} else if denied[approval] && decision.isReceipt && len(decision.governed) > 0 {
+			c.flagUnder(decision, Finding{Rule: contract.DeniedAction, Stage: contract.StageTool})
 		}
 	}
 }

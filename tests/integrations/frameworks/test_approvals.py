@@ -10,7 +10,7 @@ from tests.integrations.frameworks.bank import pay
 from tests.integrations.frameworks.drivers import EVERY_WAY
 from tests.integrations.frameworks.with_langgraph import InterruptInTool
 from tests.integrations.frameworks.with_openai_agents import OpenAiAgents
-from tests.recording import KEY
+from tests.recording import KEY, decide
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("framework", EVERY_WAY)]
 
@@ -129,6 +129,24 @@ async def test_nor_when_its_saved_pause_is_resumed_twice(bank, framework, second
     await answer(bank, agent, paused.state, saved, c1=True)
     await answer(bank, agent, again(), saved, c1=second)
     assert (len(bank.payments()), bank.faults()) == (2, [("receipt_reused", "tool")])
+
+
+async def test_a_refused_pause_is_not_revived_by_resuming_it_again(bank, framework):
+    agent = framework(bank, [[pay()]], approve=["transfer"])
+    paused, saved = await pause(bank, agent)
+    again = agent.keep(paused.state)
+    await answer(bank, agent, paused.state, saved, c1=False)
+    await answer(bank, agent, again(), saved, c1=True)
+    assert (len(bank.payments()), bank.faults()) == (1, [("denied_action", "tool")])
+
+
+async def test_a_question_that_the_application_withdrew_is_not_revived(bank, framework):
+    agent = framework(bank, [[pay()]], approve=["transfer"])
+    paused, saved = await pause(bank, agent)
+    with bank.evidence.resume(saved) as run:
+        decide(run, "transfer", {}, "deny", follows=run.receipt("c1"))
+        await agent.resume(paused.state, {"c1": True})
+    assert bank.actions()[0].rule == "denied_action"
 
 
 async def test_an_approval_in_a_run_that_never_asked_gives_no_receipt(bank, framework, caplog):
