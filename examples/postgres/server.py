@@ -11,10 +11,10 @@ from pathlib import Path
 
 
 @contextmanager
-def temporary_postgres() -> Iterator[str]:
+def temporary_postgres(initdb: str | None = None) -> Iterator[str]:
     """The superuser's URL, without a database. Every role logs in with no password."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    initdb = shutil.which("initdb") or (debian and debian[-1])
+    initdb = initdb or shutil.which("initdb") or (str(debian[-1]) if debian else None)
     if not initdb:
         raise SystemExit("this needs PostgreSQL's initdb, from `apt install postgresql`")
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
@@ -31,7 +31,8 @@ def temporary_postgres() -> Iterator[str]:
         if user:
             shutil.chown(folder, user)
         run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-t", "120", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k ''")
+        options = f"-h 127.0.0.1 -p {port} -k '' -c wal_level=logical"
+        run("pg_ctl", "start", "-t", "120", "-l", "log", "-o", options)
         try:
             yield f"postgresql://postgres@127.0.0.1:{port}"
         finally:

@@ -60,19 +60,17 @@ class Witness:
 
     def install(self) -> None:
         """Creates the outbox and the triggers, or updates the triggers. No record is lost."""
-        outbox = self._outbox()
-        outbox.apply(outbox.installation())
-        outbox.check()
+        self._outbox().install()
 
     def remove(self, *, discard: bool = False) -> None:
         """Drops the triggers and the outbox, which must be empty unless `discard` is set."""
         outbox = self._outbox()
-        if not discard and outbox.check_format() and outbox.read(None, 1):
+        if not discard and outbox.check_format() and outbox.has_undelivered():
             raise ConfigError(
                 f"{outbox.name}: the outbox holds undelivered records; deliver them with "
                 "`otel-evidence witness run --once`, or pass --discard"
             )
-        outbox.apply(outbox.removal())
+        outbox.remove()
 
     def drain(self, timeout: float = PATIENCE_SECONDS) -> int:
         """Reports all that is there now, and returns the number of effects.

@@ -1,64 +1,90 @@
-"""What a client sends along with a statement or a request. It is looked up anew each time."""
+"""Whose statement or request a client is sending. It is looked up anew each time."""
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from otel_evidence.contract import names
 from otel_evidence.contract.token import Token
+from otel_evidence.record.activity import calls_at_work
+from otel_evidence.record.call import CallCore
 from otel_evidence.record.context import current_frame
-from otel_evidence.record.core import core
-
-_AIM = re.compile(r"([^:]*):([0-9a-f]{32})")
-_KIND = re.compile(r"([A-Za-z][A-Za-z0-9_.-]{0,31})(?::|$)")
-# With the call that it was given in, since a call that starts later has a token of its own.
-_given: ContextVar[tuple[str | None, object] | None] = ContextVar("evidence_token", default=None)
+from otel_evidence.record.values import logger
 
 
-class Aim(NamedTuple):
-    """The digest of a call's only target, or of a scope if it has none, and that target's kind.
+class Sender(NamedTuple):
+    token: str
+    call: CallCore | None = None
 
-    A statement that finds no row shows the database no target. The witness observes that it
-    committed and changed nothing, and reports that of the aim. A write is never reported so.
+    def report_loss(self, cause: str) -> None:
+        """Says that its writes may go unseen."""
+        logger.error("a write may have been sent without its token (%s)", cause)
+        if calls := [self.call] if self.call else calls_at_work():
+            token = Token.parse(self.token)
+            calls[0].producer.report_loss(cause, token.run_id if token else None)
+
+
+NOBODY = Sender("")
+# This is no token, so a witness reports the write as belonging to no action.
+UNKNOWN = Sender("unknown")
+
+
+class _Given(NamedTuple):
+    sender: Sender
+    # A call that starts later has a token of its own.
+    inside: CallCore | None
+    outlives_call: bool
+
+
+_given: ContextVar[_Given | None] = ContextVar("evidence_token", default=None)
+_is_request = ContextVar("evidence_request", default=False)
+
+
+def using_token(token: str | None) -> AbstractContextManager[None]:
+    """Sends a token that came from elsewhere, such as a queue's message, inside the block.
+
+    None says that the block works for no call.
     """
-
-    kind: str
-    digest: str
-
-    @classmethod
-    def parse(cls, text: object) -> "Aim | None":
-        found = _AIM.fullmatch(text) if isinstance(text, str) else None
-        return cls(*found.groups()) if found else None
+    parsed = Token.parse(token)
+    return sending_as(Sender(str(parsed)) if parsed else UNKNOWN if token else NOBODY)
 
 
 @contextmanager
-def using_token(token: str | None) -> Iterator[None]:
-    """Sends a token that came from elsewhere, such as a queue's message, inside the block."""
-    parsed = Token.parse(token)
-    reset = _given.set((str(parsed) if parsed else None, current_frame().call))
+def sending_as(sender: Sender, *, outlives_call: bool = True) -> Iterator[None]:
+    """Without `outlives_call`, the sender is unknown once its call has ended."""
+    reset = _given.set(_Given(sender, current_frame().call, outlives_call))
     try:
         yield
     finally:
         _given.reset(reset)
 
 
+def serve_request(is_serving: bool) -> None:
+    """A web request that is inside no call is the application's own work."""
+    _is_request.set(is_serving)
+
+
+def known_sender() -> Sender | None:
+    call, given = current_frame().call, _given.get()
+    if given is None or given.inside is not call:
+        return Sender(call.token, call) if call else None
+    has_ended = given.sender.call and given.sender.call.has_ended
+    return UNKNOWN if has_ended and not given.outlives_call else given.sender
+
+
+def current_sender() -> Sender:
+    """Code that is inside no call may still work for one, as a queue's worker does."""
+    if sender := known_sender():
+        return sender
+    if _is_request.get():
+        return NOBODY
+    run = current_frame().run
+    may_serve = (
+        run is None or (call.run is run and not call.has_ended) for call in calls_at_work()
+    )
+    return UNKNOWN if any(may_serve) else NOBODY
+
+
 def token_to_send() -> str | None:
-    call, given = current_frame().call, _given.get()
-    if given and given[1] is call:
-        return given[0]
-    return call.token if call else None
-
-
-def aim_to_send() -> str | None:
-    call, given = current_frame().call, _given.get()
-    if call is None or (given and given[1] is call):
-        return None
-    if targets := str(call.event.get(names.TARGETS, "")):
-        label = _KIND.match(str(call.event.get(names.TARGET_LABEL, "")))
-        kind = label[1] if label else ""
-        # Of several targets, one that was not found would excuse another that was rolled back.
-        return None if "," in targets else f"{kind}:{targets}"
-    scopes = str(core(call.receipt).event.get(names.SCOPES, "")) if call.receipt else ""
-    return f":{scopes.partition(',')[0]}" if scopes else None
+    sender = known_sender()
+    return sender.token if sender and sender not in (NOBODY, UNKNOWN) else None

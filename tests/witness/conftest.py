@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.services.postgres import postgres, postgres_server  # noqa: F401
+from tests.services.postgres import postgres, postgres_18_server, postgres_server  # noqa: F401
 from tests.witness.harness import Postgres, Scene, Sqlite
 
 

@@ -192,8 +192,8 @@ class TestPostgres:
     def test_a_partition_is_watched_when_a_statement_names_it(self, pg):
         watch_things(pg, "(name text, value int) PARTITION BY LIST (name)", "[]")
         pg.admin.execute("CREATE TABLE a PARTITION OF things FOR VALUES IN ('a')")
+        pg.admin.execute("CREATE TABLE rest PARTITION OF things DEFAULT")
         pg.witness.install()
-        pg.admin.execute("CREATE TABLE newer PARTITION OF things DEFAULT")
         for statement in ("DELETE FROM a WHERE false", "TRUNCATE a", "TRUNCATE things"):
             commit(pg.stranger(), "TRUNCATE things", "INSERT INTO things VALUES ('a'), ('b')")
             with pg.action(Tool("clear", target="thing:{name}"), name="a"):
@@ -216,7 +216,7 @@ class TestPostgres:
             f"BEGIN; {ACME}; COMMIT": None,
             f"SET LOCAL lock_timeout = '5s'; {ACME}": None,
             f"EXPLAIN ANALYZE {ACME}": None,
-            f"DO $$ BEGIN {CREDIT(1, 'nobody')}; END $$": None,
+            f"DO $$ BEGIN {CREDIT(1, 'nobody')}; END $$": "missing_effect",
             f"{ACME}; COMMIT; {ACME}": "duplicate_effect",
             f"COMMIT; {ACME}": None,
             f"{ACME}; COMMIT; BEGIN; {ACME}": None,

@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from otel_evidence import ConfigError
 from otel_evidence.witness import carry_token, connect_sqlite, using_token
-from otel_evidence.witness.database.statements import written_table
+from otel_evidence.witness.sqlite.statements import write_of
 from tests.witness.harness import CREDIT, INSERT, PASS, TOKEN, commit, waiting
 
 ACME = CREDIT(12, "acme")
@@ -183,7 +183,7 @@ class TestSqlite:
         ],
     )
     def test_the_table_of_a_statement(self, statement, table):
-        assert written_table(statement) == table
+        assert getattr(write_of(statement), "table", None) == table
 
 
 @pytest.mark.service

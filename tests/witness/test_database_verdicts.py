@@ -42,7 +42,6 @@ def act(bank, tool, transactions):
         ),
         pytest.param(BULK, [["UPDATE accounts SET note = 'x'"]], ["write"] * 2, id="bulk"),
         pytest.param(BULK, [["DELETE FROM accounts WHERE 1 = 0"]], ["none"], id="bulk, no row"),
-        pytest.param(PAY, [[f"{ACME} AND balance < 0"]], ["none"], id="no row"),
         pytest.param(PAY, [[f"{ONCE} DO NOTHING"]] * 2, ["write", "none"], id="deduplicated"),
         pytest.param(PAY, [[UPSERT]] * 2, ["write", "none"], id="deduplicated by an upsert"),
         pytest.param(
@@ -121,6 +120,8 @@ def test_changing_a_rows_target_writes_to_the_old_one_too(bank):
     ("committed", "rolled_back"),
     [
         ([], [ACME]),
+        ([CREDIT(12, "ACME")], [ACME]),
+        ([f"{ACME} AND balance < 0"], []),
         ([], [f"{ACME} AND balance < 0"]),
         (["SELECT * FROM accounts"], [ACME]),
         (["SAVEPOINT s", ACME, "ROLLBACK TO s"], []),
@@ -150,11 +151,10 @@ def test_without_a_transaction_each_statement_is_a_write(bank):
         with bank.action():
             for _ in range(times):
                 connection.execute(ACME)
-    for statements in (["BEGIN", CREDIT(5, "acme"), CREDIT(7, "acme"), "COMMIT"], [CREDIT(1, "x")]):
-        with bank.action():
-            for statement in statements:
-                connection.execute(statement)
-    assert [rule for _, rule, _ in bank.verdicts()] == [None, "duplicate_effect", None, None]
+    with bank.action():
+        for statement in ("BEGIN", CREDIT(5, "acme"), CREDIT(7, "acme"), "COMMIT"):
+            connection.execute(statement)
+    assert [rule for _, rule, _ in bank.verdicts()] == [None, "duplicate_effect", None]
 
 
 def test_a_write_with_no_token_is_reported_only_where_the_table_is_the_agents(bank):

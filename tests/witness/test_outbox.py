@@ -83,7 +83,7 @@ def test_a_name_never_becomes_sql(bank):
     escaped = [name.replace('"', '\\"') for name in (table, column)]
     mapping = 'component = "db"\n[tables."{}"]\ntarget = "account:{{{}}}"'.format(*escaped)
     bank.watch(mapping, bank.source).install()
-    for statement in ("INSERT INTO {} VALUES ('acme')", "DELETE FROM {} WHERE 1 = 0"):
+    for statement in ("DELETE FROM {}", "INSERT INTO {} VALUES ('acme')"):
         with bank.action(Tool("add", target="account:{to}")):
             commit(bank.db, statement.format(quoted[0]))
     assert bank.verdicts() == [PASS, PASS]
@@ -123,9 +123,9 @@ def test_triggers_that_are_gone_or_outdated_are_refused(bank):
 
 
 def test_a_later_format_is_left_alone(bank):
-    bank.admin.execute(f"UPDATE {bank.outbox.replace('outbox', 'state')} SET format = 2")
+    bank.admin.execute(f"UPDATE {bank.outbox.replace('outbox', 'state')} SET format = 3")
     for command in (bank.witness.drain, bank.witness.install, bank.witness.remove):
-        with pytest.raises(ConfigError, match="has format 2"):
+        with pytest.raises(ConfigError, match="has format 3"):
             command()
 
 

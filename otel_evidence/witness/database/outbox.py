@@ -1,21 +1,23 @@
-"""Turns an outbox's records into effects, and deletes them once they are delivered.
+"""Turns an outbox's records into effects, and says when its triggers were known to be running.
 
 Records are read in the order of transaction, table, row and id, so that all that one transaction
-did to one row comes together, however large the transaction. No high-water mark is kept: a
-transaction that commits late is found by the next pass.
+did to one row comes together, however large the transaction.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
 from otel_evidence.config.section import Section
+from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.token import Token
 from otel_evidence.record.values import logger
 from otel_evidence.sources.time_range import EPOCH
+from otel_evidence.witness.database.aims import parse_label
+from otel_evidence.witness.database.rows import Position, Record, Row, fold
 from otel_evidence.witness.database.tables import Table, read_tables
 from otel_evidence.witness.effects import (
     MAPPING_ERRORS,
@@ -26,71 +28,20 @@ from otel_evidence.witness.effects import (
     fill,
     parse_json,
 )
-from otel_evidence.witness.source import BATCH_SIZE, Batch, Watch
-from otel_evidence.witness.tokens import Aim
+from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss, SourceError, Watch
 
-FORMAT = 1
-
-Position = tuple[Any, ...]
-
-
-class Record(NamedTuple):
-    txn: int
-    table_name: str
-    row_key: bytes | int
-    id: int
-    nonce: int
-    time: int
-    token: str | None
-    operation: str  # insert, update, delete, same (an update that changed nothing), or no_row
-    old: str | None
-    new: str | None  # for no_row, the aim
-
-    @property
-    def position(self) -> Position:
-        return self[:4]
+FORMAT = 2
+_ADVICE = "run `otel-evidence witness install`"
+_GAP = Loss("triggers_changed")
 
 
 class Delivered(NamedTuple):
     """A range of records. Another transaction may since have committed into it."""
 
-    first: Position
-    last: Position
-    transactions: list[int]
-    size: int
-
-
-@dataclass(slots=True)
-class _Row:
-    """The net change to a row. None is a row that did not, or does not, exist."""
-
     first: Record
     last: Record
-    old: str | None
-    new: str | None
-    is_changed: bool
-    size: int = 1
-
-    def take(self, record: Record, table: Table | None) -> bool:
-        """Folds in the next record, if it goes on with this row in this transaction."""
-        if record[:3] != self.first[:3]:
-            return False
-        if record.token != self.first.token or "no_row" in (record.operation, self.first.operation):
-            return False
-        if self.new is None and record.old is None:
-            if not (table and self.old and _same_target(table, self.old, record.new)):
-                return False
-            self.new = record.new
-        elif record.old == self.new:
-            self.new = record.new
-        elif record.new is not None and record.new == self.old:
-            self.old = record.old  # the application's own trigger ran, and was recorded, first
-        else:
-            return False
-        self.last = record
-        self.size += 1
-        self.is_changed |= record.operation != "same"
-        return True
+    transactions: list[int]
+    size: int
 
 
 class Outbox(ABC):
@@ -99,10 +50,16 @@ class Outbox(ABC):
         self.name = name
         self.tables = read_tables(mapping)
         self.unmapped = 0
+        self._has_gap = self._is_blind = self._has_tried_upgrade = False
+        self._blind_until = 0
 
     @abstractmethod
     def installation(self) -> list[str]:
         """The statements that install the witness, or bring it up to date with the mapping."""
+
+    @abstractmethod
+    def is_up_to_date(self) -> bool:
+        """Whether installing would change nothing, given that all tables are watched."""
 
     @abstractmethod
     def removal(self) -> list[str]: ...
@@ -116,14 +73,29 @@ class Outbox(ABC):
         """None if there is no outbox."""
 
     @abstractmethod
-    def unwatched(self) -> list[str]:
-        """The mapped tables whose triggers are absent, off, or made for another mapping."""
+    def has_triggers(self, table: Table) -> bool:
+        """Whether it has the witness's triggers, of whichever format and mapping."""
+
+    @abstractmethod
+    def is_watched(self, table: Table) -> bool:
+        """Whether its triggers are on, and are those for this mapping and this schema."""
+
+    @abstractmethod
+    def intact_since(self) -> int | None:
+        """When the triggers were installed, or None if they have been changed since."""
+
+    def accept_triggers(self) -> None:  # noqa: B027
+        """The gap has been reported, so the triggers count as installed now."""
+
+    @abstractmethod
+    def has_undelivered(self) -> bool: ...
 
     @abstractmethod
     def read(self, after: Position | None, limit: int) -> list[Record]: ...
 
     @abstractmethod
-    def delete(self, delivered: Delivered) -> None: ...
+    def delete(self, delivered: Delivered) -> None:
+        """Sees to it that they are not read again."""
 
     @abstractmethod
     def load_state(self) -> str | None: ...
@@ -134,52 +106,108 @@ class Outbox(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def install(self) -> None:
+        """Takes no lock if there is nothing to change, as at most of an application's starts."""
+        if not (self.stored_format() == FORMAT and self._is_sound() and self.is_up_to_date()):
+            self.apply(self.installation())
+        self.check()
+
+    def remove(self) -> None:
+        self.apply(self.removal())
+
     def check_format(self) -> bool:
-        """Whether there is an outbox. One of another format is refused."""
+        """Whether there is an outbox. One of a later format is refused."""
         found = self.stored_format()
-        if found not in (None, FORMAT):
+        if found not in (None, 1, FORMAT):
             raise ConfigError(
-                f"{self.name}: the outbox has format {found}, and this release reads {FORMAT}"
+                f"{self.name}: the outbox has format {found}, and this release reads 1 and {FORMAT}"
             )
         return found is not None
 
     def check(self) -> None:
-        advice = "run `otel-evidence witness install`"
         if not self.check_format():
-            raise ConfigError(f"{self.name}: no witness is installed; {advice}")
-        if tables := self.unwatched():
+            raise ConfigError(f"{self.name}: no witness is installed; {_ADVICE}")
+        if self.stored_format() == 1 and all(map(self.has_triggers, self.tables.values())):
+            self._upgrade()
+        is_watched = self.is_watched if self.stored_format() == FORMAT else self.has_triggers
+        if tables := [name for name, table in self.tables.items() if not is_watched(table)]:
             raise ConfigError(
-                f"{self.name}: the triggers of {', '.join(map(repr, tables))} are absent, "
-                f"switched off, or not those of {self.mapping.file}; {advice}"
+                f"{self.name}: the triggers of {', '.join(map(repr, tables))} are absent, switched "
+                f"off, or do not fit the schema and {self.mapping.file}; {_ADVICE}"
             )
 
     def watch(self) -> Watch | None:
-        return None
+        now, was_blind = ids.now(), self._is_blind
+        self._is_blind = not self._is_sound()
+        if self._is_blind or was_blind:
+            self._blind_until = now
+            self._has_gap |= not was_blind
+            return None
+        if self.stored_format() != FORMAT:
+            return None
+        if (since := self.intact_since()) is None:
+            self._has_gap = True
+            return None
+        kinds = {kind for table in self.tables.values() for kind in table.rule.kinds}
+        since = max(since, self._blind_until)
+        return Watch(tuple(sorted(kinds)), since, now) if kinds and since <= now else None
 
     def batches(self, is_finished: bool) -> Iterator[Batch]:
-        rows = self._rows()
+        if self._has_gap:
+            logger.error("%s: the triggers were changed, so writes may have gone unseen", self.name)
+            yield [_GAP]
+            self._has_gap = False
+            if not self._is_blind:
+                self.accept_triggers()
+        rows = fold(self._records(), self._has_same_target)
         while batch := list(islice(rows, BATCH_SIZE)):
-            yield [effect for row in batch for effect in self._effects(row)]
+            yield [entry for row in batch for entry in self._entries(row)]
             transactions = list({row.first.txn for row in batch})
-            first, last = batch[0].first.position, batch[-1].last.position
-            self.delete(Delivered(first, last, transactions, sum(row.size for row in batch)))
+            size = sum(row.size for row in batch)
+            self.delete(Delivered(batch[0].first, batch[-1].last, transactions, size))
 
-    def _rows(self) -> Iterator[_Row]:
-        row, after = None, None
+    def values(self, table: Table, recorded: str | None) -> dict[str, Any] | None:
+        if recorded is None:
+            return None
+        try:
+            values = dict(parse_json(recorded))
+        except (ValueError, TypeError):
+            raise UnmappableError("its values are not JSON") from None
+        if absent := [column for column in table.columns if column not in values]:
+            raise UnmappableError(f"it was recorded before {', '.join(absent)} was mapped")
+        return values
+
+    def reports_without_token(self, table: Table | None) -> bool:
+        """True where the triggers have already left out the application's own writes."""
+        return True
+
+    def _is_sound(self) -> bool:
+        try:
+            self.check()
+        except ConfigError:
+            return False
+        return True
+
+    def _upgrade(self) -> None:
+        """Format 1's triggers miss some writes, so nothing is said to be watched under them."""
+        if not self._has_tried_upgrade:
+            self._has_tried_upgrade = True
+            try:
+                self.apply(self.installation())
+            except (ConfigError, SourceError) as error:
+                logger.warning("%s; the triggers stay as an earlier release made them", error)
+
+    def _records(self) -> Iterator[Record]:
+        after = None
         while page := self.read(after, BATCH_SIZE):
-            for record in page:
-                if row and row.take(record, self.tables.get(record.table_name)):
-                    continue
-                if row:
-                    yield row
-                row = _Row(record, record, record.old, record.new, record.operation != "same")
+            yield from page
             after = page[-1].position
-        if row:
-            yield row
 
-    def _effects(self, row: _Row) -> list[Effect]:
+    def _entries(self, row: Row) -> Batch:
         record, table = row.first, self.tables.get(row.first.table_name)
-        if record.token is None and not self._reports_without_token(table):
+        if record.operation == "gap":
+            return [_GAP]
+        if record.token is None and not self.reports_without_token(table):
             return []
         seen = Effect(
             derived_id(record.nonce, record.txn, record.id, record.time, record.token),
@@ -188,16 +216,20 @@ class Outbox(ABC):
             "write" if row.is_changed else "none",
         )
         if record.operation == "no_row":
-            aim = Aim.parse(record.new)
-            if table and aim and (not aim.kind or table.holds(aim.kind)):
-                return [seen._replace(kind="none", digest=aim.digest)]
+            kind, digest = parse_label(record.new) or ("", "")
+            if table and digest and (not kind or table.holds(kind)):
+                return [seen._replace(kind="none", digest=digest, change={})]
             return []
-        if row.old is None and row.new is None:
+        if not row.is_changed and not Token.parse(record.token):
             return []
         try:
+            if record.operation == "unreadable":
+                raise UnmappableError("the trigger could not read it")
+            if row.old is None and row.new is None:
+                return []
             if table is None:
                 raise UnmappableError("the table is not in the mapping")
-            return table.effects(seen, self._values(table, row.old), self._values(table, row.new))
+            return table.effects(seen, self.values(table, row.old), self.values(table, row.new))
         except MAPPING_ERRORS as error:
             self.unmapped += 1
             logger.error(
@@ -206,29 +238,12 @@ class Outbox(ABC):
             )
             return [seen]
 
-    def _values(self, table: Table, text: str | None) -> dict[str, Any] | None:
-        return _parsed(table, text)
-
-    def _reports_without_token(self, table: Table | None) -> bool:
-        """True where the triggers have already left out the application's own writes."""
-        return True
-
-
-def _parsed(table: Table, text: str | None) -> dict[str, Any] | None:
-    if text is None:
-        return None
-    try:
-        values = dict(parse_json(text))
-    except (ValueError, TypeError):
-        raise UnmappableError("its values are not JSON") from None
-    if absent := [column for column in table.columns if column not in values]:
-        raise UnmappableError(f"it was recorded before {', '.join(absent)} was mapped")
-    return values
-
-
-def _same_target(table: Table, old: str, new: str | None) -> bool:
-    try:
-        before, after = (fill(table.rule.target, _parsed(table, side) or {}) for side in (old, new))
-    except MAPPING_ERRORS:
-        return False
-    return before == after
+    def _has_same_target(self, record: Record, old: str) -> bool:
+        if not (table := self.tables.get(record.table_name)):
+            return False
+        try:
+            sides = (self.values(table, side) or {} for side in (old, record.new))
+            before, after = (fill(table.rule.target, values) for values in sides)
+        except MAPPING_ERRORS:
+            return False
+        return before == after

@@ -3,10 +3,18 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from otel_evidence.config.section import Section
 from otel_evidence.witness.effects import Effect, Rule, Values, derived_id, fill
 from otel_evidence.witness.mapping import key_that_reads, read_rule
+
+
+class Lookup(NamedTuple):
+    """A target that is a prefix and one column, so that its rows can be found from its text."""
+
+    prefix: str
+    column: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,16 @@ class Table:
         """Those that a change subtracts or scales."""
         terms = [term for term in self.rule.change.values() if term.minus or term.scale]
         return {column_of(path) for term in terms for path in (term.path, term.minus) if path}
+
+    @cached_property
+    def target_columns(self) -> list[str]:
+        return [column_of(path) for template in self.rule.target for path in template.paths]
+
+    @cached_property
+    def lookup(self) -> Lookup | None:
+        columns, template = self.target_columns, self.rule.target[0].text
+        prefix = template.removesuffix(f"{{{columns[0]}}}") if len(columns) == 1 else "{"
+        return None if "{" in prefix or "}" in prefix else Lookup(prefix, columns[0])
 
     def check_columns(self, existing: Collection[str]) -> None:
         if not existing:
@@ -47,7 +65,7 @@ class Table:
         """
         sides = {"old": old or {}, "new": new or {}}
         change = self.rule.changed({**(new or {}), **sides})
-        if self.changed_only and old is not None:
+        if self.changed_only and old is not None and seen.kind == "write":
             before = self.rule.changed({**old, "old": old, "new": old})
             change = {name: value for name, value in change.items() if value != before[name]}
         after = {**(new or old or {}), **sides}

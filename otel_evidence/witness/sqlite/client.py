@@ -1,80 +1,81 @@
-"""A sqlite3 connection that tells the outbox which action and transaction a row belongs to.
+"""A sqlite3 connection that tells the outbox which action and transaction a row belongs to."""
 
-SQLite has neither session variables nor transaction ids. The database's own triggers therefore
-leave both out, so that any connection can write, and a temporary trigger here fills them in.
-"""
-
+import functools
 import os
 import sqlite3
-import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Literal, Self
+import threading
+from collections.abc import Callable
+from typing import Any, Literal
 
-from otel_evidence.witness.database.statements import replaces, written_table
-from otel_evidence.witness.tokens import aim_to_send, token_to_send
-
-_ATTACH = (
-    """CREATE TEMP TRIGGER IF NOT EXISTS evidence_token AFTER INSERT ON main.evidence_outbox BEGIN
-      UPDATE evidence_outbox SET token = evidence_token(), txn = evidence_transaction(NEW.txn)
-      WHERE id = NEW.id;
-      -- The row that REPLACE put in is the one that it deleted, even under a new generated id.
-      UPDATE evidence_outbox SET row_key = NEW.row_key
-      WHERE NEW.operation = 'insert' AND id = NEW.id - 1 AND id > NEW.txn
-        AND operation = 'delete' AND table_name = NEW.table_name;
-    END""",
-    # Through a view, so that changes() and last_insert_rowid() stay the application's.
-    "CREATE TEMP VIEW IF NOT EXISTS evidence_no_row AS SELECT NULL AS name, NULL AS aim",
-    """CREATE TEMP TRIGGER IF NOT EXISTS evidence_no_row INSTEAD OF INSERT ON evidence_no_row BEGIN
-      INSERT INTO evidence_outbox (txn, table_name, row_key, operation, new)
-      VALUES ((SELECT seq FROM main.sqlite_sequence WHERE name = 'evidence_outbox'),
-              NEW.name, x'', 'no_row', NEW.aim);
-    END""",
-)
-_WATCHED = """SELECT substr(name, length('evidence_insert_') + 1) FROM main.sqlite_master
-WHERE type = 'trigger' AND name = 'evidence_insert_' || ? COLLATE NOCASE"""
-# `WITH` keeps sqlite3 from opening a transaction that the application would not commit.
-_NO_ROW = f"WITH watched AS ({_WATCHED}) INSERT INTO evidence_no_row SELECT *, ? FROM watched"
-_MAY_RECURSE = """SELECT 1 FROM pragma_recursive_triggers
-WHERE NOT recursive_triggers AND NOT EXISTS (
-  SELECT 1 FROM (SELECT * FROM main.sqlite_master UNION ALL SELECT * FROM sqlite_temp_master)
-  WHERE type = 'trigger' AND NOT instr(sql, 'evidence_outbox'))"""
+from otel_evidence.witness.database.aims import aim_of
+from otel_evidence.witness.sqlite.stamps import Stamps
+from otel_evidence.witness.sqlite.statements import first_word, write_of
+from otel_evidence.witness.threads import follow_threads
+from otel_evidence.witness.tokens import current_sender
 
 
 def connect_sqlite(database: str | os.PathLike[str], **options: Any) -> sqlite3.Connection:
     """`sqlite3.connect`, for a connection whose writes carry the current call's token."""
-    return sqlite3.connect(database, factory=Connection, **options)
+    factory: type[Connection] = combined(Connection, options.pop("factory", Connection))
+    return sqlite3.connect(database, factory=factory, **options)
+
+
+@functools.cache
+def combined(ours: type, theirs: type) -> Any:
+    """The application's class, with the token added."""
+    if issubclass(ours, theirs):
+        return ours
+    return theirs if issubclass(theirs, ours) else type(theirs.__name__, (ours, theirs), {})
 
 
 class Cursor(sqlite3.Cursor):
     connection: "Connection"
 
-    def execute(self, sql: str, parameters: Any = (), /) -> Self:
-        with self.connection._statement(sql):  # noqa: SLF001
-            return super().execute(sql, parameters)
+    def execute(self, sql: str, *arguments: Any, **options: Any) -> Any:
+        run = functools.partial(super().execute, sql, *arguments, **options)
+        return self.connection.run_statement(sql, run)
 
-    def executemany(self, sql: str, parameters: Any, /) -> Self:
-        with self.connection._statement(sql):  # noqa: SLF001
-            return super().executemany(sql, parameters)
+    def executemany(self, sql: str, *arguments: Any, **options: Any) -> Any:
+        run = functools.partial(super().executemany, sql, *arguments, **options)
+        return self.connection.run_statement(sql, run)
 
-    def executescript(self, script: str, /) -> sqlite3.Cursor:
-        self.connection._attach_if_needed()  # noqa: SLF001
-        self.connection._transaction = None  # noqa: SLF001
-        return super().executescript(script)
+    def executescript(self, script: str, /) -> Any:
+        return self.connection.run_script(script, functools.partial(super().executescript, script))
+
+    def __next__(self) -> Any:
+        with self.connection.evidence_lock:
+            return super().__next__()
+
+    def fetchone(self) -> Any:
+        with self.connection.evidence_lock:
+            return super().fetchone()
+
+    def fetchmany(self, *arguments: Any, **options: Any) -> list[Any]:
+        with self.connection.evidence_lock:
+            return super().fetchmany(*arguments, **options)
+
+    def fetchall(self) -> list[Any]:
+        with self.connection.evidence_lock:
+            return super().fetchall()
 
 
 class Connection(sqlite3.Connection):
     def __init__(self, *arguments: Any, **options: Any) -> None:
+        # A trigger that calls Python deadlocks with another thread that uses the connection.
+        self.evidence_lock = threading.RLock()
+        self._stamps: Stamps | None = None
         super().__init__(*arguments, **options)
-        self._transaction: int | None = None
-        self._in_statement = self._is_attached = False
-        this = weakref.proxy(self)
-        self.create_function("evidence_token", 0, token_to_send)
-        self.create_function("evidence_transaction", 1, lambda first: this._transaction_of(first))  # noqa: SLF001
-        self._attach()
+        follow_threads()
+        self._stamps = Stamps(self)
+        self._stamps.attach()
+
+    @property
+    def total_changes(self) -> int:
+        return super().total_changes - (self._stamps.changes if self._stamps else 0)
 
     def cursor(self, factory: Any = Cursor) -> Any:
-        return super().cursor(factory)
+        is_class = isinstance(factory, type)
+        return super().cursor(combined(Cursor, factory) if is_class else factory)
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
         return self.cursor().execute(sql, parameters)
@@ -87,71 +88,68 @@ class Connection(sqlite3.Connection):
 
     def commit(self) -> None:
         super().commit()
-        self._transaction = None
+        self._end_transaction()
 
     def rollback(self) -> None:
-        self._transaction = None
+        self._end_transaction()
         super().rollback()
 
     def __exit__(self, *exception: Any) -> Literal[False]:
-        self._transaction = None
+        self._end_transaction()
         return super().__exit__(*exception)
 
-    def _transaction_of(self, statement: int) -> int:
-        """A transaction goes by its first statement. Where in doubt, a statement stands alone."""
-        if not (self._in_statement and self.in_transaction):
-            return statement
-        if self._transaction is None:
-            self._transaction = statement
-        return self._transaction
+    def run_statement(self, sql: str, run: Callable[[], Any]) -> Any:
+        if not (stamps := self._stamps):
+            return run()
+        with self.evidence_lock:
+            sender, records, changes = current_sender(), stamps.records, self.total_changes
+            is_stamped = bool(sender.token) and stamps.attach()
+            try:
+                result = self._as_statement(stamps, run)
+            except sqlite3.OperationalError:
+                if first_word(sql) != "alter" or not stamps.detach_if_removed():
+                    raise
+                result = run()
+            if is_stamped and stamps.records == records and (write := write_of(sql)):
+                if (aim := aim_of(sender.call)).label:
+                    self._as_statement(stamps, lambda: stamps.record_no_row(write, aim))
+            elif sender.token and not is_stamped and self.total_changes != changes:
+                self._report_if_unstamped(stamps)
+            return result
 
-    @contextmanager
-    def _statement(self, sql: str) -> Iterator[None]:
-        self._attach_if_needed()
+    def run_script(self, script: str, run: Callable[[], Any]) -> Any:
+        if not (stamps := self._stamps):
+            return run()
+        with self.evidence_lock:
+            stamps.end_transaction()
+            if "alter" in script.lower():
+                stamps.detach_if_removed()
+            if not current_sender().token:
+                return run()
+            stamps.attach()
+            changes = self.total_changes
+            try:
+                return run()
+            finally:
+                if self.total_changes != changes:
+                    self._report_if_unstamped(stamps)
+
+    def _as_statement(self, stamps: Stamps, run: Callable[[], Any]) -> Any:
+        """Only a statement that passes through here is known to be in the same transaction."""
         if not self.in_transaction:
-            self._transaction = None
-        shows_replaced_rows = replaces(sql) and self._show_replaced_rows(sql)
-        changes, self._in_statement = self.total_changes, True
+            stamps.end_transaction()
+        stamps.is_in_statement = True
         try:
-            yield
+            return run()
         finally:
-            self._in_statement = False
-            if shows_replaced_rows:
-                super().execute("PRAGMA recursive_triggers = OFF")
+            stamps.is_in_statement = False
             if not self.in_transaction:
-                self._transaction = None
-        aim = aim_to_send() if self.total_changes == changes else None
-        if aim and (table := self._watched_table(sql)):
-            super().execute(_NO_ROW, (table, aim))
+                stamps.end_transaction()
 
-    def _watched_table(self, sql: str) -> str | None:
-        table = written_table(sql)
-        return table if table and super().execute(_WATCHED, (table,)).fetchall() else None
+    def _report_if_unstamped(self, stamps: Stamps) -> None:
+        if stamps.is_missing():
+            current_sender().report_loss("token_not_sent")
 
-    def _show_replaced_rows(self, sql: str) -> bool:
-        """REPLACE fires delete triggers only under `recursive_triggers`.
-
-        That is switched on only where the application cannot tell. It would fire the application's
-        own triggers too, and abort a query that is still being read.
-        """
-        if not (token_to_send() and self._watched_table(sql)):
-            return False
-        if not super().execute(_MAY_RECURSE).fetchall():
-            return False
-        try:
-            self.create_function("evidence_token", 0, token_to_send)
-        except sqlite3.OperationalError:  # SQLite redefines none while a statement is running
-            return False
-        super().execute("PRAGMA recursive_triggers = ON")
-        return True
-
-    def _attach_if_needed(self) -> None:
-        if not self._is_attached and token_to_send():
-            self._attach()
-
-    def _attach(self) -> None:
-        # Without an outbox the application runs on, and its actions lack their effects.
-        with suppress(sqlite3.DatabaseError):
-            for statement in _ATTACH:
-                super().execute(statement)
-            self._is_attached = not self.in_transaction  # or a rollback may yet undo it
+    def _end_transaction(self) -> None:
+        if self._stamps:
+            self._stamps.end_transaction()

@@ -1,54 +1,36 @@
-"""The outbox and the triggers of a SQLite database."""
+"""The outbox of a SQLite database."""
 
+import hashlib
+import json
 import sqlite3
+import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.database.outbox import FORMAT, Delivered, Outbox, Position, Record
+from otel_evidence.witness.database.outbox import FORMAT, Delivered, Outbox
+from otel_evidence.witness.database.rows import Position, Record
 from otel_evidence.witness.database.tables import Table
-from otel_evidence.witness.source import SourceError
+from otel_evidence.witness.effects import UnmappableError
+from otel_evidence.witness.source import Batch, SourceError
+from otel_evidence.witness.sqlite import sql
+from otel_evidence.witness.sqlite.progress import Mark, Progress, ProgressFile
+from otel_evidence.witness.sqlite.schema import read_shape
+from otel_evidence.witness.sqlite.statements import name, text
 
 _BUSY_SECONDS = 30
+_QUIET_SECONDS = 0.05
 _ORDER = "txn, table_name, row_key, id"
-_OPERATIONS = ("insert", "update", "delete")
-_STORE = (
-    """CREATE TABLE IF NOT EXISTS evidence_outbox (
-  id INTEGER PRIMARY KEY AUTOINCREMENT,
-  txn INTEGER,
-  table_name TEXT,
-  row_key BLOB,
-  nonce INTEGER DEFAULT (random()),
-  time INTEGER DEFAULT (CAST(round((julianday('now') - 2440587.5) * 864e5) AS INTEGER) * 1000),
-  token TEXT,
-  operation TEXT,
-  old TEXT,
-  new TEXT
-)""",
-    """CREATE INDEX IF NOT EXISTS evidence_outbox_order
-ON evidence_outbox (txn, table_name, row_key)""",
-    """INSERT INTO sqlite_sequence SELECT 'evidence_outbox', 0
-WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'evidence_outbox')""",
-    "CREATE TABLE IF NOT EXISTS evidence_state (format INTEGER NOT NULL, seals TEXT)",
-    f"""INSERT INTO evidence_state (format) SELECT {FORMAT}
-WHERE NOT EXISTS (SELECT 1 FROM evidence_state)""",
-)
-# SQLite updates sqlite_sequence when a statement ends, so its value names the statement.
-_TRIGGER = """CREATE TRIGGER {trigger} AFTER {event} ON {table} BEGIN
-  INSERT INTO evidence_outbox (txn, table_name, row_key, operation, old, new) VALUES (
-    (SELECT seq FROM sqlite_sequence WHERE name = 'evidence_outbox'),
-    {name},
-    CAST({row_key} AS BLOB),
-    {operation},
-    {old},
-    {new});
-END"""
-_OUR_TRIGGERS = """SELECT name, tbl_name, sql FROM sqlite_master
-WHERE type = 'trigger' AND name GLOB 'evidence_*' AND instr(sql, 'evidence_outbox')"""
+_OUR_TRIGGERS = """SELECT name, sql, tbl_name FROM sqlite_master
+WHERE type = 'trigger' AND name GLOB 'evidence_*'
+AND (instr(sql, 'evidence_outbox') OR instr(sql, 'evidence_conflicts'))"""
+_DELETE = """DELETE FROM evidence_outbox WHERE id IN (SELECT id FROM evidence_outbox
+WHERE id <= (SELECT id FROM evidence_outbox WHERE id = ? AND nonce = ?) ORDER BY id LIMIT 50000)"""
 
 
 class SqliteOutbox(Outbox):
@@ -57,15 +39,41 @@ class SqliteOutbox(Outbox):
         if mapping.texts("agent_roles"):
             mapping.refuse("agent_roles", "is for PostgreSQL; SQLite has no roles")
         self._path = path
+        self._file = ProgressFile(path)
+        self._progress = Progress()
         self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
 
     def installation(self) -> list[str]:
-        triggers = [sql for table in self.tables.values() for sql in self._triggers(table)]
-        return [*_STORE, *self._drop_triggers(), *triggers]
+        statements = [*sql.STORE, *self._drop_triggers()]
+        if self.stored_format() != FORMAT:
+            statements += [
+                "ALTER TABLE evidence_state ADD COLUMN since INTEGER",
+                "ALTER TABLE evidence_state ADD COLUMN triggers TEXT",
+                "INSERT INTO evidence_state (format) SELECT 0 "
+                "WHERE NOT EXISTS (SELECT 1 FROM evidence_state)",
+            ]
+        elif self._were_triggers_disturbed():
+            statements.append(f"{sql.RECORD} VALUES ({sql.STATEMENT}, '', x'', 'gap', NULL, NULL)")
+        hashes = {}
+        for table, triggers in self._triggers().items():
+            created = triggers.by_name()
+            hashes[table] = {trigger: _hash(each) for trigger, each in created.items()}
+            lookup = f"{text(table)}, {text(triggers.lookup())}"
+            statements += [*created.values(), f"INSERT INTO evidence_lookups VALUES ({lookup})"]
+        state = f"format = {FORMAT}, since = {sql.NOW}, triggers = {text(json.dumps(hashes))}"
+        return [*statements, f"UPDATE evidence_state SET {state}"]
+
+    def is_up_to_date(self) -> bool:
+        wanted = {t: s for each in self._triggers().values() for t, s in each.by_name().items()}
+        return wanted == self._installed()
 
     def removal(self) -> list[str]:
-        tables = ("evidence_outbox", "evidence_state")
-        return [*self._drop_triggers(), *(f"DROP TABLE IF EXISTS {name}" for name in tables)]
+        return [*self._drop_triggers(), *(f"DROP TABLE IF EXISTS {table}" for table in sql.TABLES)]
+
+    def remove(self) -> None:
+        super().remove()
+        self._file.path.unlink(missing_ok=True)
 
     def apply(self, statements: Sequence[str]) -> None:
         with self._connected() as connection, connection:
@@ -77,137 +85,157 @@ class SqliteOutbox(Outbox):
             return None
         return int(self._query("SELECT coalesce(max(format), 0) FROM evidence_state")[0][0])
 
-    def unwatched(self) -> list[str]:
-        return [name for name, table in self.tables.items() if not self._is_watched(table)]
+    def has_triggers(self, table: Table) -> bool:
+        # A table that is renamed takes its triggers along.
+        found = {t for t, _, on in self._query(_OUR_TRIGGERS) if on.lower() == table.name.lower()}
+        return all(f"evidence_{e}_{table.name}" in found for e in ("insert", "update", "delete"))
+
+    def is_watched(self, table: Table) -> bool:
+        wanted, installed = sql.Triggers(read_shape(table, self._query)), self._installed()
+        return all(
+            sql.essence(installed.get(trigger, "")) == sql.essence(created)
+            for trigger, created in wanted.by_name().items()
+        )
+
+    def intact_since(self) -> int | None:
+        return int(self._query("SELECT max(since) FROM evidence_state")[0][0])
+
+    def has_undelivered(self) -> bool:
+        return self._newest().id > self._saved_progress().done.id
+
+    def batches(self, is_finished: bool) -> Iterator[Batch]:
+        self._progress = self._saved_progress()
+        was_cut_short = self._progress.goal.id > 0
+        for _ in range(1 + was_cut_short):
+            if not self._progress.goal.id:
+                self._progress = Progress(self._progress.done, self._newest())
+            yield from super().batches(is_finished)
+            if self._progress.goal.id > self._progress.done.id:
+                self._file.save(Progress(self._progress.goal), self._file.state())
+            self._progress = Progress(max(self._progress.done, self._progress.goal))
+        while is_finished and self._holds(self._progress.done) and self._delete_if_alone():
+            pass
 
     def read(self, after: Position | None, limit: int) -> list[Record]:
-        select = f"SELECT {', '.join(Record._fields)} FROM evidence_outbox"
-        order = f"ORDER BY {_ORDER} LIMIT ?"
-        if after is None:
-            return list(map(Record._make, self._query(f"{select} {order}", limit)))
-        rows = self._query(f"{select} WHERE ({_ORDER}) > (?, ?, ?, ?) {order}", *after, limit)
+        done, goal, reached = self._progress
+        if goal.id <= done.id:
+            return []
+        if after is None and reached.id:
+            after = self._query(f"SELECT {_ORDER} FROM evidence_outbox WHERE id = ?", reached.id)[0]
+        elif after is None:
+            first = self._query("SELECT min(+txn) FROM evidence_outbox WHERE id > ?", done.id)
+            after = (first[0][0], "", b"", 0)
+        rows = self._query(
+            f"SELECT {', '.join(Record._fields)} FROM evidence_outbox WHERE ({_ORDER}) > "
+            f"(?, ?, ?, ?) AND +id > ? AND +id <= ? ORDER BY {_ORDER} LIMIT ?",
+            *(*after, done.id, goal.id, limit),
+        )
         return list(map(Record._make, rows))
 
     def delete(self, delivered: Delivered) -> None:
-        # SQLite has one writer at a time, so no transaction can commit into the range.
-        between = f"({_ORDER}) >= (?, ?, ?, ?) AND ({_ORDER}) <= (?, ?, ?, ?)"
-        self._query(
-            f"DELETE FROM evidence_outbox WHERE {between}", *delivered.first, *delivered.last
-        )
+        reached = Mark(delivered.last.id, delivered.last.nonce)
+        self._file.save(self._progress._replace(reached=reached), self._file.state())
 
     def load_state(self) -> str | None:
-        seals: str | None = self._query("SELECT max(seals) FROM evidence_state")[0][0]
-        return seals
+        """Format 1 kept it in the database."""
+        return self._file.state() or self._query("SELECT max(seals) FROM evidence_state")[0][0]
 
     def save_state(self, state: str) -> None:
-        self._query("UPDATE evidence_state SET seals = ?", state)
+        self._file.save(self._file.progress(), state)
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
 
-    def _values(self, table: Table, text: str | None) -> dict[str, Any] | None:
-        """Newer SQLites write 17 digits of a float, whose last two would spoil a difference."""
-        values = super()._values(table, text)
-        for column in table.computed_columns:
-            if values and isinstance(values[column], float | Decimal):
-                values[column] = float(f"{values[column]:.15g}")
+    def values(self, table: Table, recorded: str | None) -> dict[str, Any] | None:
+        values = super().values(table, recorded)
+        for column, value in (values or {}).items():
+            if value == sql.GONE:
+                raise UnmappableError(f"the column {column} has gone")
+            if values and isinstance(value, float | Decimal):
+                # The last two of a float's 17 digits would spoil a difference.
+                is_computed = column in table.computed_columns
+                values[column] = float(f"{value:.15g}" if is_computed else value)
         return values
 
-    def _reports_without_token(self, table: Table | None) -> bool:
+    def reports_without_token(self, table: Table | None) -> bool:
         return table is not None and table.rule.agent_only
 
+    def _triggers(self) -> dict[str, sql.Triggers]:
+        return {t.name: sql.Triggers(read_shape(t, self._query)) for t in self.tables.values()}
+
+    def _installed(self) -> dict[str, str]:
+        return {trigger: created for trigger, created, _ in self._query(_OUR_TRIGGERS)}
+
     def _drop_triggers(self) -> list[str]:
-        return [f"DROP TRIGGER IF EXISTS {_name(name)}" for name, *_ in self._query(_OUR_TRIGGERS)]
+        made = self._installed().keys() | {t for each in self._hashes().values() for t in each}
+        return [f"DROP TRIGGER IF EXISTS {name(trigger)}" for trigger in sorted(made)]
 
-    def _is_watched(self, table: Table) -> bool:
-        # A table that is renamed takes its triggers along.
-        triggers = {
-            name: sql
-            for name, on_table, sql in self._query(_OUR_TRIGGERS)
-            if on_table.lower() == table.name.lower()
-        }
-        return all(
-            self._json(side, table) in triggers.get(f"evidence_{operation}_{table.name}", "")
-            for operation, side in zip(_OPERATIONS, ("NEW", "NEW", "OLD"), strict=True)
+    def _hashes(self) -> dict[str, dict[str, str]]:
+        """Those of the triggers that the last installation made, by table."""
+        if self.stored_format() != FORMAT:
+            return {}
+        return dict(json.loads(self._query("SELECT max(triggers) FROM evidence_state")[0][0]))
+
+    def _were_triggers_disturbed(self) -> bool:
+        installed, hashes = self._installed(), self._hashes()
+        return any(
+            _hash(installed.get(trigger, "")) != expected
+            for table in self.tables
+            for trigger, expected in hashes.get(table, {}).items()
         )
 
-    def _json(self, side: str, table: Table) -> str:
-        types = dict(self._query("SELECT name, type FROM pragma_table_xinfo(?)", table.name))
-        members = (
-            f"{_text(column)}, {_spelled(f'{side}.{_name(column)}', types.get(column, ''))}"
-            for column in sorted(table.columns)
-        )
-        return f"json_object({', '.join(members)})"
+    def _newest(self) -> Mark:
+        rows = self._query("SELECT id, nonce FROM evidence_outbox ORDER BY id DESC LIMIT 1")
+        return Mark(*rows[0]) if rows else Mark()
 
-    def _triggers(self, table: Table) -> list[str]:
-        described = self._query("SELECT name, pk FROM pragma_table_xinfo(?)", table.name)
-        table.check_columns([column for column, _ in described])
-        key = [_name(column) for column, is_key in described if is_key] or ["_rowid_"]
-        return [
-            _TRIGGER.format(
-                trigger=_name(f"evidence_{operation}_{table.name}"),
-                event=operation.upper(),
-                table=_name(table.name),
-                name=_text(table.name),
-                row_key=" || ',' || ".join(
-                    f"quote({'OLD' if operation == 'delete' else 'NEW'}.{part})" for part in key
-                ),
-                operation=self._update_or_same(table, [column for column, _ in described])
-                if operation == "update"
-                else _text(operation),
-                old="NULL" if operation == "insert" else self._json("OLD", table),
-                new="NULL" if operation == "delete" else self._json("NEW", table),
-            )
-            for operation in _OPERATIONS
-        ]
+    def _holds(self, mark: Mark) -> bool:
+        return bool(self._query("SELECT 1 FROM evidence_outbox WHERE id = ? AND nonce = ?", *mark))
 
-    def _update_or_same(self, table: Table, columns: Sequence[str]) -> str:
-        """Once the table's definition has changed, it may have a column that is not compared."""
-        definition = (
-            "SELECT length(sql) FROM sqlite_master "
-            f"WHERE type = 'table' AND name = {_text(table.name)} COLLATE NOCASE"
-        )
-        if not (length := self._query(definition)):
-            table.section.refuse("target", f"is for {table.name!r}, which is not a table")
-        old = ", ".join(f"OLD.{_name(column)} COLLATE BINARY" for column in columns)
-        new = ", ".join(f"NEW.{_name(column)}" for column in columns)
-        return (
-            f"CASE WHEN ({old}) IS ({new})\n      AND ({definition}) = {length[0][0]}\n"
-            "      THEN 'same' ELSE 'update' END"
-        )
+    def _saved_progress(self) -> Progress:
+        """Records are deleted in order. So if `done` has gone, all that are left are new."""
+        done, goal, reached = self._file.progress()
+        done = done if self._holds(done) else Mark()
+        can_go_on = self._holds(goal) and self._holds(reached)
+        return Progress(done, goal, reached) if can_go_on else Progress(done)
 
-    def _query(self, sql: str, *parameters: object) -> list[Any]:
+    def _delete_if_alone(self) -> bool:
+        """Deletes delivered records, unless the database is being written or read."""
+        version = self._query("PRAGMA data_version")
+        time.sleep(_QUIET_SECONDS)
+        if self._query("PRAGMA data_version") != version:
+            return False
+        self.close()
+        with suppress(sqlite3.OperationalError), closing(self._open(timeout=0)) as alone, alone:
+            alone.execute("PRAGMA locking_mode = EXCLUSIVE")
+            alone.execute("BEGIN EXCLUSIVE")
+            return alone.execute(_DELETE, self._progress.done).rowcount > 0
+        return False
+
+    def _query(self, query: str, *parameters: object) -> list[Any]:
         with self._connected() as connection:
-            return connection.execute(sql, parameters).fetchall()
+            return connection.execute(query, parameters).fetchall()
+
+    def _open(self, timeout: float) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, timeout=timeout, isolation_level=None, check_same_thread=False
+        )
+        connection.text_factory = lambda data: data.decode(errors="backslashreplace")
+        return connection
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
-        if self._connection is None and not self._path.is_file():
-            raise ConfigError(f"{self.name}: no such database file")
-        try:
-            if self._connection is None:
-                self._connection = sqlite3.connect(
-                    self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-                )
-                self._connection.text_factory = lambda data: data.decode(errors="backslashreplace")
-            yield self._connection
-        except sqlite3.Error as error:
-            raise SourceError(f"{self.name}: {error}") from None
+        with self._lock:
+            if self._connection is None and not self._path.is_file():
+                raise ConfigError(f"{self.name}: no such database file")
+            try:
+                self._connection = self._connection or self._open(_BUSY_SECONDS)
+                yield self._connection
+            except sqlite3.Error as error:
+                raise SourceError(f"{self.name}: {error}") from None
 
 
-def _spelled(value: str, declared_type: str) -> str:
-    # JSON refuses a blob, which would fail the write.
-    plain = f"iif(typeof({value}) = 'blob', lower(hex({value})), {value})"
-    if declared_type.upper() in ("BOOL", "BOOLEAN"):
-        return f"CASE {value} WHEN 1 THEN json('true') WHEN 0 THEN json('false') ELSE {plain} END"
-    return plain
-
-
-def _name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _text(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def _hash(trigger: str) -> str:
+    return hashlib.sha256(sql.essence(trigger).encode()).hexdigest()[:16]

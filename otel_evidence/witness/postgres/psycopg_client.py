@@ -1,85 +1,52 @@
 """Makes a psycopg connection say which action each statement is for.
 
-The settings are local to a transaction, so neither a pool nor a pooler can pass them on. They go
-before each statement, since a rollback to a savepoint brings back earlier ones. For a transaction's
-first statement they go with the BEGIN, which costs no round trip.
-
-A procedure or a script may end a transaction and go on. Its settings are the session's, and are
-taken back after it, and again before each statement until no rollback can restore them.
+For a transaction's first statement the settings go with the BEGIN, which costs no round trip.
 """
 
 import asyncio
-import re
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import psycopg
 from psycopg import generators, sql
 from psycopg.abc import PQGen
 from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGconn
+from psycopg.rows import tuple_row
 
-from otel_evidence.witness.database.statements import ends_transaction, first_word, is_script
-from otel_evidence.witness.tokens import aim_to_send, token_to_send
+from otel_evidence.witness.postgres.carrier import IS_DIRECT, Carrier, Plan
 
-# SET takes no parameter, so only text that cannot leave its quotes is ever sent.
-_is_plain = re.compile(r"[A-Za-z0-9._:~-]+").fullmatch
-_MAY_WRITE = (
-    *("select", "values", "table", "with", "explain", "execute"),
-    *("insert", "update", "delete", "merge", "copy", "truncate"),
-)
-_MAY_COMMIT = ("call", "do")
-_RESET = "RESET evidence.context; RESET evidence.aim"
+_CANNOT_SET = (TransactionStatus.INERROR, TransactionStatus.UNKNOWN)
 
 
-class _Plan(NamedTuple):
-    """What goes before one statement, in one round trip."""
-
-    commands: str = ""
-    needs_transaction: bool = False
-
-
-class _Carrier:
+class _Carrier(Carrier):
     def __init__(self) -> None:
+        super().__init__()
         self.lock = threading.RLock()
         self.async_lock = asyncio.Lock()
-        self._transaction_holds_token = self._session_holds_token = False
 
-    def plan(self, connection: psycopg.BaseConnection[Any], query: Any) -> _Plan:
-        status, token = connection.pgconn.transaction_status, _plain(token_to_send())
+    def plan_for(self, connection: psycopg.BaseConnection[Any], query: Any) -> Plan:
+        status, is_autocommit = connection.pgconn.transaction_status, connection.autocommit
         is_idle = status == TransactionStatus.IDLE
-        self._transaction_holds_token = bool(token) or (
-            self._transaction_holds_token and not is_idle
-        )
-        if not self._transaction_holds_token or status == TransactionStatus.INERROR:
-            return _Plan()
-        text, aim = _text_of(query, connection), _plain(aim_to_send())
-        # The first word matters only for a statement that would be in no transaction.
-        word = first_word(text) if is_idle and connection.autocommit else None
-        if token and (ends_transaction(text) or word in _MAY_COMMIT or (word and is_script(text))):
-            self._session_holds_token = True
-            return _Plan(_settings("SESSION", token, aim))
-        settings = _settings("LOCAL", token, aim)
-        if word is not None:
-            return _Plan(settings, needs_transaction=True) if word in _MAY_WRITE else _Plan()
-        if is_idle and not connection.pgconn.pipeline_status:
-            settings = f"{_begin(connection)}; {settings}"
-        return _Plan(settings)
+        plan = self.plan(_text_of(query, connection), is_idle=is_idle, is_autocommit=is_autocommit)
+        if status in _CANNOT_SET:
+            return Plan()
+        begins = is_idle and not (is_autocommit or connection.pgconn.pipeline_status)
+        if plan.commands and begins and not self.session_holds_token:
+            return Plan(f"{_begin(connection)}; {plan.commands}")
+        return plan
 
     def is_usual(self, connection: psycopg.BaseConnection[Any], query: Any) -> bool:
         """Whether it is sure to need neither a transaction of ours nor any cleanup."""
         is_single = type(query) is str and ";" not in query
-        return is_single and not (self._session_holds_token or connection.autocommit)
+        return is_single and not (self.session_holds_token or connection.autocommit)
 
-    def cleanup(self, connection: psycopg.BaseConnection[Any]) -> str:
-        """The commands that take back the session's settings, if it may hold any."""
-        if not self._session_holds_token:
-            return ""
+    def cleanup_for(self, connection: psycopg.BaseConnection[Any]) -> str:
         status = connection.pgconn.transaction_status
-        self._session_holds_token = status != TransactionStatus.IDLE
-        return "" if status in (TransactionStatus.INERROR, TransactionStatus.UNKNOWN) else _RESET
+        commands = self.cleanup(is_idle=status == TransactionStatus.IDLE)
+        return "" if status in _CANNOT_SET else commands
 
 
 class _Cursor(psycopg.Cursor[Any]):
@@ -89,7 +56,7 @@ class _Cursor(psycopg.Cursor[Any]):
     def execute(self, query: Any, *arguments: Any, **options: Any) -> Any:
         with self._carrier.lock:
             if self._carrier.is_usual(self.connection, query):  # `_carrying` costs microseconds
-                self._send(self._carrier.plan(self.connection, query).commands)
+                self._send(self._carrier.plan_for(self.connection, query).commands)
                 return super().execute(query, *arguments, **options)
             with self._carrying(query):
                 return super().execute(query, *arguments, **options)
@@ -111,23 +78,29 @@ class _Cursor(psycopg.Cursor[Any]):
     def _carrying(self, query: Any) -> Iterator[None]:
         carrier, connection = self._carrier, self.connection
         with carrier.lock:
-            self._send(carrier.cleanup(connection))
-            plan = carrier.plan(connection, query)
+            self._send(carrier.cleanup_for(connection))
+            if (plan := carrier.plan_for(connection, query)).needs_to_know:
+                carrier.is_direct = self._send(IS_DIRECT.format(connection.pgconn.backend_pid))
+                plan = carrier.plan_for(connection, query)
             try:
                 with connection.transaction() if plan.needs_transaction else nullcontext():
                     self._send(plan.commands)
                     yield
             finally:
-                self._send(carrier.cleanup(connection))
+                self._send(carrier.cleanup_for(connection))
 
-    def _send(self, commands: str) -> None:
+    def _send(self, commands: str) -> bool:
+        """Whether they gave a row."""
         connection = self.connection
-        if commands and connection.pgconn.pipeline_status:
+        if not commands:
+            return False
+        if connection.pgconn.pipeline_status:
             for command in commands.split(";"):
-                psycopg.Cursor(connection).execute(command, prepare=False)
-        elif commands:
-            with connection.lock:
-                connection.wait(_in_one_round_trip(connection.pgconn, commands))
+                cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+                cursor.execute(command, prepare=False)
+            return commands.startswith("SELECT") and bool(cursor.fetchall())
+        with connection.lock:
+            return connection.wait(_in_one_round_trip(connection.pgconn, commands))
 
 
 class _AsyncCursor(psycopg.AsyncCursor[Any]):
@@ -159,23 +132,29 @@ class _AsyncCursor(psycopg.AsyncCursor[Any]):
     async def _carrying(self, query: Any) -> AsyncIterator[None]:
         carrier, connection = self._carrier, self.connection
         async with carrier.async_lock:
-            await self._send(carrier.cleanup(connection))
-            plan = carrier.plan(connection, query)
+            await self._send(carrier.cleanup_for(connection))
+            if (plan := carrier.plan_for(connection, query)).needs_to_know:
+                question = IS_DIRECT.format(connection.pgconn.backend_pid)
+                carrier.is_direct = await self._send(question)
+                plan = carrier.plan_for(connection, query)
             try:
                 async with connection.transaction() if plan.needs_transaction else nullcontext():
                     await self._send(plan.commands)
                     yield
             finally:
-                await self._send(carrier.cleanup(connection))
+                await self._send(carrier.cleanup_for(connection))
 
-    async def _send(self, commands: str) -> None:
+    async def _send(self, commands: str) -> bool:
         connection = self.connection
-        if commands and connection.pgconn.pipeline_status:
+        if not commands:
+            return False
+        if connection.pgconn.pipeline_status:
             for command in commands.split(";"):
-                await psycopg.AsyncCursor(connection).execute(command, prepare=False)
-        elif commands:
-            async with connection.lock:
-                await connection.wait(_in_one_round_trip(connection.pgconn, commands))
+                cursor = psycopg.AsyncCursor(connection, row_factory=tuple_row)
+                await cursor.execute(command, prepare=False)
+            return commands.startswith("SELECT") and bool(await cursor.fetchall())
+        async with connection.lock:
+            return bool(await connection.wait(_in_one_round_trip(connection.pgconn, commands)))
 
 
 def attach(connection: Any) -> None:
@@ -185,15 +164,12 @@ def attach(connection: Any) -> None:
         connection.cursor_factory = type(theirs.__name__, (ours, theirs), {"_carrier": _Carrier()})
 
 
-def _in_one_round_trip(pgconn: PGconn, commands: str) -> PQGen[None]:
+def _in_one_round_trip(pgconn: PGconn, commands: str) -> PQGen[bool]:
     pgconn.send_query(commands.encode())
     results = yield from generators.execute(pgconn)
-    if results[-1].status != ExecStatus.COMMAND_OK:
+    if results[-1].status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
         raise psycopg.errors.error_from_result(results[-1])
-
-
-def _settings(scope: str, token: str, aim: str) -> str:
-    return f"SET {scope} evidence.context = '{token}'; SET {scope} evidence.aim = '{aim}'"
+    return bool(results[-1].ntuples)
 
 
 def _begin(connection: psycopg.BaseConnection[Any]) -> str:
@@ -205,10 +181,6 @@ def _begin(connection: psycopg.BaseConnection[Any]) -> str:
     if connection.deferrable is not None:
         words.append("DEFERRABLE" if connection.deferrable else "NOT DEFERRABLE")
     return " ".join(words)
-
-
-def _plain(text: str | None) -> str:
-    return text if text and _is_plain(text) else ""
 
 
 def _text_of(query: Any, connection: psycopg.BaseConnection[Any]) -> str:

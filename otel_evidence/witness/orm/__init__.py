@@ -1,0 +1,1 @@
+"""Makes SQLAlchemy and Django send the token."""
