@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_evidence import Policy, Tool, check
 from otel_evidence.witness import Witness, carry_token, connect_sqlite
+from otel_evidence.witness.sqlite.progress import ProgressFile
 from tests.recording import Evidence, decide
 
 TOKEN = "v1~run~action~parent~key"
@@ -152,7 +153,11 @@ def commit(connection, *statements):
 
 
 def waiting(bank):
-    return bank.admin.execute(f"SELECT count(*) FROM {bank.outbox}").fetchall()[0][0]
+    """The records that have not been delivered."""
+    done = ProgressFile(bank.source).progress().done.id if isinstance(bank, Sqlite) else 0
+    return bank.admin.execute(f"SELECT count(*) FROM {bank.outbox} WHERE id > {done}").fetchall()[
+        0
+    ][0]
 
 
 class Flaky(SpanExporter):

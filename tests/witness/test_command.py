@@ -168,14 +168,14 @@ def test_install_and_remove_can_print_their_sql_first(lite, capsys):
         )
 
     arguments = (lite.file(lite.mapping), lite.source)
-    assert (command("remove", *arguments, "--sql"), triggers()) == (0, 9)
+    assert (command("remove", *arguments, "--sql"), triggers()) == (0, 15)
     assert "DROP TABLE IF EXISTS evidence_outbox;" in capsys.readouterr().out
     assert (command("remove", *arguments), triggers()) == (0, 0)
     assert (command("install", *arguments, "--sql"), triggers()) == (0, 0)
     assert 'AFTER INSERT ON "payments"' in capsys.readouterr().out
     assert command("run", *arguments) == 2
     assert "no witness is installed" in capsys.readouterr().err
-    assert (command("install", *arguments), triggers()) == (0, 9)
+    assert (command("install", *arguments), triggers()) == (0, 15)
 
 
 def test_once_exits_3_if_a_row_could_not_be_mapped(lite, collector):
