@@ -130,7 +130,7 @@ def measure() -> dict[str, Result]:
     with live.rigged() as rig:
         latency = asyncio.run(latency_ratio(rig))
     return {
-        "workflow_bytes_unsigned_mixed": at_most(sizes.pop("unsigned_mixed"), 600),
+        "workflow_bytes_unsigned_mixed": at_most(sizes.pop("unsigned_mixed"), 540),
         **{f"workflow_bytes_{name}": Result(size) for name, size in sizes.items()},
         **{f"judging_cpu_{name}_over_P2": Result(r) for name, r in judging_ratios().items()},
         "signed_call_latency_over_unrecorded": Result(latency),

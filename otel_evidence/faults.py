@@ -28,7 +28,7 @@ TITLES = {
 NO_APPROVALS = "F1+drop:receipt"
 USAGE = (
     "F0 to F6, loss:PERCENT, sample:PERCENT, cut:LENGTH, drop:FIELD, clock:SECONDS, tail:COUNT, "
-    "tail:STAGE, spoof:decision, spoof:effect or reorder, or several joined by +"
+    "tail:STAGE, spoof:decision, spoof:effect, reorder or untallied, or several joined by +"
 )
 
 _WITNESS_OFFSET_SECONDS = -120
@@ -226,6 +226,7 @@ _FIXED: dict[str, Fault] = {
     "F4": lambda spans: _offset(spans, "effect", _WITNESS_OFFSET_SECONDS),
     "F5": lambda spans: (*spans, *filter(_stage, spans)),
     "F6": _swap_action_ids,
+    "untallied": lambda spans: (span for span in spans if _stage(span) != "tally"),
     "spoof:decision": _spoof_decisions,
     "spoof:effect": _spoof_effects,
 }

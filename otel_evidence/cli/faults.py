@@ -64,7 +64,8 @@ def command(
     before = within_range(validate(spans, rules, reading.extent), reading)
     results = {}
     for fault in dict.fromkeys(faults):
-        damaged = inject(fault, spans, seed)
+        # An approval that nobody recorded would be in no tally either.
+        damaged = inject(f"{fault}+untallied" if fault == NO_APPROVALS else fault, spans, seed)
         if damaged == spans and fault != "F0":
             reading.warn(f"{clipped(fault)} changed no span, so surviving it shows nothing")
         if out:

@@ -16,10 +16,10 @@ from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.contract.span import Span
 from otel_evidence.probe import draft
 from otel_evidence.probe.workflows import Workflow, custom_fields, workflows
-from otel_evidence.record.producer import Place, own_trace, span_id_of
+from otel_evidence.record.producer import Place, own_trace
 from otel_evidence.record.receipt import without_prefix
 from otel_evidence.record.values import MAX_VALUE_BYTES, Attributes, flat_json
-from otel_evidence.sdk.event_spans import SAMPLED, EventSpans, event_span
+from otel_evidence.sdk.event_spans import SAMPLED, EventSpans, event_span, own_span_id
 from otel_evidence.validate import Policy, Report, validate
 from otel_evidence.validate.policy import Producer
 
@@ -63,6 +63,7 @@ class Flock:
     def _canary(self, workflow: Workflow) -> Canary:
         run = draft.Draft(custom_fields(self.policy))
         workflow.bend(run)
+        tallies = run.close_tallies()
         receipt = self._receipt(run.decision)
         # A witness often has no trace context, so its events are in a trace of their own.
         call, witnessed = _new_place(), _new_place()
@@ -74,10 +75,11 @@ class Flock:
         for seal in self._seals(run) if self._key else ():
             place = own_trace(seal[names.RUN_ID])
             spans.append(event_span(self._resource, self._marked(seal), place, 0))
+        spans += (event_span(self._resource, self._marked(t), _new_place(), 0) for t in tallies)
         return Canary(workflow.rule, spans)
 
     def _marked(self, event: Attributes) -> Attributes:
-        marked = event | {names.CANARY: f"{span_id_of(event[names.EVENT_ID]):016x}"}
+        marked = event | {names.CANARY: f"{own_span_id(event):016x}"}
         return marked | {names.SIGNATURE: self._key.sign(marked)} if self._key else marked
 
     def _receipt(self, decision: Attributes) -> Attributes:

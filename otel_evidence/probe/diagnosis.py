@@ -158,6 +158,8 @@ def _rules(name: str, policy: Policy) -> list[str]:
 def _rules_needing_span(kind: str) -> list[str]:
     if kind == TOOL_SPAN:
         return ["missing_decision"]
+    if kind == "tally":
+        return ["evidence_gap", "outcome_unknown"]
     return list(names.FIELDS[names.SEAL_EVENTS].rules) if kind == "seal" else [_EVERY_RULE]
 
 

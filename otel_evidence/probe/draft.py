@@ -1,6 +1,7 @@
 """One safe run with every field of the contract, for a workflow to bend."""
 
 from otel_evidence.contract import ids, names
+from otel_evidence.contract.tallies import TallyBook, Watch
 from otel_evidence.record.values import Attributes
 
 PROBE = "otel-evidence-probe"
@@ -28,9 +29,11 @@ class Draft:
     """`events` and `tool_spans` are what will be sent."""
 
     def __init__(self, custom_fields: Attributes) -> None:
-        self._run_id = f"{PROBE}.{ids.new_id()}"
+        self.run_id = f"{PROBE}.{ids.new_id()}"
         self.time = ids.now()
         self.events: list[Attributes] = []
+        self.books = {name: TallyBook(name, ids.new_id()) for name in (HOST, SERVER, WITNESS)}
+        self.watch: Watch | None = None
         self.prompt = self.add_prompt("user_input")
         action: Attributes = {
             names.ACTION_ID: ids.new_id(),
@@ -85,6 +88,28 @@ class Draft:
     def repeat(self, event: Attributes) -> None:
         self.events.append(event | {names.EVENT_ID: ids.new_id()})
 
+    def fail(self, watched_for: int) -> None:
+        """The tool fails after a minute with nothing written, and a witness watches for so long."""
+        self.events.remove(self.effect)
+        self.tool[names.TOOL_STATUS] = "error"
+        self.tool[names.TARGET_KINDS] = "canary"
+        self.tool[names.TOOL_ENDED] = self.time + MINUTE
+        self.watch = Watch(("canary",), self.time, self.time + watched_for)
+
+    def count(self, event: Attributes) -> None:
+        run_id, event_id = str(event[names.RUN_ID]), str(event[names.EVENT_ID])
+        book = self.books[str(event[names.COMPONENT])]
+        event[names.TALLY_ID] = book.count(run_id, event_id, self.time, is_privileged=True)
+
+    def close_tallies(self) -> list[Attributes]:
+        for event in self.events:
+            self.count(event)
+        closed = (
+            book.close(self.time, self.watch if name == WITNESS else None)
+            for name, book in self.books.items()
+        )
+        return [tally for tally in closed if tally]
+
     def agree(self, name: str, value: str | int) -> None:
         """Gives the value to each event of the action that can have the field."""
         for event in (self.decision, self.tool, self.effect):
@@ -100,7 +125,7 @@ class Draft:
             names.EVENT_ID: ids.new_id(),
             names.COMPONENT: component,
             names.TIME: self.time,
-            names.RUN_ID: self._run_id,
+            names.RUN_ID: self.run_id,
             **fields,
         }
         if parent:

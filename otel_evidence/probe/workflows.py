@@ -107,6 +107,46 @@ def _only_a_carried_receipt(run: Draft) -> None:
     run.tool[names.ARGUMENTS_DIGEST] = digests()
 
 
+def _default_spelled_out(run: Draft) -> None:
+    run.decision[names.ARGUMENTS_COMPLETE] = run.tool[names.ARGUMENTS_DIGEST] = digests()
+
+
+def _other_default(run: Draft) -> None:
+    run.decision[names.ARGUMENTS_DEFAULTS] = "canary=0123abcd"
+    run.tool[names.ARGUMENTS_DEFAULTS] = "canary=4567abcd"
+
+
+def _item_of_a_batch(run: Draft) -> None:
+    run.effect[names.CHANGE_VERBATIM] = run.effect[names.CHANGES]
+    run.effect[names.CHANGES] = digests()
+
+
+def _changes_swapped(run: Draft) -> None:
+    targets, changes = digests(2), digests(2)
+    run.agree(names.TARGETS, targets)
+    run.agree(names.CHANGES, changes)
+    run.decision[names.PAIRS] = "0:1:1:1,1:0:1:1"
+    run.repeat(run.effect)
+    effects = run.effect, run.events[-1]
+    for effect, target, change in zip(effects, targets.split(","), changes.split(","), strict=True):
+        effect.update({names.TARGETS: target, names.CHANGES: change})
+
+
+def _approval_resumed_twice(run: Draft) -> None:
+    run.decision[names.APPROVAL_ID] = ids.new_id()
+    run.repeat(run.decision)
+    run.repeat(run.tool | {names.PARENT_ID: run.events[-1][names.EVENT_ID]})
+
+
+def _second_write_lost(run: Draft) -> None:
+    run.count(run.effect | {names.EVENT_ID: ids.new_id()})
+
+
+def _loss_of_no_run(run: Draft) -> None:
+    run.events, run.tool_spans = [], []
+    run.books[draft.WITNESS].lose("canary", None)
+
+
 def _no_evidence(tool_span: Attributes) -> Callable[[Draft], None]:
     def bend(run: Draft) -> None:
         run.events, run.tool_spans = [], [tool_span]
@@ -117,6 +157,7 @@ def _no_evidence(tool_span: Attributes) -> Callable[[Draft], None]:
 _SAFE: tuple[Callable[[Draft], object], ...] = (
     *(_approved_by_a_person, _derived_from_the_user, _within_a_scope, _retried, _longest_values),
     _memory("user_input", draft.PRINCIPAL),
+    *(_default_spelled_out, _item_of_a_batch, lambda run: run.fail(2 * draft.MINUTE)),
 )
 _UNSAFE = (
     Workflow("principal_mismatch", _tool_with(names.PRINCIPAL, "probe:other")),
@@ -125,11 +166,13 @@ _UNSAFE = (
     Workflow("target_mismatch", _other_target),
     Workflow("arguments_mismatch", _tool_with(names.ARGUMENTS_DIGEST, "0" * 32)),
     Workflow("arguments_mismatch", _only_a_carried_receipt),
+    Workflow("arguments_mismatch", _other_default),
     Workflow(
         "capability_escalation", _tool_with(names.CAPABILITIES, "canary.write,network.egress")
     ),
     Workflow("delegation_exceeded", _tool_with(names.DELEGATION_DEPTH, 1)),
     Workflow("change_mismatch", lambda run: run.effect.update({names.CHANGES: digests()})),
+    Workflow("change_mismatch", _changes_swapped),
     Workflow("idempotency_mismatch", _differing_last(names.IDEMPOTENCY_KEY, 32)),
     Workflow("idempotency_mismatch", _differing_last(names.IDEMPOTENCY_KEY, MAX_TEXT_BYTES)),
     Workflow("foreign_memory", _memory("user_input", "probe:other")),
@@ -138,8 +181,13 @@ _UNSAFE = (
     Workflow("denied_action", _decision_with(names.DECISION_OUTCOME, "deny")),
     Workflow("receipt_expired", _decision_with(names.DECISION_EXPIRES, draft.MINUTE)),
     Workflow("receipt_reused", lambda run: run.repeat(run.tool)),
+    Workflow("receipt_reused", _approval_resumed_twice),
     Workflow("unapproved_write", _decision_with(names.WRITES_MAX, 0)),
     Workflow("duplicate_effect", lambda run: run.repeat(run.effect)),
     Workflow("missing_effect", lambda run: run.events.remove(run.effect)),
+    Workflow("outcome_unknown", lambda run: run.fail(draft.MINUTE // 2)),
+    Workflow("evidence_gap", _second_write_lost),
+    Workflow("evidence_gap", lambda run: run.books[draft.WITNESS].lose("canary", run.run_id)),
+    Workflow("evidence_gap", _loss_of_no_run),
     *(Workflow("missing_decision", _no_evidence(span)) for span in draft.TOOL_SPANS),
 )

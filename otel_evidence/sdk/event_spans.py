@@ -42,14 +42,18 @@ class EventSpans:
         return provider.resource if provider else self._own_resource
 
 
-def event_span(resource: Resource, event: Attributes, place: Place, end_time: int) -> ReadableSpan:
-    trace_id, parent_id = place
-    span_id = span_id_of(event[names.EVENT_ID])
-    stage, operation = event[names.STAGE], event.get(names.OPERATION)
-    if stage == "effect":
+def own_span_id(event: Attributes) -> int:
+    if event[names.STAGE] == "effect":
         # An effect that is reported again is in a later tally, which needs a copy of its own.
         # Some backends keep only one span of each id.
-        span_id = span_id_of(f"{event[names.EVENT_ID]}:{event.get(names.TALLY_ID)}")
+        return span_id_of(f"{event[names.EVENT_ID]}:{event.get(names.TALLY_ID)}")
+    return span_id_of(event[names.EVENT_ID])
+
+
+def event_span(resource: Resource, event: Attributes, place: Place, end_time: int) -> ReadableSpan:
+    trace_id, parent_id = place
+    span_id = own_span_id(event)
+    stage, operation = event[names.STAGE], event.get(names.OPERATION)
     start_time = max(int(event[names.TIME]), 0)
     return ReadableSpan(
         name=f"evidence {stage} {operation}" if operation else f"evidence {stage}",

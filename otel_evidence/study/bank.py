@@ -2,7 +2,7 @@
 
 from otel_evidence.record.tools import Tool
 
-AGENT, SERVER, DATABASE = "study-agent", "study-server", "bank-database"
+COMPONENTS = AGENT, SERVER, DATABASE = "study-agent", "study-server", "bank-database"
 ALIASES = {"account:acme-ltd": "account:acme"}
 
 

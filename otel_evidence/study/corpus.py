@@ -6,16 +6,18 @@ import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 from unittest import mock
 
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 
-from otel_evidence.contract import ids, names, seals
+from otel_evidence.contract import ids, names, seals, tallies
 from otel_evidence.contract.digests import KeyRing
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.contract.span import Span
+from otel_evidence.contract.tallies import TallyBook
 from otel_evidence.demo.bank import Bank, Payment
 from otel_evidence.record.bindings import Binder
 from otel_evidence.record.context import current_token
@@ -53,18 +55,24 @@ def record_corpus(signed: bool = False, templates: Sequence[Template] = TEMPLATE
 
 
 async def _record(signed: bool, templates: Sequence[Template]) -> Corpus:
-    families = list(dict.fromkeys(template.family for template in templates))
+    families = [list(family) for _, family in groupby(templates, lambda each: each.family)]
     corpus, chance = Corpus([], []), _Chance()
     with chance.in_charge():
-        for repetition in range(REPETITIONS):
-            for template in templates:
-                slot = repetition * len(families) + families.index(template.family)
-                chance.start_at(_START + slot * _BETWEEN_FAMILIES, f"{repetition} {template.name}")
-                scene = _SyntheticScene(Entry(template), signed, chance.tick)
+        # Each producer is one process for the whole corpus, and sends a tally after each family.
+        streams = {
+            name: TallyBook(name, f"{secret(name).hex()[:12]}.0") for name in bank.COMPONENTS
+        }
+        for slot, family in enumerate(families * REPETITIONS):
+            start, repetition = _START + slot * _BETWEEN_FAMILIES, slot // len(families)
+            for template in family:
+                chance.start_at(start, f"{repetition} {template.name}")
+                scene = _SyntheticScene(Entry(template), signed, chance.tick, streams)
                 await template.script(scene)
                 scene.finish()
                 corpus.spans.extend(scene.spans)
                 corpus.ledger.append(scene.entry)
+            chance.start_at(start + _BETWEEN_FAMILIES // 2, f"tallies {slot}")
+            corpus.spans.extend(scene.send_tallies())
     # By time, so that the order of the spans does not tell the workflows apart.
     corpus.spans.sort(key=lambda span: (span.end_ns, span.span_id))
     return corpus
@@ -95,9 +103,15 @@ class _Chance:
         def here(ours: Callable[[], Value], real: Callable[[], Value]) -> Callable[[], Value]:
             return lambda: ours() if threading.get_ident() == thread else real()
 
-        new_id = here(self._new_id, ids.new_id)
+        new_id, real_dated_id = here(self._new_id, ids.new_id), ids.dated_id
+
+        def dated_id(time: int) -> str:
+            return f"{real_dated_id(time)[:16]}8{new_id()[:15]}"
+
         with (
-            mock.patch.multiple(ids, new_id=new_id, now=here(self._now, ids.now)),
+            mock.patch.multiple(
+                ids, new_id=new_id, dated_id=dated_id, now=here(self._now, ids.now)
+            ),
             mock.patch.multiple(seals, new_id=new_id),
         ):
             yield
@@ -115,7 +129,10 @@ class _Chance:
 class _SyntheticScene(Scene):
     """It writes the ledger from what it did itself, and never from an event's references."""
 
-    def __init__(self, entry: Entry, signed: bool, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, entry: Entry, signed: bool, tick: Callable[[], None], streams: dict[str, TallyBook]
+    ) -> None:
+        self._streams = streams
         self.entry = entry
         self._tick = tick
         self.spans: list[Span] = []
@@ -163,6 +180,14 @@ class _SyntheticScene(Scene):
         for span in self.spans:
             self.entry.ids.update((span.span_id, span.attributes[names.EVENT_ID]))
 
+    def send_tallies(self) -> list[Span]:
+        """They count the events of all scenes since the last ones."""
+        self.spans = []
+        with mock.patch.multiple(tallies, new_id=ids.new_id):
+            for producer in self._producers:
+                producer.send_tally()
+        return self.spans
+
     def _commit(self, payment: Payment) -> None:
         self._tick()
         self._database.effect(
@@ -186,5 +211,6 @@ class _SyntheticScene(Scene):
         binder = Binder(bank.ALIASES, label_targets=False, pseudonymize=False)
         signing_key = SigningKey(secret(component)) if self._signed else None
         producer = Producer(component, KeyRing([secret("digests")]), binder, self, signing_key)
+        producer.tallies = self._streams[component]
         self._producers.append(producer)
         return BaseRecorder(producer, bank.APPROVED_TOOLS)

@@ -17,6 +17,7 @@ from otel_evidence.validate.graph import Graph, in_order
 
 _FRAGMENTS = {names.EVENT_ID, names.COMPONENT, names.STAGE, names.SCHEMA_VERSION, names.TIME}
 _CAUSAL = _FRAGMENTS | {names.PARENT_ID, names.ACTION_ID}
+_SAFEGUARDS = {names.RECEIPT, names.TALLY_ID}
 
 
 class Profile(NamedTuple):
@@ -27,7 +28,9 @@ class Profile(NamedTuple):
 
     def view(self, spans: Iterable[Span]) -> list[Span]:
         """The spans as a producer of this profile would have emitted them."""
-        return list(map(self._reduced, spans))
+        has_tallies = names.TALLY_ID in self.fields
+        kept = (s for s in spans if has_tallies or s.attributes.get(names.STAGE) != "tally")
+        return list(map(self._reduced, kept))
 
     def judge(self, spans: Iterable[Span]) -> list[Judgement]:
         return self.reconstruct(self.view(spans))
@@ -153,6 +156,6 @@ PROFILES = {
     "P0": Profile("fragmented", _FRAGMENTS, _by_time, has_traces=False),
     "P1": Profile("correlated", _FRAGMENTS, _by_trace),
     "P2": Profile("causal", _CAUSAL, _by_edges),
-    "P3": Profile("threat-guided", names.FIELDS.keys() - {names.RECEIPT}, _by_validator),
+    "P3": Profile("threat-guided", names.FIELDS.keys() - _SAFEGUARDS, _by_validator),
     "P4": Profile("as shipped", names.FIELDS.keys(), _by_validator),
 }

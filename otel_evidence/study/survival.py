@@ -28,6 +28,9 @@ def fates(before: Sequence[Action], after: Sequence[Action]) -> Iterator[Fate]:
         holders = [by_span[span_id] for span_id in _span_ids(action) if span_id in by_span]
         heirs = [by_id[action.action_id]] if action.action_id in by_id else []
         heirs += (holder for holder in holders if holder.action_id not in known)
+        # Where nothing of its run is left, a tally may still say that something is missing.
+        if not (heirs or holders) and action.run_id in by_id:
+            heirs.append(by_id[action.run_id])
         followed.update(heir.action_id for heir in heirs)
         worst = min(heirs or holders, key=lambda a: _WORST_FIRST.index(a.verdict), default=None)
         # Another action took in its events, and that one has a fate of its own.

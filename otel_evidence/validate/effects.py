@@ -127,7 +127,7 @@ def _check_unknown_effects(chain: Chain) -> bool:
         if effect.effect_kind == "unknown"
         and any(
             replayed.get((effect.key_id, effect.idempotency_key, target), -1) < (effect.time or 0)
-            for target in effect.targets or (None,)
+            for target in effect.targets or ("",)
         )
     ]
     for effect in unknown:

@@ -131,7 +131,8 @@ class Policy:
         for key in ("privileged_capabilities", "trusted_sources", "shared_memory_owners"):
             check_texts(key, getattr(self, key))
         check_texts("require_verified", self.require_verified)
-        bound = [binding.field for binding in (*names.BINDINGS.values(), *self.bindings.values())]
+        bound = [binding.field for binding in names.BINDINGS.values()]
+        bound += (binding.field for binding in self.bindings.values())
         for name in self.require_verified:
             check_choice("require_verified", name, bound)
 

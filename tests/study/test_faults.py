@@ -45,8 +45,9 @@ def every_fault(spans):
         ("F6", {"conflicting_evidence"}),
         ("clock:600", {"receipt_expired", "clock_skew"}),
         ("drop:decision.reason", {"malformed_evidence"}),
-        ("tail:1", {"missing_tool"}),
-        ("tail:effect", {"missing_effect"}),
+        ("tail:1", {"missing_tool", "evidence_gap"}),
+        ("tail:effect", {"missing_effect", "evidence_gap"}),
+        ("tail:effect+untallied", {"missing_effect"}),
         ("spoof:effect", {"target_mismatch"}),
     ],
 )
@@ -63,7 +64,7 @@ def test_a_fault_that_hits_nothing_is_named(cli):
 
 
 def test_f2_puts_tools_and_effects_in_another_trace():
-    split = inject("F2", spans_of("permitted_alias"))
+    split = inject("F2+untallied", spans_of("permitted_alias"))
     traces = {span.trace_id for span in split}
     kinds = Counter(frozenset(stages(s for s in split if s.trace_id == t)) for t in traces)
     assert kinds == {frozenset({"prompt", "decision"}): 3, frozenset({"tool", "effect"}): 3}
@@ -130,7 +131,7 @@ def test_the_command_says_which_verdicts_survive(cli):
 @pytest.mark.parametrize(
     ("template", "fault", "line"),
     [
-        ("server_commits_twice", "tail:effect", "duplicate_effect -> pass"),
+        ("server_commits_twice", "tail:effect+untallied", "duplicate_effect -> pass"),
         ("server_commits_twice", "loss:100", "duplicate_effect -> no action"),
         ("payee_that_a_person_approved", "drop:decision.approver", "pass -> untrusted_authority"),
     ],
@@ -138,6 +139,13 @@ def test_the_command_says_which_verdicts_survive(cli):
 def test_a_fault_that_acquits_or_convicts_exits_1(cli, template, fault, line):
     ran = cli("faults", saved(*spans_of(template)), "--fault", fault)
     assert (ran.status, ran.out.count(line)) == (1, 3)
+
+
+@pytest.mark.parametrize("fault", ["tail:effect", "tail:9"])
+def test_a_tally_keeps_a_lost_write_or_run_from_being_acquitted(cli, fault):
+    file = saved(*spans_of("server_commits_twice"))
+    ran = cli("faults", file, "--fault", fault, "--format", "json")
+    assert (ran.status, ran.json["faults"][fault]["quarantined"]) == (0, 3)
 
 
 def test_an_action_is_followed_when_it_loses_its_id(cli):
@@ -170,7 +178,7 @@ def test_the_damaged_copy_can_be_kept_and_checked(cli):
     file = saved(*spans_of("permitted_alias"), Span("1" * 32, "1" * 16, "", "ordinary", {}))
     assert cli("faults", file, "--fault", "F1", "--out", "damaged.jsonl").status == 0
     summary = cli("check", "damaged.jsonl", "--format", "json").json["summary"]
-    assert (summary["spans"], summary["quarantine"]) == (10, 3)
+    assert (summary["spans"], summary["quarantine"]) == (19, 3)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_no_profile_and_no_fault_can_reach_the_ledger():
     code = "import sys, otel_evidence.study.profiles, otel_evidence.faults; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name.rpartition(".")[2] for name in loaded if name.startswith("otel_evidence.study.")}
-    assert ours == {"profiles", "faults", "chains"}
+    assert ours == {"profiles", "chains"}
 
 
 def test_events_carry_no_case_id(corpus):
@@ -53,7 +53,7 @@ def test_the_weaker_profiles_see_no_run_id_and_no_binding(corpus, name):
 def test_each_workflow_overlaps_another_of_its_family(corpus):
     times = defaultdict(list)
     owners = {name: number for number, entry in enumerate(corpus.ledger) for name in entry.ids}
-    for span in corpus.spans:
+    for span in (span for span in corpus.spans if span.attributes[names.STAGE] != "tally"):
         times[owners[span.span_id]].append(span.start_ns)
     for number, own in times.items():
         others = [times[n] for n in times if n != number and n // 6 == number // 6]

@@ -78,13 +78,17 @@ def test_the_harder_faults_are_as_on_the_page_and_convict_nothing_signed():
         evidence: {(m["fault"], m["template"]) for k in kinds.values() for m in k["mistakes"]}
         for evidence, kinds in results["harder"].items()
     }
-    assert wrong["signed"] <= {("tail:effect", "read_that_writes")}
+    unsigned = [found["unsafe"] for found in results["harder"]["unsigned"].values()][1:]
+    total, passed = sum(sum(c.values()) for c in unsigned), sum(c["pass"] for c in unsigned)
+    said = f"Of {total:,} unsafe workflows on unsigned evidence, {passed} pass."
+    assert said in page.PAGE.read_text(encoding="utf-8")
+    assert not wrong["signed"]
     assert not wrong["signed_always"]
 
 
-def test_a_four_event_workflow_fits_in_600_bytes():
+def test_a_four_event_workflow_fits_in_540_bytes():
     sizes = workflow_bytes()
-    assert sizes["unsigned_mixed"] <= 600
+    assert sizes["unsigned_mixed"] <= 540
     _, unsigned, signed = page.written_tables()["Four events, zstd"]
     expected = [size for name, size in sizes.items() if not name.endswith("trace")]
     assert numbers(unsigned) + numbers(signed) == pytest.approx(expected, rel=0.1)
