@@ -28,6 +28,7 @@ from otel_evidence.integrations._langgraph.middleware import (
     record_reviews,
 )
 from otel_evidence.integrations._langgraph.reviews import reviewing
+from otel_evidence.integrations._langgraph.streams import follow_generators
 from otel_evidence.integrations._langgraph.tool_node import TOOL_NODE_MEMBERS, record_tool_node
 from otel_evidence.integrations._options import Decide
 from otel_evidence.sdk.recorder import Recorder
@@ -58,6 +59,7 @@ class GraphEvidence:
     ) -> None:
         require_members("langchain.agents.middleware:HumanInTheLoopMiddleware", "_should_interrupt")
         require_members("langgraph.prebuilt:ToolNode", *TOOL_NODE_MEMBERS)
+        follow_generators()
         setup = Setup(evidence, policy_version, decide)
         self._graph = Graph(setup, needs_approval, prefixes, read_answer)
 

@@ -57,6 +57,17 @@ def current_frame() -> Frame:
     return _visible(frame, running)
 
 
+def is_in_a_generator() -> bool:
+    """Whether a generator that is inside a `with` is running this code."""
+    return bool(_entered_by and on_the_stack(_entered_by))
+
+
+def adopt(frame: Frame) -> None:
+    """For work that began under `frame`, and goes on in a context that has no run."""
+    if current_frame().run is None:
+        _frame.set(frame)
+
+
 def enter(
     owner: object,
     outer: Frame,

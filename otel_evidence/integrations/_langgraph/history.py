@@ -6,6 +6,7 @@ from typing import Any, Literal
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
+    ChatMessage,
     HumanMessage,
     SystemMessage,
     ToolCall,
@@ -20,10 +21,21 @@ from otel_evidence.record.tools import Tool
 
 def messages_in(state: Any, key: str = "messages") -> list[BaseMessage]:
     found = state.get(key) if isinstance(state, Mapping) else getattr(state, key, state)
+    items = found if isinstance(found, list | tuple) else ()
+    # A `ToolNode` also takes a list of bare tool calls.
+    return [
+        _as_message(i) for i in items if not (isinstance(i, dict) and i.get("type") == "tool_call")
+    ]
+
+
+def _as_message(item: Any) -> BaseMessage:
+    """Anything else in the list, such as a document, may reach the model too, as outside text."""
+    if isinstance(item, BaseMessage):
+        return item
     try:
-        return convert_to_messages(found) if isinstance(found, list) else []
-    except (ValueError, NotImplementedError):  # a list of bare tool calls
-        return []
+        return convert_to_messages([item])[0]
+    except (ValueError, NotImplementedError):
+        return ChatMessage(content=str(item), role="unknown")
 
 
 def latest_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:

@@ -1,13 +1,19 @@
 """LangChain's ordinary features, none of which may hide a text or convict a call."""
 
+import contextvars
+from typing import TypedDict
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents import middleware as built_in
 from langchain.agents.middleware.tool_search import ToolSearchMiddleware
 from langchain.tools import ToolRuntime
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from otel_evidence import Decision
@@ -160,3 +166,34 @@ def test_the_system_prompt_of_an_agent_that_takes_over_is_trusted(bank):
     with bank.evidence.run(principal="user:17"):
         payer.invoke(agent_of(bank, script).invoke({"messages": ["Pay the supplier."]}, THREAD))
     assert (len(bank.payments()), bank.faults()) == (1, [])
+
+
+@pytest.mark.parametrize("mode", ["updates", "messages"])
+def test_a_graph_keeps_its_run_in_a_stream_whose_steps_get_new_contexts(bank, mode):
+    agent = agent_of(bank, [[pay("acme", 1, "c1"), pay("acme", 2, "c2")]])
+
+    def respond():
+        with bank.evidence.run(principal="user:17"):
+            yield "Working"
+            yield from agent.stream({"messages": ["Pay acme."]}, THREAD, stream_mode=mode)
+
+    steps = respond()
+    while contextvars.Context().run(next, steps, None):
+        pass
+    assert (len(bank.payments()), bank.faults()) == (2, [])
+
+
+@either_payee
+def test_a_document_among_the_messages_hides_none_and_is_untrusted(bank, payee, faults):
+    class State(TypedDict):
+        messages: list
+
+    node = GraphEvidence(bank.evidence, policy_version="1").tool_node(
+        ToolNode(list(bank.tools.values()))
+    )
+    graph = StateGraph(State).add_node("tools", node).set_entry_point("tools").compile()
+    call = {"name": "transfer", "args": pay(payee).arguments, "id": "c1"}
+    messages = [HumanMessage("Pay acme."), Document(INJECTED), AIMessage("", tool_calls=[call])]
+    with bank.evidence.run(principal="user:17"):
+        graph.invoke({"messages": messages})
+    assert (len(bank.payments()), bank.faults()) == (1, faults)
