@@ -87,8 +87,19 @@ class Forgotten:
                 key = "prompt", copy.event_id
                 self._stones.add(key, hash(copy.statement()), part.run.active, copy.time)
 
-    def bury_sealed(self, entry: Entry, now: int) -> None:
-        self._stones.add(entry, True, now)
+    def bury_number(
+        self, key: Hashable, number: int, arrived: int, time: int | None = None
+    ) -> None:
+        self._stones.add(key, number, arrived, time)
+
+    def number(self, key: Hashable) -> int:
+        return self._stones.get(key) or 0
+
+    def horizon_of_counts(self, run_id: str | None, run: Run | None) -> int:
+        """A tally that reaches back before this time may count events that left no trace."""
+        if self._has_store and run_id:
+            return run.whole_from if run else -NEVER
+        return max(self._stones.happened_before, self._loose_whole_from)
 
     def was_held(self, entry: Entry) -> bool:
         return self._stones.get(entry) is not None
@@ -103,6 +114,8 @@ class Forgotten:
         has_past = self._has_past(run)
         if self._last_loss == -NEVER or (self._has_store and not has_past):
             return False
+        if action.tallies and not action.run_id:
+            return run.is_partial and any(found.provisional for found in action.findings)
         if has_past and run.id:
             # A user's rule weighs each action against the whole run.
             needs_whole_run = self._policy.rules or action.action_id == run.id

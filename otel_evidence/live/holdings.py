@@ -72,6 +72,9 @@ class Holdings:
         self.owing.pop(run, None)
         (self.owing if run.owes_verdicts else self.settled)[run] = None
 
+    def has_items_of(self, run_id: str) -> bool:
+        return run_id in self.runs and self.runs[run_id].has_items
+
     def case_of(self, key: Hashable) -> Case | None:
         return self._cases.get(key)
 
@@ -151,6 +154,9 @@ class Holdings:
             case.awaited.append(key)
             self.charge(case.run, _AWAITED_BYTES, case)
 
+    def awaiting(self, key: Hashable) -> list[Case]:
+        return list(self._awaiting.get(key, ()))
+
     def take_awaiting(self, key: Hashable) -> list[Case]:
         return list(self._awaiting.pop(key, ()))
 
@@ -187,7 +193,7 @@ class Holdings:
         self.settled.pop(run, None)
         self.owing.pop(run, None)
         self.timers.cancel(run)
-        run.seals, run.ancestries = None, {}
+        run.seals, run.ancestries, run.gaps = None, {}, {}
 
     def is_held(self, run: Run) -> bool:
         return run in self.owing or run in self.settled

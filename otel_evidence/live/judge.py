@@ -13,10 +13,14 @@ from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.partial_view import as_seen_from, past_absent_hops
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding
+from otel_evidence.validate.tallies import Watches, with_tallies
 
 
 class Judge:
-    def __init__(self, held: Holdings, policy: Policy, stages: Collection[str]) -> None:
+    def __init__(
+        self, held: Holdings, watches: Watches, policy: Policy, stages: Collection[str]
+    ) -> None:
+        self._watches = watches
         self._held = held
         self._policy = policy
         self._stages = None if set(stages) >= set(STAGES) else stages
@@ -54,16 +58,22 @@ class Judge:
                         group.take(rival)
         is_bare = case is run.own_case and run.findings and not run.has_actions
         bare_runs = {run.id or "": run.rejected} if is_bare else {}
-        around = _Around(self._held, case, policy)
-        return judge_group(
+        around = _Around(self._held, self._watches, case, policy)
+        judged = judge_group(
             group.graph(), group.rejected, group.tool_spans, bare_runs, around, policy
         )
+        if is_bare and run.gaps:
+            gaps = [gap for _, posted in run.gaps.values() for gap in posted]
+            return Judged([with_tallies(judged.actions[0], gaps)])
+        return judged
 
 
 class _Around:
     """Implements `Held` for one case, and notes what the case would have to be judged again for."""
 
-    def __init__(self, held: Holdings, case: Case, policy: Policy) -> None:
+    def __init__(self, held: Holdings, watches: Watches, case: Case, policy: Policy) -> None:
+        self._watches = watches
+        case.unwatched = ()
         self._held = held
         self._case = case
         self._policy = policy
@@ -93,7 +103,11 @@ class _Around:
         return run_id == self._case.run.id and operation in self._case.run.operations
 
     def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
-        return False
+        is_watched = self._watches.watched(kind, start, end, apart_from)
+        if not is_watched:
+            self._held.awaits(self._case, ("watch", kind))
+            self._case.unwatched += ((kind, start, end, apart_from),)
+        return is_watched
 
 
 def _group_of(items: Iterable[Item], policy: Policy) -> Group:

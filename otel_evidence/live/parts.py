@@ -5,7 +5,7 @@ As a rule that is one action.
 """
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from typing import NamedTuple
 
 import orjson
@@ -19,11 +19,12 @@ from otel_evidence.validate.judgement import Judged
 from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.results import Action, Finding
 from otel_evidence.validate.seals import SealLedger
+from otel_evidence.validate.tallies import Gap
 
 # A larger case is judged again only once it has grown by an eighth, or after a wait.
 SMALL = 64
 # What each takes beside its items, with its entries in the indexes and the timers.
-RUN_BYTES = 1100
+RUN_BYTES = 1400
 CASE_BYTES = 1700
 KEY_BYTES = 90
 SEAL_ENTRY_BYTES = 330
@@ -52,7 +53,7 @@ class Prompt:
 class Case(Timed):
     __slots__ = (
         *("awaited", "changed", "has_call_id", "items", "judged", "keys", "lacks_an_ancestor"),
-        *("looked_at", "reopened", "run", "sent", "size"),
+        *("looked_at", "reopened", "run", "sent", "size", "unwatched"),
     )
 
     def __init__(self, run: "Run") -> None:
@@ -70,16 +71,18 @@ class Case(Timed):
         self.looked_at = 0
         self.judged: Judged | None = None
         self.sent: dict[str, Sent] = {}
+        # The questions about watches to which the answer was no.
+        self.unwatched: tuple[tuple[str, int, int, Container[str | None]], ...] = ()
 
 
 class Run(Timed):
-    """One with no id holds a single case, until an item ties that to a run."""
+    """One with no id holds a stream of tallies, or a single case until that finds its run."""
 
     __slots__ = (
         *("active", "ancestries", "began", "findings", "first_seen", "has_actions", "has_ended"),
         *("has_rivals", "holds_others_since", "horizon", "id", "is_partial", "is_spoiled"),
         *("operations", "own_case", "parts", "rejected", "seals", "size", "unsettled"),
-        *("whole_from", "with_own_rules"),
+        *("gaps", "gaps_due", "has_items", "whole_from", "with_own_rules"),
     )
 
     def __init__(self, run_id: str | None, now: int) -> None:
@@ -101,12 +104,16 @@ class Run(Timed):
         self.horizon = -NEVER
         # What is dated earlier may belong with items that a store has deleted.
         self.whole_from = -NEVER
-        self.has_actions = self.has_ended = self.has_rivals = False
+        self.has_items = self.has_actions = self.has_ended = self.has_rivals = False
         self.operations: tuple[str, ...] = ()
         self.ancestries: Ancestries = {}
         # What counts against all of its actions: seals, and prompts or seals that were rejected.
         self.seals: SealLedger | None = None
         self.rejected: tuple[Rejected, ...] = ()
+        # What tallies show, by who posted it, with the time from which it counts.
+        self.gaps: dict[Hashable, tuple[int, list[Gap]]] = {}
+        # When the last of those comes to count, while one does not yet.
+        self.gaps_due = 0
         self.findings: tuple[Finding, ...] = ()
         # Carries those findings while the run has no action.
         self.own_case: Case | None = None
@@ -119,11 +126,16 @@ class Run(Timed):
     @property
     def would_be_spoiled(self) -> bool:
         has_gaps = self.seals is not None and self.seals.gaps
-        return bool(self.is_spoiled or self.rejected or self.has_rivals or has_gaps)
+        return bool(self.is_spoiled or self.rejected or self.has_rivals or has_gaps or self.gaps)
+
+    @property
+    def awaits_proof(self) -> bool:
+        """Whether a seal or a tally may yet take its passes back."""
+        return bool(self.gaps_due) or (self.seals is not None and not self.seals.is_complete)
 
     @property
     def owes_verdicts(self) -> bool:
-        return bool(self.unsettled) or (self.seals is not None and not self.seals.is_complete)
+        return bool(self.unsettled) or self.awaits_proof
 
 
 def size_of_key(key: Hashable) -> int:

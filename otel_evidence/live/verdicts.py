@@ -55,6 +55,8 @@ class Verdicts:
                 self._send_if_proven(action, case, now)
                 later.append(due)
         present = {action.action_id for action in actions}
+        if case.run.is_spoiled and not case.run.has_actions:
+            present.add(case.run.id or "")
         if gone := [s.action for i, s in case.sent.items() if s.action and i not in present]:
             if case.changed + self._wait <= now or case.run.has_ended:
                 # It stood alone, and turned out to belong to an action with a verdict of its own.
@@ -95,6 +97,8 @@ class Verdicts:
         seals = case.run.seals
         if seals is not None and needs_whole_run(action) and not seals.vouches_for(action.events):
             return NEVER
+        if case.run.gaps_due > due and needs_whole_run(action):
+            return min(case.run.gaps_due, due + self._wait)
         return due
 
     def _send_if_proven(self, action: Action, case: Case, now: int) -> None:

@@ -18,12 +18,16 @@ from otel_evidence.live.judge import Judge
 from otel_evidence.live.parts import SEAL_ENTRY_BYTES, SMALL, Case, Prompt, Run
 from otel_evidence.live.runs import RunFindings
 from otel_evidence.live.settings import NEVER, Limits, microseconds
+from otel_evidence.live.streams import Streams
 from otel_evidence.live.verdicts import LiveVerdict, Verdicts, as_sent
-from otel_evidence.validate.intake import Item, Rejected, admit
+from otel_evidence.validate.intake import Item, Rejected, admit, admit_carried
 from otel_evidence.validate.outsiders import is_of_run
 from otel_evidence.validate.policy import Policy
+from otel_evidence.validate.tallies import Watches
 
 _TYPICAL_SPAN_BYTES = 3000
+# Eight times what one takes, so that they add little to the tombstones' share.
+_WATCH_BYTES = 3200
 
 
 class Keeper(Protocol):
@@ -34,6 +38,9 @@ class Keeper(Protocol):
 
     def note_spoiled(self, run_id: str) -> None:
         """What counted against every action of the run is no longer held."""
+
+    def last_tally(self, component: str | None, stream: str) -> int:
+        """The highest number of the stream among those that it will not restore, or 0."""
 
 
 class Window:
@@ -58,8 +65,16 @@ class Window:
         self._room = limits.max_bytes - limits.tombstone_bytes
         self._forgotten = forgotten = Forgotten(limits, policy, horizon, keeper is not None)
         self._held = held = Holdings(forgotten.remind, keeper.note_adopted if keeper else None)
-        self._of_runs = RunFindings(held, forgotten, policy, self._wait)
-        self._verdicts = Verdicts(Judge(held, policy, stages), forgotten, policy, self._wait)
+        self._of_runs = RunFindings(
+            held, forgotten, policy, self._wait, keeper.note_spoiled if keeper else None
+        )
+        self._streams = Streams(
+            held, forgotten, self._of_runs, limits, policy, keeper.last_tally if keeper else None
+        )
+        self._watches = Watches(policy, limits.tombstone_bytes // _WATCH_BYTES + 1)
+        self._verdicts = Verdicts(
+            Judge(held, self._watches, policy, stages), forgotten, policy, self._wait
+        )
         # What the items that are being added have changed.
         self._cases: dict[Case, None] = {}
         self._runs: dict[Run, None] = {}
@@ -78,7 +93,7 @@ class Window:
         return min((min(run.active, run.holds_others_since) for run in runs), default=None)
 
     def holds(self, run_id: str) -> bool:
-        return run_id in self._held.runs
+        return self._held.has_items_of(run_id)
 
     def take_verdicts(self) -> list[LiveVerdict]:
         """Those that `find_room` caused, which otherwise come with the next call."""
@@ -86,6 +101,7 @@ class Window:
 
     def add(self, spans: Iterable[Span], now: int) -> list[LiveVerdict]:
         self._take(spans, now)
+        self._review_streams(now)
         for case in self._take_changed_cases():
             self._reopen(case, now + self._wait)
             if _deserves_a_look(case):
@@ -102,12 +118,15 @@ class Window:
         """
         for time, spans in arrivals:
             self._take(spans, min(time, now))
+            self._review_streams(min(time, now), is_restoring=True)
+        self._runs.update(self._of_runs.take_changed())
         for run in self._runs:
             run.has_ended = run.active + self._retain <= now
             self._update_findings(run, now)
         for verdict in sent:
             name = verdict.action.action_id
-            bare = self._held.runs.get(name)
+            is_bare = name == verdict.action.run_id
+            bare = self._touch(name, 0) if is_bare else self._held.runs.get(name)
             if case := self._held.case_of(name) or (bare and self._own_case(bare)):
                 if name not in case.sent or case.sent[name].revision <= verdict.revision:
                     case.sent[name] = as_sent(verdict)
@@ -180,12 +199,16 @@ class Window:
             if isinstance(item, Event):
                 self._take_event(item, now)
             elif isinstance(item, Rejected) and item.run_id and is_of_run(item.event):
-                self._of_runs.note_rejected(item, self._touch(item.run_id, now), now)
+                run = self._touch(item.run_id, now)
+                run.has_items = True
+                self._of_runs.note_rejected(item, run)
             elif item and (case := self._held.add_to_case(item, now)):
                 self._cases[case] = None
+                case.run.has_items = True
 
     def _take_event(self, event: Event, now: int) -> None:
         if event.stage == "tally":
+            self._take_tally(event, now)
             return
         if is_of_run(event) and event.run_id:
             if event.stage == "prompt":
@@ -194,11 +217,34 @@ class Window:
             self._cases[case] = None
             if same_id := self._held.prompts.get(event.event_id):
                 self._add_prompt(event, same_id.run, now)
+            # The receipt is kept only if its decision has not arrived, and then counts as that.
+            receipt = event.receipt and event in case.items and event.receipt
+            if receipt and (carried := admit_carried(receipt, self._policy)):
+                self._count(carried, now)
         else:
             return
+        self._count(event, now)
+
+    def _take_tally(self, tally: Event, now: int) -> None:
+        self._streams.note_tally(tally, now)
+        self._watches.add(tally)
+        for kind in tally.tally_watch_kinds or ():
+            for case in self._held.awaiting(("watch", kind)):
+                if any(self._watches.watched(*question) for question in case.unwatched):
+                    case.judged = None
+                    self._cases[case] = None
+
+    def _review_streams(self, now: int, is_restoring: bool = False) -> None:
+        self._runs.update(dict.fromkeys(self._streams.review(now, is_restoring)))
+
+    def _count(self, event: Event, now: int) -> None:
+        """Enters the event with its tally and its run."""
+        if event.tally_id:
+            self._streams.note_event(event, event.tally_id, now)
         if not event.run_id:
             return
         run = self._touch(event.run_id, now)
+        run.has_items = True
         if event.time is not None and event.time < run.began:
             run.began = event.time
         if event.stage == "prompt":
@@ -225,10 +271,11 @@ class Window:
         return changed
 
     def _after_activity(self, now: int) -> None:
+        for run in self._of_runs.take_changed():
+            self._update_findings(run, now)  # while the passes that it takes back are held
+            self._runs[run] = None
         runs, self._runs = self._runs, {}
         for run in filter(self._held.is_held, runs):
-            if run.rejected and run.due <= now:
-                self._update_findings(run, now)  # while the passes that it takes back are held
             self._held.timers.no_later_than(run, run.active + self._retain)
             if self._policy.rules:
                 self._held.timers.no_later_than(run, now + self._wait)
@@ -250,6 +297,8 @@ class Window:
 
     def _review_case(self, case: Case, now: int) -> None:
         run = case.run
+        if 0 < run.gaps_due <= now:
+            self._update_findings(run, now)
         due = self._verdicts.send_due(case, now)
         if due is None:
             run.unsettled.pop(case, None)
@@ -301,12 +350,16 @@ class Window:
             self._forget(run, now)
 
     def _evict(self, run: Run, now: int) -> None:
-        is_unsealed = run.seals is not None and not run.seals.is_complete
-        for case in run.cases() if is_unsealed else run.unsettled:
-            self.evictions += self._verdicts.send_lost(case, -NEVER if is_unsealed else now)
+        is_open = run.awaits_proof
+        if run.gaps_due and not run.has_actions:
+            run.has_ended = True
+            self._update_findings(run, now)
+        for case in run.cases() if is_open else run.unsettled:
+            self.evictions += self._verdicts.send_lost(case, -NEVER if is_open else now)
         self._forget(run, now)
 
     def _forget(self, run: Run, now: int) -> None:
+        self._streams.forget(run, now)
         self._forgotten.bury(run.parts, now)
         if run.id:
             self._forgotten.bury_run(run, now)

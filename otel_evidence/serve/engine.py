@@ -12,7 +12,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.events import Event
 from otel_evidence.contract.ids import date_of
+from otel_evidence.contract.names import TALLY_RUNS
 from otel_evidence.contract.span import Span
 from otel_evidence.live import Limits, LiveVerdict, Window
 from otel_evidence.live.settings import microseconds
@@ -21,7 +23,7 @@ from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import layout
 from otel_evidence.serve.store import Store
 from otel_evidence.validate import Policy
-from otel_evidence.validate.intake import Item
+from otel_evidence.validate.intake import Item, admit
 
 MIN_STORE_BYTES = 256 * 1024
 _HOUSEKEEPING_EVERY = microseconds(5)
@@ -56,6 +58,7 @@ class Engine:
         self.store = store
         self.counts = Counts()
         self.window = Window(policy, limits, keeper=self)
+        self._policy = policy
         self._retention = retention
         self._wait = microseconds(limits.wait)
         self._lock = threading.Lock()
@@ -64,6 +67,8 @@ class Engine:
         self._adopted: dict[str, str] = {}
         self._has_news = False
         self._now = self._next_housekeeping = self._paused_until = self._failed_at = 0
+        # What arrived before this time is in the store, and is not on its way into the window.
+        self._edge = min(store.mark("held since"), now)
         self._start(now)
 
     def take(self, spans: Iterable[Span], now: int) -> None:
@@ -75,12 +80,13 @@ class Engine:
             return
         kept = list(itertools.chain.from_iterable(runs.values()))
         with self._lock:
-            now = self._now = max(now, self._now)
+            now = self._now = self._edge = max(now, self._now + 1)
             if not (self.window.find_room(len(kept), now) and self._find_room_in_store(now)):
                 self.counts.pushed_back += 1
                 raise RetryLaterError
             try:
-                self._recall((name for name in runs if not name.startswith(layout.LOOSE)), now)
+                names = (name for name in runs if not name.startswith(layout.LOOSE))
+                self._recall({*names, *_listed_in(kept)}, now)
                 self.store.add(runs, now)
             except sqlite3.Error:
                 self._failed_at = now
@@ -115,6 +121,11 @@ class Engine:
     def note_spoiled(self, run_id: str) -> None:
         self._spoiled.add(run_id)
 
+    def last_tally(self, component: str | None, stream: str) -> int:
+        items = (admit(span, self._policy) for span in self.store.last_tallies(stream, self._edge))
+        own = (item for item in items if isinstance(item, Event) and item.component == component)
+        return max((tally.tally_number or 0 for tally in own), default=0)
+
     def _delete_some(self, idle_since: int) -> bool:
         return self.store.delete_some(idle_since, self._retention.max_bytes, self._give_up)
 
@@ -142,7 +153,7 @@ class Engine:
     def _note(self, verdicts: list[LiveVerdict], now: int) -> None:
         self._unsaved += (VerdictSpan.of(verdict, now) for verdict in verdicts)
 
-    def _recall(self, names: Iterable[str], now: int) -> None:
+    def _recall(self, names: Iterable[str], now: int, is_starting: bool = False) -> None:
         """Gives the window all that the store has of those of these runs that it does not hold."""
         unheld = [name for name in names if not self.window.holds(name)]
         if not unheld:
@@ -163,9 +174,12 @@ class Engine:
                 self.window.mark_spoiled(name.removeprefix(layout.SPOILED))
             else:
                 self.window.mark_unknown(name, deleted_before)
-        if arrivals:
+        if arrivals or is_starting:
             self._save({})
             self._restore(arrivals, self.store.verdicts_of(unheld), now)
+        if is_starting:
+            # A tally counts the events of its runs, however long ago those went idle.
+            self._recall({name for _, spans in arrivals for name in _listed_in(spans)}, now)
 
     def _restore(
         self, arrivals: list[tuple[int, list[Span]]], sent: list[VerdictSpan], now: int
@@ -175,16 +189,22 @@ class Engine:
 
     def _start(self, now: int) -> None:
         """Gives the window the runs that it held before. The others wait until they go on."""
-        since = min(self.store.mark("held since"), now)
+        since = self._edge
         # A span with no run id cannot call back the run that it belongs to.
         if left_out := max(self.store.mark("deleted before"), self.store.last_activity(since)):
             self.window.mark_unknown(None, min(left_out, now))
         names = self.store.runs_since(since)
         for start in range(0, len(names), _RUNS_AT_A_TIME):
-            self._recall(names[start : start + _RUNS_AT_A_TIME], now)
+            self._recall(names[start : start + _RUNS_AT_A_TIME], now, is_starting=True)
             self._note(self.window.add([], now), now)
         self._restore([], self.store.verdicts_of_no_run(self.store.first_arrival(since)), now)
         self._note(self.window.add([], now), now)
         if names:
             # Senders need time to catch up before anything is called missing.
             self._paused_until = now + self._wait
+
+
+def _listed_in(spans: Iterable[Span]) -> set[str]:
+    """The runs that the tallies among these spans count."""
+    lists = (str(span.attributes[TALLY_RUNS]) for span in spans if TALLY_RUNS in span.attributes)
+    return {entry.partition("=")[0] for text in lists for entry in text.split(",")} - {""}

@@ -12,6 +12,7 @@ import orjson
 
 from otel_evidence.contract import names
 from otel_evidence.contract.errors import InputError
+from otel_evidence.contract.forms import integer
 from otel_evidence.contract.span import Span
 from otel_evidence.validate.intake import is_canary
 from otel_evidence.validate.tool_spans import parse_tool_span
@@ -87,10 +88,18 @@ def without_content(span: Span) -> Span | None:
 
 
 def run_name(span: Span) -> str:
+    is_tally = span.attributes.get(names.STAGE) == "tally"
+    if is_tally and (number := integer(span.attributes.get(names.TALLY_NUMBER))):
+        return f"{stream_name(str(span.attributes.get(names.TALLY_STREAM)))}{number:019d}"
     run_id = span.attributes.get(names.RUN_ID)
     if isinstance(run_id, str) and run_id.isascii() and 0 < len(run_id) <= _RUN_NAME_LENGTH:
         return run_id
     return loose_name(span.trace_id, span.span_id)
+
+
+def stream_name(stream: str) -> str:
+    """What the names of its tallies begin with. Each is filed like a run of its own."""
+    return f"{LOOSE}of {stream[:_RUN_NAME_LENGTH]!a} "
 
 
 def loose_name(trace_id: str, span_id: str) -> str:

@@ -16,7 +16,8 @@ from otel_evidence.validate.doubt import as_lost, is_in_doubt
 from otel_evidence.validate.results import Action
 
 _CUT_RUNS = "SELECT name FROM runs WHERE name IN (SELECT name FROM deleted_runs)"
-_DELETED = "SELECT name FROM deleted_runs WHERE name = ?"
+_SPOILED_RUNS = "SELECT name FROM deleted_runs WHERE name >= ?1 AND name < ?1 || '~'"
+_CLOCK_SKEW = Policy().skew
 # The byte of SQLite's header that is 2 from a start of `serve` until it stops in good order.
 _WAL_MODE_AT = 18
 
@@ -49,7 +50,9 @@ def with_lost_state(report: Report, reading: Reading, policy: Policy) -> Report:
 
     def is_lost(action: Action) -> bool:
         is_spoiled = f"{layout.SPOILED}{action.run_id}" in reading.cut_runs
-        return action.run_id in reading.cut_runs and (is_spoiled or is_in_doubt(action))
+        if action.run_id not in reading.cut_runs:
+            return is_spoiled and action.verdict == "pass"  # The tally that showed a gap is gone.
+        return is_spoiled or is_in_doubt(action)
 
     actions = (as_lost(each, policy) if is_lost(each) else each for each in report.actions)
     return report._replace(actions=tuple(actions))
@@ -84,10 +87,11 @@ def _note_losses(database: sqlite3.Connection, path: Path, reading: Reading) -> 
     marks = dict(database.execute("SELECT name, value FROM marks"))
     if before := marks.get("deleted before", 0):
         reading.warn(f"{path}: runs that were idle since {stamp(before * 1000)} have been deleted")
+        # A tally from about that time may count events of runs that are gone.
+        reading.extent.since = max(reading.extent.since, before + _CLOCK_SKEW)
+    reading.cut_runs.update(name for (name,) in database.execute(_SPOILED_RUNS, [layout.SPOILED]))
     for (name,) in database.execute(_CUT_RUNS):
         reading.cut_runs.add(name)
-        spoiled = database.execute(_DELETED, [layout.SPOILED + name])
-        reading.cut_runs.update(listed for (listed,) in spoiled)
         reading.warn(f"{path}: run {name} went on after its earlier part was deleted")
     if refused := marks.get("last refusal"):
         # It counts until all that it could have been a part of is deleted.

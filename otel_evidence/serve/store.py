@@ -127,6 +127,15 @@ class Store:
         )
         return [(time, layout.decode(body)) for time, body in self._rows(query, _as_json(names))]
 
+    def last_tallies(self, stream: str, before: int) -> list[Span]:
+        """The few with the highest numbers, of those that arrived before then."""
+        query = (
+            "SELECT name FROM runs WHERE name > ?1 AND name < ?1 || ':' AND +received < ?2 "
+            "ORDER BY name DESC LIMIT 8"
+        )
+        names = [name for (name,) in self._rows(query, layout.stream_name(stream), before)]
+        return [span for _, spans in self.spans_of(names) for span in spans] if names else []
+
     def verdicts_of(self, names: Collection[str]) -> list[VerdictSpan]:
         query = f"SELECT body FROM verdicts WHERE run IN ({_NAMES}) ORDER BY id"
         return [_verdict(body) for (body,) in self._rows(query, _as_json(names))]

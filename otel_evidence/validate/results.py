@@ -49,6 +49,8 @@ class Action(NamedTuple):
     rejected: tuple[Event, ...] = ()
     # The spans of a tool call that has no evidence.
     tool_spans: tuple[ToolSpan, ...] = ()
+    # For an action that stands for absent evidence, the tallies which show that.
+    tallies: tuple[Event, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -93,7 +95,7 @@ class Action(NamedTuple):
         return self._replace(findings=in_deciding_order(findings))
 
     def _spans(self) -> tuple[Event | ToolSpan, ...]:
-        return (self.events + self.tool_spans) or self.rejected
+        return (self.events + self.tool_spans) or self.rejected or self.tallies
 
     def _anchor(self) -> tuple[str, str]:
         """The first tool, which is where people look; failing that, the first span of any kind."""

@@ -1,7 +1,8 @@
 """Tallies: whether all that each producer counted has arrived, and what witnesses watched."""
 
+import sys
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -28,6 +29,11 @@ class Extent:
     since: int = 0
     # These runs were deleted on purpose, whole or in part.
     deleted_runs: Container[str] = field(default_factory=frozenset)
+    # What an excerpt left out: runs, "" for no run, and the first tally of each stretch of them.
+    left_out: set[str] = field(default_factory=set)
+
+    def has_run(self, run_id: str | None) -> bool:
+        return (run_id or "") not in self.deleted_runs and (run_id or "") not in self.left_out
 
 
 class Gap(NamedTuple):
@@ -36,6 +42,7 @@ class Gap(NamedTuple):
     run_id: str | None
     tally_id: str
     finding: Finding
+    shown_by: Event
 
 
 def count_arrivals(events: Iterable[Iterable[Event]]) -> Arrived:
@@ -62,35 +69,42 @@ def find_gaps(
             # Input starts somewhere, and what came before this tally may lie before that.
             is_at_edge = before is None and number > 1
             for tally in numbered[number]:
-                counts = arrived.get((tally.component, id_of(tally)), {})
+                counts = arrived.get((tally.component, id_of(tally)), Counter())
 
                 def is_expected(run_id: str, tally: Event = tally, edge: bool = is_at_edge) -> bool:
                     is_in_range = (tally.tally_since or 0) >= extent.since
                     return is_in_range and (run_id in runs or not edge)
 
-                gaps = [*short_counts(tally, counts, is_expected, policy), *losses(tally, policy)]
-                yield from (gap for gap in gaps if (gap.run_id or "") not in extent.deleted_runs)
-            if before is not None and number > before + 1:
+                gaps = [
+                    *short_counts(tally, counts.__getitem__, is_expected, policy),
+                    *losses(tally, policy),
+                ]
+                yield from (gap for gap in gaps if extent.has_run(gap.run_id))
+            if before is not None and number > before + 1 and _is_inside(numbered[before], extent):
                 named = orphans[stream]
                 between = named[bisect_right(named, before, key=itemgetter(0)) :]
                 in_hole = [run for n, of in between if n < number for run in of]
-                for gap in hole(numbered[before], numbered[number], in_hole, policy):
-                    if gap.run_id is None or gap.run_id in runs:
+                for gap in hole(before + 1, numbered[before], numbered[number], in_hole, policy):
+                    if gap.run_id is None or (
+                        gap.run_id in runs and gap.run_id not in extent.left_out
+                    ):
                         yield gap
             before = number
 
 
 def short_counts(
-    tally: Event, arrived: Mapping[str, int], is_expected: Callable[[str], bool], policy: Policy
+    tally: Event, arrived: Callable[[str], int], is_expected: Callable[[str], bool], policy: Policy
 ) -> Iterator[Gap]:
     for run_id, count in counts_of(tally).items():
-        if (found := arrived.get(run_id, 0)) < count and is_expected(run_id):
+        if (found := arrived(run_id)) < count and is_expected(run_id):
             message = (
                 f"A tally of {tally.component} counts {count:,} events "
                 f"{'of the run' if run_id else 'with no run'}, and {found:,} arrived."
             )
             gap = _finding(tally, "tally.runs", message, policy)
-            yield Gap(run_id or None, id_of(tally), gap._replace(approved=count, observed=found))
+            yield Gap(
+                run_id or None, id_of(tally), gap._replace(approved=count, observed=found), tally
+            )
 
 
 def losses(tally: Event, policy: Policy) -> Iterator[Gap]:
@@ -98,28 +112,32 @@ def losses(tally: Event, policy: Policy) -> Iterator[Gap]:
     for run_id in tally.tally_lost_runs or ():
         message = f"{tally.component} could not record all that happened in the run."
         gap = _finding(tally, "tally.lost.runs", message, policy)
-        yield Gap(run_id, id_of(tally), gap._replace(provisional=False))
+        yield Gap(run_id, id_of(tally), gap._replace(provisional=False), tally)
     if causes := tally.tally_lost_causes:
         message = f"{tally.component} could not record all that happened: {', '.join(causes)}."
         gap = _finding(tally, "tally.lost.causes", message, policy)
-        yield Gap(None, id_of(tally), gap._replace(observed=causes, provisional=False))
+        yield Gap(None, id_of(tally), gap._replace(observed=causes, provisional=False), tally)
 
 
 def hole(
-    before: Collection[Event], after: Collection[Event], named: Iterable[str], policy: Policy
+    number: int,
+    before: Collection[Event],
+    after: Collection[Event],
+    named: Iterable[str],
+    policy: Policy,
 ) -> Iterator[Gap]:
-    """Takes the tallies on both sides, and the runs whose events name one of those between.
+    """Takes its first number, the tallies on both sides, and the runs whose events name one in it.
 
     What was lost with a tally is unknown, so the runs that were under way are all in doubt.
     """
-    last, first = next(iter(before)), next(iter(after))
-    absent = tally_id(last.tally_stream, (last.tally_number or 0) + 1)
+    first = next(iter(after))
+    absent = tally_id(first.tally_stream, number)
     message = f"A tally of {first.component} is absent, and events may have been lost with it."
     gap = _finding(first, "tally.number", message, policy)._replace(observed=absent)
-    yield Gap(None, absent, gap)
+    yield Gap(None, absent, gap, first)
     listed = (run_id for tally in (*before, *after) for run_id in counts_of(tally))
     for run_id in sorted({*listed, *named} - {""}):
-        yield Gap(run_id, absent, gap)
+        yield Gap(run_id, absent, gap, first)
 
 
 def distinct(gaps: Iterable[Gap]) -> list[Finding]:
@@ -130,13 +148,16 @@ def distinct(gaps: Iterable[Gap]) -> list[Finding]:
     return list(kinds.values())
 
 
-def actions_of_tallies(gaps: Iterable[Gap], policy: Policy) -> list[Action]:
-    """An action for each tally that has a gap in no run."""
-    found: dict[str, list[Finding]] = defaultdict(list)
-    for run_id, name, gap in gaps:
-        if run_id is None:
-            found[name].append(gap._replace(level=policy.level(gap.rule)))
-    return [Action(name).with_findings(findings) for name, findings in found.items()]
+def name_of(gap: Gap) -> str:
+    """A gap in no run counts against its tally, as if that were a run with no action."""
+    return gap.run_id or gap.tally_id
+
+
+def with_tallies(action: Action, gaps: Collection[Gap]) -> Action:
+    """Gives an action that stands for these gaps the time and the place of their tallies."""
+    shown = sorted({gap.shown_by for gap in gaps}, key=in_full_order)
+    is_of_run = any(gap.run_id for gap in gaps)
+    return action._replace(tallies=tuple(shown), run_id=action.run_id if is_of_run else None)
 
 
 def complete_periods(tallies: Iterable[Event], gaps: Iterable[Gap]) -> tuple[Period, ...]:
@@ -174,6 +195,13 @@ def _finding(tally: Event, field: str, message: str, policy: Policy) -> Finding:
     return gap._replace(field=field, provisional=True)
 
 
+def _is_inside(before_hole: list[Event], extent: Extent) -> bool:
+    """Whether the tallies after these should be in the input."""
+    tally = before_hole[0]
+    absent = tally_id(tally.tally_stream, (tally.tally_number or 0) + 1)
+    return (tally.time or 0) >= extent.since and absent not in extent.left_out
+
+
 def _runs_of_absent_tallies(
     streams: Mapping[Stream, Container[int]], arrived: Arrived
 ) -> dict[Stream, list[tuple[int, Collection[str]]]]:
@@ -191,10 +219,12 @@ def _runs_of_absent_tallies(
 class Watches:
     """When each witness watched each kind of target. It keeps one entry for each unbroken watch."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, limit: int = sys.maxsize) -> None:
         self._policy = policy
-        # By kind and witness, from when until when.
-        self._times: dict[str, dict[str | None, dict[int, int]]] = {}
+        self._limit = limit
+        # By kind, witness and beginning, until when. The least recently reported comes first.
+        self._times: dict[str, dict[tuple[str | None, int], int]] = {}
+        self._order: OrderedDict[tuple[str, str | None, int], None] = OrderedDict()
 
     def add(self, tally: Event) -> None:
         since, until = tally.tally_watch_since, tally.tally_watch_until
@@ -202,14 +232,19 @@ class Watches:
         if since is None or until is None or (producer and "effect" not in producer.stages):
             return
         for kind in tally.tally_watch_kinds or ():
-            times = self._times.setdefault(kind, {}).setdefault(tally.component, {})
-            times[since] = max(until, times.get(since, 0))
+            times = self._times.setdefault(kind, {})
+            times[tally.component, since] = max(until, times.get((tally.component, since), 0))
+            self._order[kind, tally.component, since] = None
+            self._order.move_to_end((kind, tally.component, since))
+        while len(self._order) > self._limit:
+            (kind, witness, began), _ = self._order.popitem(last=False)
+            del self._times[kind][witness, began]
+            if not self._times[kind]:
+                del self._times[kind]
 
     def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
         """Whether a witness other than the tools' own components watched for all of that time."""
         return any(
-            since <= start and end <= until
-            for witness, times in self._times.get(kind, {}).items()
-            if witness not in apart_from
-            for since, until in times.items()
+            since <= start and end <= until and witness not in apart_from
+            for (witness, since), until in self._times.get(kind, {}).items()
         )

@@ -65,16 +65,18 @@ class Validator:
         graph = group.graph(is_last)
         whole = _WholeInput(graph, policy)
         whole.check_seals(self._seals)
-        gaps = whole.check_tallies(self._tallies, extent) if self._tallies else []
+        gaps = whole.check_tallies(self._tallies, extent) if self._tallies else {}
         bare_runs = whole.check_rejected(group.rejected)
         judged = judge_group(graph, group.rejected, group.tool_spans, bare_runs, whole, policy)
-        judged.actions.extend(tallies.actions_of_tallies(gaps, policy))
+        for position, action in enumerate(judged.actions if gaps else ()):
+            if action.action_id in gaps and not action.events:
+                judged.actions[position] = tallies.with_tallies(action, gaps[action.action_id])
         counted = (t for t in self._tallies if (t.tally_since or extent.since) >= extent.since)
         report = Report(
             tuple(judge_runs(*judged, policy)),
             self._spans,
             policy.relaxed(),
-            complete=tallies.complete_periods(counted, gaps),
+            complete=tallies.complete_periods(counted, chain.from_iterable(gaps.values())),
         )
         if policy.producers or self._saw_a_signature:
             report = report._replace(signatures="verified" if policy.producers else "unverified")
@@ -116,20 +118,18 @@ class _WholeInput:
                 gaps = map(ledger.gap_of, sorted(ledger.gaps))
                 self._findings[run_id] += [*gaps, *ledger.missing_seals()]
 
-    def check_tallies(self, taken: Collection[Event], extent: Extent) -> list[Gap]:
+    def check_tallies(self, taken: Collection[Event], extent: Extent) -> dict[str, list[Gap]]:
         for tally in taken:
             self._watches.add(tally)
         copies = (n.copies.equal if n.copies else (n.event,) for n in self._graph)
         runs = {node.event.run_id or "" for node in self._graph}
-        gaps = [
-            *tallies.find_gaps(taken, tallies.count_arrivals(copies), runs, extent, self._policy)
-        ]
-        of_run: dict[str, list[Gap]] = defaultdict(list)
-        for gap in gaps:
-            if gap.run_id:
-                of_run[gap.run_id].append(gap)
-        for run_id, own in of_run.items():
-            self._findings[run_id] += tallies.distinct(own)
+        gaps: dict[str, list[Gap]] = defaultdict(list)
+        for gap in tallies.find_gaps(
+            taken, tallies.count_arrivals(copies), runs, extent, self._policy
+        ):
+            gaps[tallies.name_of(gap)].append(gap)
+        for name, own in gaps.items():
+            self._findings[name] += tallies.distinct(own)
         return gaps
 
     def check_rejected(self, rejected: Iterable[Rejected]) -> dict[str, list[Rejected]]:

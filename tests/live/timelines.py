@@ -18,6 +18,7 @@ from tests.validate.evidence import (
     prompt,
     seal,
     signed,
+    tally,
     to_spans,
     tool,
 )
@@ -85,6 +86,9 @@ CALL = {"call_id": "c1"}
 RUN = P["evidence.run.id"]
 SEALING = producers(host="when_seen")
 CONVICTED = "a violation:arguments_mismatch 1"
+COUNTED, GAP = effect(tally_id="w:1"), "quarantine:evidence_gap"
+FAILED = tool(tool_status="error", target_kinds="account", tool_ended=at(3))
+WATCH = tally("w:1", tally_watch_kinds="account", tally_watch_since=at(0), tally_watch_until=at(9))
 PASS, LOST = "a pass 1", "a quarantine:state_lost 1"
 
 # fmt: off
@@ -274,6 +278,48 @@ timeline("seal-holds-no-violation-back", "A proven violation needs no seal.",
          step(2, signed([P, D, WRONG]), CONVICTED), policy=SEALING)
 timeline("seal-lost-to-eviction", "A run that is evicted before its seal is lost.",
          step(3, signed(chain())), step(99, [], LOST, do="evict"), policy=SEALING)
+
+timeline("tally-whole", "A tally that adds up changes nothing.",
+         step(3, [P, D, T, COUNTED]), step(6, [tally("w:1", "run=1!")]), step(33, [], PASS),
+         step(9000))
+timeline("tally-overtakes", "A tally may come before the events that it counts.",
+         step(1, [tally("w:1", "run=1!")]), step(20, [P, D, T, COUNTED]), step(50, [], PASS),
+         step(9000))
+timeline("tally-short", "A pass waits for a short count, which is a gap until it is filled.",
+         step(3, [P, D, T, COUNTED]), step(6, [tally("w:1", "run=2!")]), step(35),
+         step(36, [], f"a {GAP} 1"),
+         step(50, [effect("read", effect_kind="read", tally_id="w:1")]), step(80, [], "a pass 2"))
+timeline("tally-late", "A late tally takes a pass back.",
+         step(3, [P, D, T, COUNTED]), step(33, [], PASS), step(100, [tally("w:1", "run=2!")]),
+         step(130, [], f"a {GAP} 2"))
+timeline("tally-run-removed", "A run of which nothing arrives is reported under its own id.",
+         step(1, [tally("w:1", "gone=1!")]), step(30), step(31, [], f"gone {GAP} 1"))
+timeline("tally-loss", "A loss that the producer reports needs no wait.",
+         step(1, [tally("w:1", tally_lost_causes="disk_full")], f"w:1 {GAP} 1"), step(9000))
+timeline("tally-hole", "A hole counts after the wait, and until it is filled.",
+         step(1, [tally("w:1"), tally("w:3")]), step(30), step(31, [], f"w:2 {GAP} 1"),
+         step(90, [tally("w:2")], "w:2 pass 2"))
+timeline("tally-hole-after-a-rest", "A stream that has been idle for hours still has its numbers.",
+         step(1, [tally("w:1")]), step(9000), step(9001, [tally("w:3", time=at(9000))]),
+         step(9031, [], f"w:2 {GAP} 1"))
+timeline("tally-after-eviction", "Events that were evicted are no loss.",
+         step(3, [P, D, T, COUNTED]), step(33, [], PASS, do="evict"),
+         step(40, [tally("w:1", "run=1!")]), step(9000))
+timeline("tally-redelivered", "Nor are those of a tally that comes again after they have expired.",
+         step(3, [P, D, T, COUNTED, tally("w:1", "run=1!")]), step(33, [], PASS), step(9000),
+         step(9001, [tally("w:1", "run=1!")]), step(9100))
+timeline("tally-after-restart", "Nor are those from before a restart.",
+         step(3, [P, D, T, COUNTED]), step(33, [], PASS, do="restart"),
+         step(40, [tally("w:1", "run=1!", tally_since=at(3))]), step(9000))
+timeline("tally-gap-is-not-forgotten", "A run with a gap stays in doubt.",
+         step(3, [P, D, T, COUNTED, tally("w:1", "run=2!")]),
+         step(33, [], f"a {GAP} 1", do="evict"),
+         step(100, [P, *second()]), step(130, [], "b quarantine:state_lost 1"))
+timeline("watch-in-time", "A failure at a watched target passes.",
+         step(3, [P, D, FAILED]), step(12, [WATCH]), step(33, [], PASS))
+timeline("watch-comes-late", "A late watch corrects the verdict.",
+         step(3, [P, D, FAILED]), step(33, [], "a quarantine:outcome_unknown 1"),
+         step(90, [WATCH]), step(120, [], "a pass 2"))
 # fmt: on
 
 

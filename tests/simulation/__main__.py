@@ -18,7 +18,8 @@ from tests.simulation.workloads import SECOND, START
 
 def describe(drawn, said):
     print([each.turns for each in drawn.workloads], drawn[2:6], drawn.policy[-30:].split("\n"))
-    shown = names.STAGE, names.EVENT_ID, names.ACTION_ID, names.DECISION_OUTCOME
+    shown = names.STAGE, names.EVENT_ID, names.ACTION_ID, names.TALLY_ID, names.TALLY_STREAM
+    shown += names.TALLY_NUMBER, names.TALLY_RUNS, names.DECISION_OUTCOME
     for now, spans, do in drawn.steps:
         print(f"{(now - START) // SECOND:>8} {do}")
         for span in spans:
@@ -27,7 +28,7 @@ def describe(drawn, said):
 
 
 def main(language, first, end):
-    seeds, started, failed = range(int(first), int(end)), time.monotonic(), set()
+    seeds, started, failed = range(int(first), int(end)), time.process_time(), set()
     with tempfile.TemporaryDirectory() as folder:
         judge = FOLDER / "build" / "judge"
         with go_validator(judge) if language == "go" else python_validator(Path(folder)) as run:
@@ -36,7 +37,8 @@ def main(language, first, end):
             for seed, fault in faults(run, seeds):
                 failed.add(seed)
                 print(f"seed {seed}: {fault}", flush=True)
-    print(f"{len(failed)} of {len(seeds):,} seeds fail, in {time.monotonic() - started:.0f} s")
+    seconds = time.process_time() - started
+    print(f"{len(failed)} of {len(seeds):,} seeds fail, in {seconds:.0f} s of Python's CPU")
     return bool(failed)
 
 

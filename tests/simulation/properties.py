@@ -14,7 +14,7 @@ def faults(validator, seeds):
         drawn = scenario(seed)
         said = validator(drawn)
         checked = validate(drawn.arrived(), policy_of(drawn.policy)).actions
-        for check in (_false_passes, _differences, _false_alarms):
+        for check in (_false_passes, _differences, _false_alarms, _unnoticed_losses):
             for fault in check(drawn, said, checked):
                 yield seed, fault
 
@@ -23,17 +23,22 @@ def _false_passes(drawn, said, checked):
     """No live validator ends on a pass where `check`, on all that arrived, does not."""
     last = {each.action_id: each for each in said}
     failing = {action_id for action_id, each in last.items() if each.result != "pass"}
-    has_restarted = any(step.do == "restart" for step in drawn.steps)
+    is_untraced = drawn.max_bytes or any(step.do == "restart" for step in drawn.steps)
     for action in checked:
         if action.verdict == "pass" or action.action_id in failing:
             continue
-        # A finding on a whole run cannot reach an action that is forgotten. It must still show on
-        # the run, unless a restart with no store took all sign of it.
-        rules = {found.rule for found in action.findings if found.level != "note"}
+        # What its run shows later cannot reach an action that is forgotten. It must still show on
+        # the run, unless the validator has lost even its tombstones.
+        is_of_run = all(_is_about_the_run(found) for found in action.findings)
         of_run = {each.action_id for each in checked if each.run_id == action.run_id}
-        shows = has_restarted or not failing.isdisjoint({action.run_id, *of_run})
-        if not (rules.issubset(_ON_A_RUN) and shows and not _has_room(drawn)):
+        shows = is_untraced or not failing.isdisjoint({action.run_id, *of_run})
+        if not (is_of_run and shows and not _has_room(drawn)):
             yield f"{action.action_id}: check says {action.rule}, live {last.get(action.action_id)}"
+
+
+def _is_about_the_run(found):
+    is_repeat = (found.rule, found.field) == ("duplicate_effect", "idempotency.key")
+    return found.level == "note" or found.rule in _ON_A_RUN or is_repeat
 
 
 def _differences(drawn, said, checked):
@@ -68,3 +73,13 @@ def _is_paused(drawn, said):
 def _has_room(drawn):
     is_undisturbed = all(step.do in ("", "resume") for step in drawn.steps)
     return is_undisturbed and drawn.max_bytes is None and drawn.retain == FOR_EVER
+
+
+def _unnoticed_losses(drawn, said, checked):
+    """One lost span or batch never turns a failing input into a pass, if a later tally arrives."""
+    if drawn.weather != "one loss":
+        return
+    if all(action.verdict == "pass" for action in checked):
+        yield "check passes an unsafe workload after one loss"
+    if all(each.result == "pass" for each in {each.action_id: each for each in said}.values()):
+        yield "the live validator passes an unsafe workload after one loss"

@@ -4,8 +4,9 @@ from collections import defaultdict
 from random import Random
 from typing import NamedTuple
 
+from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
-from tests.simulation.workloads import SECOND, Workload, workload
+from tests.simulation.workloads import SECOND, Batch, Workload, workload
 from tests.validate.evidence import producers
 
 WAIT, HOUR, FOR_EVER = 30, 3600, 1_000_000
@@ -28,7 +29,7 @@ class Scenario(NamedTuple):
     workloads: list[Workload]
     policy: str
     # `calm` only repeats, and reorders within the wait. `late` delays for longer. `rough` also
-    # loses spans and state.
+    # loses spans and state. `one loss` is calm, but for one span or batch of an unsafe workload.
     weather: str
     retain: int
     # None is room enough.
@@ -43,6 +44,8 @@ class Scenario(NamedTuple):
 def scenario(seed):
     dice = Random(seed)
     policy, weather = dice.choice(POLICIES), dice.choice(("calm", "late", "rough", "rough"))
+    if seed % 5 == 4:
+        return _with_one_loss(policy, dice)
     numbers = dice.sample(range(POOL), 1 if policy else dice.choice((1, 1, 2)))
     workloads = [workload(number, bool(policy)) for number in numbers]
     has_store, is_rough = dice.random() < 0.15, weather == "rough"
@@ -50,8 +53,31 @@ def scenario(seed):
     mishaps = ["resume"] * has_store + ["evict", "restart"] * (is_rough and not has_store)
     steps = _steps(_arrivals(workloads, weather, dice), mishaps, dice)
     retain = dice.choice((HOUR, FOR_EVER))
-    steps += [Step(steps[-1].now + seconds * SECOND) for seconds in (WAIT + 1, 3 * FOR_EVER)]
     return Scenario(workloads, policy, weather, retain, max_bytes, has_store, steps)
+
+
+def _with_one_loss(policy, dice):
+    whole = workload(dice.randrange(1, POOL, 2), bool(policy))
+    batches = list(whole.batches)
+    position = dice.randrange(len(batches))
+    time, spans = batches[position]
+    lost = spans if _has_tallies_around(batches, position) and dice.random() < 0.5 else ()
+    lost = lost or [dice.choice(spans)]
+    batches[position] = Batch(time, tuple(span for span in spans if span not in lost))
+    workloads, has_store = [whole._replace(batches=tuple(batches))], dice.random() < 0.15
+    steps = _steps(_arrivals(workloads, "calm", dice), ["resume"] * has_store, dice)
+    retain = dice.choice((HOUR, FOR_EVER))
+    return Scenario(workloads, policy, "one loss", retain, None, has_store, steps)
+
+
+def _has_tallies_around(batches, position):
+    """A stream that lacks its first or its last tally is only an input that starts or ends."""
+
+    def streams(some):
+        return {span.attributes.get(names.TALLY_STREAM) for _, spans in some for span in spans}
+
+    own = streams([batches[position]])
+    return own <= streams(batches[:position]) & streams(batches[position + 1 :])
 
 
 def _arrivals(workloads, weather, dice):
@@ -82,4 +108,4 @@ def _steps(arrivals, mishaps, dice):
             mishap, now = dice.choice(mishaps), steps[-1].now + 1
             # A validator with no store gives up what it holds before it stops.
             steps += [Step(now, do="evict")] * (mishap == "restart") + [Step(now, do=mishap)]
-    return steps
+    return steps + [Step(steps[-1].now + seconds * SECOND) for seconds in (WAIT + 1, 3 * FOR_EVER)]
