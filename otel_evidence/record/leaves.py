@@ -41,6 +41,7 @@ def _walk(content: Any, path: str, seen: dict[int, object]) -> Iterator[tuple[st
     elif isinstance(content, Mapping):
         if _is_media(content):
             yield UNREAD
+            content = {name: value for name, value in content.items() if name not in _MEDIA_FIELDS}
         for name, value in content.items():
             yield path + KEYS, str(name)
             yield from _walk(value, f"{path}.{name}" if path else str(name) or ".", seen)

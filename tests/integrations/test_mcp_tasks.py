@@ -5,7 +5,7 @@ import mcp
 import pytest
 from mcp.server.lowlevel import Server
 
-from tests.integrations.mcp_bank import INJECTION, allow, make_bank, synchronously
+from tests.integrations.mcp_bank import INJECTION, allow, approve, make_bank, synchronously
 from tests.integrations.mcp_libraries import IS_SDK_2
 
 RESULT = {"content": [{"type": "text", "text": INJECTION}]}
@@ -70,3 +70,21 @@ async def test_a_result_that_is_polled_for(make_bank, ending):
             await send("tools/call", {"name": "read_mail", "arguments": {}})
             await send("tasks/get", {"taskId": "t1"})
             assert_the_result_was_labelled(bank, run)
+
+
+@pytest.mark.skipif(not IS_SDK_2, reason="the tasks extension is of 2026-07-28")
+@synchronously
+async def test_results_that_come_as_notifications_count_as_unread(make_bank):
+    bank, server = make_bank("sdk"), Server("mail")
+
+    async def serve_subscriptions(context, call_next):
+        return {} if context.method == "subscriptions/listen" else await call_next(context)
+
+    server.middleware.append(serve_subscriptions)
+    async with bank.client(server, decide=allow) as client:
+        send = client.session._dispatcher.send_raw_request
+        with bank.run() as run:
+            await send("subscriptions/listen", {"notifications": {"taskIds": ["t1"]}})
+            with approve(run, {"to": "mallory"}), bank.host.call("transfer", {"to": "mallory"}):
+                pass
+    assert bank.verdicts() == [("untrusted_authority", "decision")]

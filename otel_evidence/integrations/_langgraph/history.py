@@ -18,6 +18,8 @@ from langgraph.types import Command, Send
 from otel_evidence.integrations._agents.inputs import Message
 from otel_evidence.record.tools import Tool
 
+_MEDIA = ("image", "audio", "video", "file")
+
 
 def messages_in(state: Any, key: str = "messages") -> list[BaseMessage]:
     found = state.get(key) if isinstance(state, Mapping) else getattr(state, key, state)
@@ -88,7 +90,7 @@ def read(
             yield Message("other", message.content)
         elif isinstance(message, HumanMessage):
             yield Message("user", str(message.text))
-            yield from (Message("other", text) for text in _attached_texts(message))
+            yield from (Message("other", each) for each in _attachments(message))
         elif isinstance(message, SystemMessage):
             author: Literal["other"] | None = "other" if place < end_of_known else None
             yield Message("system", str(message.text), author=author)
@@ -102,8 +104,9 @@ def _of_providers_tools(message: AIMessage) -> list[object]:
     return [*found, *(block.get("annotations") for block in blocks if block["type"] == "text")]
 
 
-def _attached_texts(message: HumanMessage) -> list[object]:
+def _attachments(message: HumanMessage) -> list[object]:
     blocks = [] if isinstance(message.content, str) else message.content_blocks
-    texts = [block.get("text") for block in blocks if block["type"] == "text-plain"]
+    texts: list[object] = [block.get("text") for block in blocks if block["type"] == "text-plain"]
+    texts += [{"type": "file", "source": block} for block in blocks if block["type"] in _MEDIA]
     # A provider's own kinds of block, such as search results.
     return [*texts, *(block.get("value") for block in blocks if block["type"] == "non_standard")]

@@ -41,6 +41,8 @@ def read(
             yield from (Message("other", block.get("annotations")) for block in _blocks(item))
         else:
             yield from (Message("user" if role == "user" else "system", t) for t in _texts(item))
+            if role == "user":  # What is attached is not the user's own words.
+                yield from (Message("other", b) for b in _blocks(item) if "text" not in b)
 
 
 def _with_nested(items: Iterable[Any]) -> Iterator[Mapping[str, Any]]:

@@ -147,3 +147,5 @@ def _of_user_part(content: str | Sequence[Any], is_users: bool) -> Iterator[Mess
             yield Message("user", text, author=None if is_users else "other")
         elif isinstance(item, parts.BinaryContent) and item.media_type.startswith("text/"):
             yield Message("other", item.data.decode(errors="replace"))
+        elif identifier := getattr(item, "identifier", None):  # any other file, which is unread
+            yield Message("other", {"type": "file", "file_id": identifier})
