@@ -118,11 +118,7 @@ class Binder:
         whole = [change for effect in declared.effects for change in effect.whole_changes(as_run)]
         changes = {_change_digest(key, change) for change in whole}
         is_simple = len(targets) <= 1 == len(declared.effects) and len(changes) <= 1
-        if (
-            not (is_simple and all(map(_is_flat, whole)))
-            or declared.schema
-            or declared.has_doubtful_target(arguments)
-        ):
+        if declared.schema or not (is_simple and all(map(_is_flat, whole))):
             changes.update(_verbatim_digests(key, declared, as_run))
             self._bind_pairs(event, key, tool, arguments, changes)
         if changes:
@@ -160,12 +156,7 @@ class Binder:
         changes.update(paired - {""})
         # What a hop states for want of the schema must not stand for the real change.
         counts |= {(min(counts)[0], change): (0, 0) for change in only_stated - paired}
-        is_uniform = len(paired | changes) == 1 and set(counts.values()) == {(1, tool.writes)}
-        # Where a hop will not state all the targets, only pairs can ask for each.
-        is_stated = not declared.has_doubtful_target(arguments) and (
-            fill(declared.target, filled) == fill(declared.target, as_run)
-        )
-        if not (is_uniform and is_stated):
+        if len(paired | changes) > 1 or list(counts.values()) != [(1, tool.writes)]:
             event[names.PAIRS] = spell_pairs(counts, changes)
 
     def bind_targets(

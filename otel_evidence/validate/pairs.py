@@ -33,14 +33,16 @@ class Approval:
         return event.key_id is not None and event.key_id == self.decision.key_id
 
     def changes_of(self, effect: Event) -> Set[str]:
-        """A decision with no pairs may have bound the change as it stood, lists and all."""
-        if self.decision.pairs is None and effect.change_verbatim in self.changes:
-            return {effect.change_verbatim}
+        """A decision may have bound the change as it stood, lists and all."""
+        verbatim = effect.change_verbatim
+        is_bound = self.decision.pairs is None or verbatim not in self._unpaired
+        if verbatim in self.changes and is_bound:
+            return {verbatim}
         return set(effect.changes or ())
 
     def pairs_met(self, effect: Event) -> set[tuple[str, str | None]]:
         """Each of its targets that has pairs, with the pair's change, or None if none fits."""
-        changes = (ANY,) if is_tangled(effect) else effect.changes or (ANY,)
+        changes = {ANY} if is_tangled(effect) else self.changes_of(effect) or {ANY}
         return {
             (target, self._fitting(self.pairs[target], change))
             for target in effect.targets or ()

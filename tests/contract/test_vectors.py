@@ -1,19 +1,21 @@
-"""The published vectors were computed with `hmac` and `cryptography` from spelled-out forms."""
+"""The published vectors, which the TypeScript example checks with code of its own."""
 
 import json
 from pathlib import Path
 
 import pytest
 
+from otel_evidence import Tool
 from otel_evidence.contract.canonical import canonical_json
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.signatures import PublicKey, Signature, SigningKey
 from otel_evidence.record.targets import normalize_change, normalize_target
+from tests.recording import decide
 
 FOLDER = Path(__file__).parents[2] / "semconv" / "vectors"
-DIGESTS, TARGETS, CHANGES, SIGNATURES = (
+DIGESTS, TARGETS, CHANGES, PAIRS, SIGNATURES = (
     json.loads((FOLDER / f"{name}.json").read_bytes())
-    for name in ("digests", "targets", "changes", "signatures")
+    for name in ("digests", "targets", "changes", "pairs", "signatures")
 )
 KEY = DigestKey(bytes.fromhex(DIGESTS["key"]))
 
@@ -39,6 +41,22 @@ def test_target(vector):
 @pytest.mark.parametrize("vector", CHANGES["vectors"])
 def test_change(vector):
     assert KEY.digest("change", normalize_change(vector["change"])) == vector["digest"]
+
+
+@pytest.mark.parametrize("vector", PAIRS["vectors"])
+def test_pairs(kept, vector):
+    tool = Tool("pay", target="{writes.target}", change={"cents": "writes.change.cents"})
+    with kept.recorder().run(principal="user:17") as run:
+        decide(run, tool, {"writes": vector["writes"]})
+    (decision,) = kept.events("decision")
+
+    def spelled(fields):
+        targets, changes = fields["targets"].split(","), fields["changes"].split(",")
+        pairs = (pair.split(":") for pair in fields["pairs"].split(","))
+        return {(targets[int(t)], changes[int(c)], *counts) for t, c, *counts in pairs}
+
+    # The recorder approves the whole batch too, which shifts the places of the changes.
+    assert spelled(decision) == spelled(vector)
 
 
 @pytest.mark.parametrize("vector", SIGNATURES["vectors"])

@@ -85,6 +85,12 @@ def test_a_target_that_one_report_names_twice_was_written_twice(judge):
     assert judge(PAY, {"to": ["a", "a"], "cents": 1}, twice) is None
 
 
+def test_each_target_is_asked_for_although_the_hop_has_no_declaration(judge):
+    arguments, undeclared = {"to": ["a", "b"], "cents": 1}, Tool("pay")
+    assert judge(PAY, arguments, ("a", 1), ("b", 1), served=undeclared) is None
+    assert judge(PAY, arguments, ("a", 1), served=undeclared) == "missing_effect"
+
+
 def test_a_batch_may_be_bound_whole_on_either_side(judge):
     arguments = {"payments": [{"to": "a", "cents": 1}, {"to": "b", "cents": 2}]}
     whole = {"cents": [1, 2]}

@@ -78,10 +78,11 @@ func approvalOf(decision *node) *approval {
 
 var withNoPairs, withBadPairs = approval{}, approval{hasBadPairs: true}
 
-// changesOf allows for a decision with no pairs, which may have bound the change as it stood.
+// changesOf allows for a decision that has bound the change as it stood.
 func changesOf(decision, effect *node) contract.List {
 	verbatim := contract.List(effect.Text(contract.ChangeVerbatim))
-	if !decision.Has(contract.Pairs) && verbatim.Meets(decision.List(contract.Changes)) {
+	isBound := !decision.Has(contract.Pairs) || decision.pairs != nil && !decision.unpaired[string(verbatim)]
+	if isBound && verbatim.Meets(decision.List(contract.Changes)) {
 		return verbatim
 	}
 	return effect.List(contract.Changes)
@@ -92,7 +93,7 @@ func pairsMet(decision, effect *node) map[pair]bool {
 	if decision.pairs == nil || !haveSameKey(decision, effect) {
 		return nil
 	}
-	changes := slices.Collect(effect.List(contract.Changes).All())
+	changes := slices.Collect(changesOf(decision, effect).All())
 	if len(changes) == 0 || isTangled(effect) {
 		changes = []string{anyChange}
 	}

@@ -5,8 +5,7 @@ type Payment = { to: string; cents: number };
 
 const transfer: Tool<Payment> = {
   name: "transfer",
-  target: (payment) => `account:${payment.to}`,
-  change: (payment) => ({ cents: payment.cents }),
+  writes: ({ to, cents }) => [{ target: `account:${to}`, change: { cents } }],
 };
 
 const [bank, ...flags] = process.argv.slice(2);

@@ -10,15 +10,14 @@ import {
 } from "@opentelemetry/sdk-trace-base";
 
 import { DigestKey, type Json, signature } from "./digests.js";
-import { normalizeChange, normalizeTarget } from "./targets.js";
+import { bindWrites, type Write } from "./pairs.js";
 
 type Fields = Record<string, string | number>;
 type Arguments = Record<string, Json>;
 
 export interface Tool<A extends Arguments> {
   name: string;
-  target(args: A): string;
-  change(args: A): Arguments;
+  writes(args: A): Write[];
 }
 
 export interface Receipt {
@@ -84,7 +83,8 @@ export class Run {
     work: (token: string) => Promise<R>,
   ): Promise<R> {
     // From the arguments in hand, never from the receipt, or no change could show.
-    const bindings = this.#bindings(tool, args);
+    const { pairs: _onlyOnDecisions, ...bindings } = this.#bindings(tool, args);
+    const kinds = [...new Set(tool.writes(args).map(({ target }) => target.split(":")[0]))];
     const eventId = newId();
     let status = "error";
     try {
@@ -97,6 +97,8 @@ export class Run {
         "action.id": receipt.actionId,
         "parent.id": receipt.eventId,
         "tool.status": status,
+        // With these, a witness that was watching can show that a failure wrote nothing.
+        ...(status === "error" && { "target.kinds": kinds.sort().join(), "tool.ended": now() }),
       });
     }
   }
@@ -111,8 +113,7 @@ export class Run {
       principal: this.principal,
       operation: tool.name,
       "arguments.digest": this.#key.digest("arguments", args),
-      targets: this.#key.digest("target", normalizeTarget(tool.target(args))),
-      changes: this.#key.digest("change", normalizeChange(tool.change(args))),
+      ...bindWrites(this.#key, tool.writes(args)),
     };
   }
 

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { canonical, DigestKey, parseExactly, signature } from "./digests.js";
+import { bindWrites } from "./pairs.js";
 import { normalizeChange, normalizeTarget } from "./targets.js";
 
 function load(name: string) {
@@ -36,6 +37,13 @@ for (const vector of changes.vectors) {
     const normalized = normalizeChange(vector.change);
     assert.equal(canonical(normalized), vector.canonical);
     assert.equal(new DigestKey(changes.key).digest("change", normalized), vector.digest);
+  });
+}
+
+const pairs = load("pairs");
+for (const { writes, ...fields } of pairs.vectors) {
+  test(`pairs ${fields.pairs}`, () => {
+    assert.deepEqual(bindWrites(new DigestKey(pairs.key), writes), fields);
   });
 }
 
