@@ -92,7 +92,9 @@ def enter(
 
 def leave(owner: object) -> Block | None:
     """The block that was left, or None in a context that `owner` never entered."""
-    frame = _owned_by(owner, current_frame()) or _owned_by(owner, _frame.get())
+    frame: Frame | None = _frame.get()
+    if _entered_by or not (frame and frame.block and frame.block.owner is owner):
+        frame = _owned_by(owner, current_frame()) or _owned_by(owner, frame)
     if not (frame and (block := frame.block)):
         return None
     if not block.generator or _frame.get().block is block:
@@ -137,6 +139,10 @@ def _visible(frame: Frame, running: Container[FrameType]) -> Frame:
 def current_run() -> Run | None:
     """The run that this code is inside, if any."""
     return current_frame().run
+
+
+def current_run_id() -> str | None:
+    return run.id if (run := current_run()) else None
 
 
 def current_token() -> str | None:

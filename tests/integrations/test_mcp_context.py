@@ -142,6 +142,16 @@ async def test_a_stateful_connection_does_not_keep_its_first_caller(bank_of_each
 
 
 @synchronously
+async def test_a_caller_that_cannot_be_named_does_not_pass(bank):
+    server = bank.server(authenticates=True, principal=lambda token: token.no_such_claim)
+    connection = {"auth": AsThePayee("service.")}
+    async with bank.client(server, over="http", connection=connection, decide=allow) as client:
+        with bank.run("ann"):
+            await client.ask("transfer", {"to": "ann", "cents": 1})
+    assert [action.rule for action in bank.actions()] == ["evidence_gap"]
+
+
+@synchronously
 async def test_an_unsampled_caller_loses_no_evidence(bank):
     unsampled = trace.NonRecordingSpan(trace.SpanContext(7, 7, is_remote=True))
     async with bank.client(decide=allow) as client:

@@ -11,7 +11,6 @@ from otel_evidence.record.deciding import as_point
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.run import Run
 from otel_evidence.record.tools import Tool
-from otel_evidence.record.values import never_raising
 
 
 class Setup:
@@ -38,7 +37,7 @@ class Setup:
 
     def describe(self, tool: Tool, description: str | None, schema: object) -> None:
         """Notes what an MCP server says of its tool, even if its client is not instrumented."""
-        with never_raising("a tool's description"):
+        with self.recorder.producer.recording("a tool's description", context.current_run_id()):
             self.recorder.descriptions.add(f"description:{tool.name}", [description, schema])
 
     def other_names(self, tool: Tool) -> tuple[str, ...]:

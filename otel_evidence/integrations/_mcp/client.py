@@ -76,7 +76,8 @@ class ClientHook:
             self._learn_schemas(result)
 
     def _learn_schemas(self, result: Json) -> None:
-        with values.never_raising("the defaults of a server's tools"):
+        producer = core(self._catalog.evidence).producer
+        with producer.recording("the defaults of a server's tools", context.current_run_id()):
             for tool in result["tools"]:
                 schema = tool.get("inputSchema")
                 self._catalog.learn(tool["name"], schema, is_trusted=self._own_server)
@@ -205,7 +206,7 @@ class ClientHook:
         confirmation = self._catalog.confirmation(attempt.tool)
         yes = confirmation.answer(replies) if confirmation else None
         if yes is False or (yes and was_asked):
-            with values.never_raising("a user's answer"):
+            with call.producer.recording("a user's answer", call.event[names.RUN_ID]):
                 approvals.record_answer(call, attempt.began, yes)
                 attempt.receipt = call.receipt
         return yes is not None

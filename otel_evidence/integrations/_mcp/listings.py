@@ -3,7 +3,7 @@
 from otel_evidence.integrations._mcp import wire
 from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.wire import Json
-from otel_evidence.record import context, values
+from otel_evidence.record import context
 from otel_evidence.record.core import core
 
 DESCRIBING = (
@@ -14,8 +14,8 @@ DESCRIBING = (
 
 def describe(catalog: Catalog, result: Json) -> None:
     """Takes the result of one of `DESCRIBING`."""
-    descriptions = core(catalog.evidence).descriptions
-    with values.never_raising("a server's descriptions"):
+    descriptions, producer = core(catalog.evidence).descriptions, core(catalog.evidence).producer
+    with producer.recording("a server's descriptions", context.current_run_id()):
         for tool in wire.objects_in(result, "tools"):
             descriptions.add(f"description:{catalog.tool(str(tool.get('name'))).name}", tool)
         for template in wire.objects_in(result, "prompts", "resourceTemplates"):

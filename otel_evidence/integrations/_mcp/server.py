@@ -15,7 +15,6 @@ from otel_evidence.integrations._mcp.marks import HOOK, claim
 from otel_evidence.integrations._mcp.questions import Confirmation, Reply, replies_in
 from otel_evidence.integrations._mcp.tasks import HeldCalls
 from otel_evidence.integrations._mcp.wire import Json
-from otel_evidence.record import values
 from otel_evidence.record.call import CallCore, Status
 from otel_evidence.record.core import core
 
@@ -64,7 +63,7 @@ class ServerHook:
             params.get("arguments") or {},
             token=token,
             receipt=meta.get(names.MCP_RECEIPT_META_KEY),
-            principal=self._caller(http),
+            principal=self._caller(http, Token.parse(token)),
         )
         call = core(received)
         call.other_names = (params["name"], *inner_names)
@@ -97,10 +96,11 @@ class ServerHook:
             self._held.release(task_id, "ok")
         self._held.release_if_ended(task_id, method, result)
 
-    def _caller(self, http: Any) -> str | None:
+    def _caller(self, http: Any, token: Token | None) -> str | None:
         user = getattr(http, "scope", {}).get("user")
         if access_token := getattr(user, "access_token", None):
-            with values.never_raising("the caller"):
+            producer = core(self.catalog.evidence).producer
+            with producer.recording("the caller", token and token.run_id):
                 return self._principal(access_token)
         return None
 
