@@ -14,15 +14,25 @@ BATCH_SIZE = 1000
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
 _LONGEST_ASKED_SECONDS = 300
+# The marks that say up to which verdict an endpoint has taken a signal.
+_TAKEN = "taken as "
 
 _log = logging.getLogger("otel_evidence.serve")
 
 
 class Outlet:
-    """Delivers at least once. One that is new to a store begins with the next verdict."""
+    """Delivers at least once. One that is new to a store begins with the next verdict.
+
+    With `is_kept_for`, the store deletes no verdict that it has yet to send.
+    """
 
     def __init__(
-        self, name: str, store: Store, deliver: Callable[[list[VerdictSpan]], None]
+        self,
+        name: str,
+        store: Store,
+        deliver: Callable[[list[VerdictSpan]], None],
+        *,
+        is_kept_for: bool = True,
     ) -> None:
         self.name = name
         # Why the last attempt failed, if it did.
@@ -33,7 +43,9 @@ class Outlet:
         self._mark = f"sent to {name}"
         self._position = store.mark(self._mark, default=store.last_verdict())
         store.save(marks={self._mark: self._position})
-        store.outlet_marks.append(self._mark)
+        if is_kept_for:
+            store.outlet_marks.append(self._mark)
+        self._has_delivered = bool(store.mark(_TAKEN + name))
         self._has_news = threading.Event()
         self._is_stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, name=f"verdicts-{name}", daemon=True)
@@ -82,19 +94,28 @@ class Outlet:
         if not rows:
             self._batch_size = BATCH_SIZE
             return False
+        last, marks = rows[-1][0], {}
         try:
             self._deliver([verdict for _, verdict in rows])
-            self.fault = None
+            self.fault, self._has_delivered = None, True
+            marks[_TAKEN + self.name] = last
         except NotDeliveredError as error:
-            if error.is_too_large and len(rows) > 1:
+            if (error.is_too_large or error.is_invalid) and len(rows) > 1:
                 self._batch_size = len(rows) // 2
                 return True
-            if not error.is_final:
+            if error.is_invalid or error.rejected:
+                self._batch_size = BATCH_SIZE
+            elif not error.is_final or (last := self._taken_otherwise()) <= self._position:
                 raise
             self._note_fault(f"{error}; they are dropped")
-        self._position = rows[-1][0]
-        self._store.save(marks={self._mark: self._position})
+        self._position = last
+        self._store.save(marks={self._mark: last, **marks})
         return True
+
+    def _taken_otherwise(self) -> int:
+        """An endpoint with no pipeline for this signal has the verdicts that it took as another."""
+        taken = (self._store.mark(_TAKEN + signal) for signal in ("traces", "logs"))
+        return 0 if self._has_delivered else max(taken)
 
     def _note_fault(self, fault: str) -> None:
         if fault != self.fault:

@@ -93,7 +93,7 @@ class Server:
                     self._clock.now(),
                 )
             except (sqlite3.Error, ValueError) as error:
-                raise InputError(f"{settings.store}: the store is damaged: {error}") from None
+                raise InputError(f"{settings.store}: {_what_is_wrong(error)}: {error}") from None
             threads = [_thread(self._repeat, self._tick, TICK_SECONDS)]
             if "metrics" in destination.endpoints:
                 count = functools.partial(self._send_metrics, destination)
@@ -111,7 +111,7 @@ class Server:
         self._closing.close()
 
     def _add_outlets(self, destination: Client) -> None:
-        self._outlets.append(Outlet("output", self._store, _print_findings))
+        self._outlets.append(Outlet("output", self._store, _print_findings, is_kept_for=False))
 
         def send_spans(entries: list[VerdictSpan]) -> None:
             destination.send("traces", otlp_out.as_spans(entries, self._resource))
@@ -146,7 +146,7 @@ class Server:
             self._engine.take(spans, self._clock.now())
         except RetryLaterError:
             if not self._is_full:
-                _log.warning("full of actions that await their verdicts: senders are told to wait")
+                _log.warning("full of verdicts that are not yet due, or not yet sent: senders wait")
             self._is_full = True
             raise
         except Exception as error:
@@ -228,6 +228,15 @@ class Server:
             self._send_metrics(destination)
         for outlet in self._outlets:
             outlet.join(max(deadline - time.monotonic(), 0))
+
+
+def _what_is_wrong(error: Exception) -> str:
+    code = getattr(error, "sqlite_errorname", "")
+    if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")):
+        return "the disk is full, read-only or failing"
+    if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return "another program has locked the store"
+    return "the store is damaged"
 
 
 def _thread(function: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -80,10 +80,10 @@ def test_verdicts_wait_for_their_endpoint_and_a_signal_that_it_lacks_holds_none_
     endpoint.status.update(traces=503, logs=404)
     with Serve(store, "--verdicts", endpoint.url) as serve:
         serve.post(run_of(1, "target_mismatch"))
-        wait_until(lambda: serve.health()["unsent"] == {"output": 0, "traces": 1, "logs": 0})
+        wait_until(lambda: serve.health()["unsent"] == {"output": 0, "traces": 1, "logs": 1})
     endpoint.status.update(traces=200)
-    with Serve(store, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint.url):
-        wait_until(endpoint.spans)
+    with Serve(store, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint.url) as serve:
+        wait_until(lambda: serve.health()["unsent"] == {"output": 0, "traces": 0, "logs": 0})
     assert len(endpoint.spans()) == 1
 
 

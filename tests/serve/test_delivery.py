@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from email.utils import formatdate
+from functools import partial
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -57,7 +58,7 @@ def deliver_all(path, url, until):
             outlet.join(60)
 
 
-def test_only_what_otlp_retries_and_refused_credentials_keep_verdicts_waiting(endpoint):
+def test_only_what_otlp_retries_and_refused_credentials_are_not_final(endpoint):
     waiting = set()
     for status in (307, 400, 401, 403, 404, 413, 415, 429, 500, 501, 502, 503, 504):
         endpoint.status["traces"] = status
@@ -103,8 +104,8 @@ def test_retry_info_is_read(over_grpc):
 
 
 def test_a_partial_success_is_logged_and_not_sent_again(endpoint, tmp_path, caplog):
-    partial = {"rejected_spans": 3, "error_message": "SECRET"}
-    endpoint.reply = ExportTraceServiceResponse(partial_success=partial).SerializeToString()
+    some = {"rejected_spans": 3, "error_message": "SECRET"}
+    endpoint.reply = ExportTraceServiceResponse(partial_success=some).SerializeToString()
     deliver_all(tmp_path / "e.db", endpoint.url, until=lambda outlet: not outlet.backlog)
     assert len(endpoint.headers) == 1
     assert "rejected 3" in caplog.text
@@ -122,3 +123,41 @@ def test_a_request_that_is_too_large_for_grpc_goes_in_parts(over_grpc, tmp_path)
     with Receiver(taken.extend, http_port=None, max_request_bytes=1000) as receiver:
         deliver_all(tmp_path / "e.db", receiver.grpc_url, until=lambda outlet: not outlet.backlog)
     assert len(taken) == len(ENTRIES)
+
+
+def delivered_with(path, refusal, signals=("traces",)):
+    """The span ids that each signal's endpoint takes, and each outlet's backlog at its stop."""
+    taken = {signal: [] for signal in signals}
+
+    def deliver(signal, verdicts):
+        if error := refusal(signal, verdicts):
+            raise error
+        taken[signal] += [verdict.span_id for verdict in verdicts]
+
+    with closing(Store(path)) as store:
+        outlets = [Outlet(signal, store, partial(deliver, signal)) for signal in signals]
+        store.save(ENTRIES)
+        for outlet in outlets:
+            outlet.stop()
+            outlet.start()
+            outlet.join(60)
+        return taken, [outlet.backlog for outlet in outlets]
+
+
+def test_one_verdict_that_is_refused_for_good_takes_no_other_with_it(tmp_path):
+    def refusal(_, verdicts):
+        return ENTRIES[7] in verdicts and NotDeliveredError("400", True, is_invalid=True)
+
+    taken, backlogs = delivered_with(tmp_path / "e.db", refusal)
+    assert taken["traces"] == [each.span_id for each in ENTRIES if each != ENTRIES[7]]
+    assert backlogs == [0]
+
+
+@pytest.mark.parametrize(
+    ("refused", "backlogs"), [(["logs"], [0, 0]), (["traces", "logs"], [50, 50])]
+)
+def test_a_signal_is_given_up_only_for_verdicts_that_another_delivered(tmp_path, refused, backlogs):
+    def refusal(signal, _):
+        return signal in refused and NotDeliveredError("404", True)
+
+    assert delivered_with(tmp_path / "e.db", refusal, ("traces", "logs"))[1] == backlogs

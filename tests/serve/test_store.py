@@ -27,7 +27,18 @@ from otel_evidence.validate.intake import admit
 from tests.live.conversations import POLICIES, Said, arrivals, moments, wrong_verdicts
 from tests.live.test_agreement import FOLDERS, action
 from tests.live.traffic import run_of
-from tests.validate.evidence import at, chain, edit, effect, foreign, prompt, signed, to_spans, tool
+from tests.validate.evidence import (
+    at,
+    chain,
+    edit,
+    effect,
+    foreign,
+    prompt,
+    signed,
+    tally,
+    to_spans,
+    tool,
+)
 
 SAMPLE = Path(__file__).with_name("format-1.db")
 DAY = 86400
@@ -207,6 +218,63 @@ def test_a_run_that_is_deleted_before_its_verdict_is_not_passed_over(start):
             break
     service.restart(number * 2)
     assert ("a0-0", "state_lost", 1) in service.verdicts()
+
+
+def test_a_full_store_deletes_no_verdict_before_it_is_sent(start):
+    service = start(store_bytes=256 << 10)
+    service.store.outlet_marks.append("sent to a backend")
+    with pytest.raises(RetryLaterError):
+        for taken in range(2000):
+            service.take(taken * 70, run_of(taken, "arguments_mismatch"))
+    assert service.store.mark("deleted before")
+    assert len(service.verdicts()) == taken
+    service.store.save(marks={"sent to a backend": taken})
+    service.take(taken * 70, run_of(taken))
+    assert len(service.verdicts()) < taken
+
+
+def counted_run(number, seconds, writes=1):
+    """A run whose witness counts `writes` events, of which one arrives."""
+    name, time = f"w:{number}", at(seconds)
+    *first, write = (s._replace(attributes=edit(s.attributes, time=time)) for s in run_of(number))
+    first[1] = first[1]._replace(attributes=edit(first[1].attributes, decision_expires=time + 9))
+    write = write._replace(attributes=edit(write.attributes, tally_id=name))
+    counted = tally(name, f"r{number}={writes}!", time=time, tally_since=time, span=number)
+    return [*first, write, *to_spans([counted])]
+
+
+def test_runs_that_were_deleted_or_left_out_do_not_look_like_a_loss(start):
+    service = start(store_bytes=256 << 10)
+    for number in range(1, 150):
+        service.take(number * 500, counted_run(number, number * 500))
+        service.take(number * 500 + 40)
+        if number % 20 == 0:
+            service.restart(number * 500 + 50)
+        assert {rule for _, rule, _ in service.verdicts()} == {"pass"}
+        assert number % 9 or service.check().report.verdict == "pass"
+    assert service.store.deleted_among(["r1"])
+
+
+@pytest.mark.parametrize("how", ["left out", "deleted"])
+def test_a_gap_outlasts_the_tally_that_showed_it(start, how):
+    service = start()
+    service.take(1, counted_run(1, 1, writes=2))
+    service.take(40)
+    assert service.verdicts() == [("a1-0", "evidence_gap", 1)]
+    now = lose(service, how)
+    service.take(now, run_of(1, turn=1))
+    service.take(now + 40)
+    assert "pass" not in {rule for _, rule, _ in service.verdicts()}
+    assert service.check().report.summary["pass"] == 0
+
+
+def test_a_tally_that_is_lost_after_a_rest_and_a_restart_is_missed(start):
+    service = start()
+    service.take(1, counted_run(1, 1))
+    now = lose(service, "left out")
+    service.take(now, counted_run(3, now))
+    service.take(now + 40)
+    assert ("w:2", "evidence_gap", 1) in service.verdicts()
 
 
 def test_spans_that_the_disk_refused_are_waited_for(start):
