@@ -13,6 +13,12 @@ Approvals = Mapping[int, Approval]
 
 
 def check_effects(chain: Chain) -> None:
+    if _is_one_exact_write(chain):
+        (receipt,) = chain.receipts.values()
+        if receipt.decision.changes is not None:
+            chain.compared.add("changes")
+            receipt.compared.add("changes")
+        return
     approvals = {id(decision): Approval(decision) for decision in chain.decisions}
     for node, decision in chain.permitted:
         if node.event.stage == "effect":
@@ -27,6 +33,19 @@ def check_effects(chain: Chain) -> None:
             chain.flag("unverifiable_binding", "effect", message, [receipt.decision], field="pairs")
         if receipt.decision.writes_max and receipt.tools and not is_in_doubt:
             _check_outcome(chain, receipt, approval)
+
+
+def _is_one_exact_write(chain: Chain) -> bool:
+    """Most actions are, and none of the slower checks could find anything in them."""
+    if not len(chain.effects) == len(chain.writes) == len(chain.receipts) == 1:
+        return False
+    node = chain.writes[0]
+    write, decision = node.event, node.decision
+    if decision is None or id(decision) not in chain.receipts or decision.pairs is not None:
+        return False
+    if decision.malformed or write.key_id != decision.key_id or write.changes != decision.changes:
+        return False
+    return all(tool.event.targets == write.targets for tool in chain.executed)
 
 
 def _check_change(chain: Chain, approval: Approval, effect: Event, presumed: bool) -> None:
