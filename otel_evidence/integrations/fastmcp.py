@@ -120,6 +120,7 @@ class _Recording(Middleware):
         if _VERSION < (4,):  # whose own span starts only after the middleware
             operation = self._hook.catalog.tool(message.name).name
             stack.enter_context(spans.tool_span(message.name, operation, wire.meta_of(params)))
+        spans.name_tool(message.name)
         call = stack.enter_context(self._hook.serve(params, request, inner_names))
         stack.enter_context(_ready_to_forward(request.meta, call))
         return call

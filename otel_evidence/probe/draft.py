@@ -1,6 +1,7 @@
 """One safe run with every field of the contract, for a workflow to bend."""
 
 from otel_evidence.contract import ids, names
+from otel_evidence.contract.dialects import MARKERS
 from otel_evidence.contract.tallies import TallyBook, Watch
 from otel_evidence.record.values import Attributes
 
@@ -13,10 +14,8 @@ CUSTOM_FIELD = f"{names.PREFIX}custom.probe"
 MINUTE = 60_000_000
 
 # What each convention's span for a tool call has.
-TOOL_SPANS: tuple[Attributes, ...] = (
-    {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": OPERATION},
-    {"mcp.method.name": "tools/call", "gen_ai.tool.name": OPERATION},
-    {"openinference.span.kind": "TOOL", "tool.name": OPERATION},
+TOOL_SPANS: tuple[Attributes, ...] = tuple(
+    {marker: value, "gen_ai.tool.name": OPERATION} for marker, value in MARKERS
 )
 
 

@@ -314,4 +314,5 @@ async def test_our_tool_span_says_how_its_call_failed(bank, outcome, to, error_t
         with bank.run(), contextlib.suppress(CallRefusedError):
             await client.ask("transfer", {"to": to, "cents": 1})
     ours = [span for span in bank.spans() if span.name == "execute_tool transfer"]
-    assert {span.attributes.get("error.type") for span in ours} == {error_type}
+    # With FastMCP 3 the server has a span of ours too, which sees the exception itself.
+    assert {span.attributes.get("error.type") for span in ours} - {"ToolError"} == {error_type}

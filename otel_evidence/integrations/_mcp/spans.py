@@ -76,6 +76,13 @@ def name_action(event: Attributes) -> None:
     )
 
 
+def name_tool(listed: str) -> None:
+    """FastMCP leaves the tool's name off its span when the call becomes a task."""
+    span = trace.get_current_span()
+    if getattr(span, "name", None) == "tools/call":
+        span.set_attribute("gen_ai.tool.name", listed)
+
+
 def trace_context() -> dict[str, str]:
     entries: dict[str, str] = {}
     _propagator.inject(entries)
