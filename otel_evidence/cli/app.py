@@ -11,7 +11,7 @@ from otel_evidence.contract.errors import EvidenceError
 
 # A module has a function named `command`, or a Typer named `app` if it has subcommands.
 COMMANDS = (
-    *("demo", "keygen", "digest", "init", "check", "explain", "run", "rules"),
+    *("demo", "keygen", "digest", "init", "check", "find", "explain", "ack", "run", "rules"),
     *("study", "faults", "witness", "serve", "probe"),
 )
 UNUSABLE_INPUT = 2

@@ -1,55 +1,110 @@
 """`otel-evidence explain`"""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import typer
 
+from otel_evidence.audit.query import runs_of
 from otel_evidence.cli import console, reporting
 from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs, with_inputs
+from otel_evidence.contract import names
 from otel_evidence.contract.errors import ConfigError, InputError
-from otel_evidence.report import explanation
+from otel_evidence.contract.events import Event
+from otel_evidence.contract.span import Span
+from otel_evidence.record.values import as_id
+from otel_evidence.report import explanation, story
+from otel_evidence.report.outcome import Outcome
 from otel_evidence.report.text import counted, listed
-from otel_evidence.validate import Action
+from otel_evidence.sources.reading import Wanted
+from otel_evidence.validate import Action, Policy
+from otel_evidence.validate.intake import admit
 
 
 @with_inputs
 def command(
-    action_id: Annotated[
-        str, typer.Argument(metavar="ACTION", help="An action's id, or the start of it.")
+    name: Annotated[
+        str, typer.Argument(metavar="ID", help="An action's or a run's id, or the start of it.")
     ],
     inputs: Inputs,
     policy: reporting.PolicyOption = None,
+    acks: reporting.AcksOption = None,
     printed: reporting.PlainFormatOption = reporting.PlainFormat.TEXT,
 ) -> None:
-    """Show one action's chain, approved beside exercised.
+    """Show one action in full, or tell the story of one run.
 
-    Exits as `check` would if this were the only action.
+    Exits as `check` would if that were all the evidence.
     """
-    if not (inputs.files or inputs.jaeger or inputs.tempo):
-        raise ConfigError("give an action's id and then its evidence, as in: explain ACTION FILE")
-    whole = judge(inputs, reporting.read_policy(policy))
-    action = _find(action_id, whole.report.actions, whole.damage)
-    outcome = dataclasses.replace(whole, report=whole.report._replace(actions=(action,)))
-    if printed == reporting.PlainFormat.JSON:
-        console.echo([explanation.as_json(action, outcome)])
+    require_evidence(inputs, "explain")
+    # An application may name a run with any text, which the recorder then turns into an id.
+    name = as_id(name)
+    prompts = _Prompts(name, reporting.read_policy(policy))
+    whole = judge(inputs, prompts.policy, policy, acks, Wanted(id_prefix=name), prompts.keep)
+    as_json = printed == reporting.PlainFormat.JSON
+    if run_id := _run_named(name, whole):
+        outcome = whole.narrowed_to([a for a in whole.in_range() if run_id in runs_of(a)])
+        told = story.Story(run_id, prompts.of_run(run_id), outcome)
+        console.echo([told.as_json()]) if as_json else console.print_lines(told.lines())
     else:
-        console.print_lines(explanation.lines(action, outcome))
+        outcome = whole.narrowed_to([action := action_named(name, whole)])
+        if as_json:
+            console.echo([explanation.as_json(action, outcome)])
+        else:
+            console.print_lines(explanation.lines(action, outcome))
     raise typer.Exit(outcome.exit_status)
 
 
-def _find(wanted: str, actions: Sequence[Action], damage: Sequence[str]) -> Action:
-    near = [action for action in actions if action.action_id.startswith(wanted)]
+def require_evidence(inputs: Inputs, command: str) -> None:
+    if not (inputs.files or inputs.jaeger or inputs.tempo):
+        raise ConfigError(f"give an id and then its evidence, as in: {command} ACTION FILE")
+
+
+def action_named(wanted: str, outcome: Outcome) -> Action:
+    near = [action for action in outcome.in_range() if action.action_id.startswith(wanted)]
     found = [action for action in near if action.action_id == wanted] or near
     if not found:
-        lost = "".join(f"\ndamage: {place}" for place in damage)
+        lost = "".join(f"\ndamage: {place}" for place in outcome.damage)
         raise InputError(
-            f"no action's id starts with {wanted!r}, among {counted(len(actions), 'action')}; "
-            f"`otel-evidence check --all` lists them{lost}"
+            f"no action's id starts with {wanted!r}; `otel-evidence find` lists them{lost}"
         )
     if len(found) > 1:
         ids = listed([action.action_id for action in found])
         raise InputError(f"{len(found):,} actions have an id that starts with {wanted!r}: {ids}")
     return found[0]
+
+
+def _run_named(wanted: str, outcome: Outcome) -> str | None:
+    """A whole id comes before the start of one, and an action before a run."""
+    actions = outcome.in_range()
+    runs = {run_id for a in actions for run_id in runs_of(a) if run_id.startswith(wanted)}
+    near = {action.action_id for action in actions if action.action_id.startswith(wanted)}
+    if wanted in near or (near and wanted not in runs):
+        return None
+    if len(runs) > 1 and wanted not in runs:
+        ids = listed(sorted(runs))
+        raise InputError(
+            f"{counted(len(runs), 'run')} have an id that starts with {wanted!r}: {ids}"
+        )
+    return wanted if wanted in runs else next(iter(runs), None)
+
+
+class _Prompts:
+    """All the prompts of the runs that may be meant. An action holds only those that it names."""
+
+    def __init__(self, run_prefix: str, policy: Policy) -> None:
+        self.policy = policy
+        self._run_prefix = run_prefix
+        self._found: dict[tuple[object, ...], Event] = {}
+
+    def keep(self, spans: Iterable[Span]) -> Iterator[Span]:
+        for span in spans:
+            run_id = str(span.attributes.get(names.RUN_ID))
+            if span.attributes.get(names.STAGE) == "prompt" and run_id.startswith(self._run_prefix):
+                prompt = admit(span, self.policy)
+                if isinstance(prompt, Event):
+                    self._found[prompt.statement()] = prompt
+            yield span
+
+    def of_run(self, run_id: str) -> list[Event]:
+        return [prompt for prompt in self._found.values() if prompt.run_id == run_id]

@@ -17,6 +17,7 @@ import typer
 
 from otel_evidence.acs.reading.converter import Converter
 from otel_evidence.acs.reading.options import Declarations, LogKeys
+from otel_evidence.audit.excerpt import excerpt_reader
 from otel_evidence.cli import console
 from otel_evidence.cli.durations import duration_option
 from otel_evidence.contract.errors import ConfigError
@@ -24,13 +25,14 @@ from otel_evidence.contract.span import Span
 from otel_evidence.serve.reader import STORE
 from otel_evidence.sources.edges import note_surroundings, within_range
 from otel_evidence.sources.files import read_paths
-from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.time_range import parse_range
+from otel_evidence.sources.reading import Reading, Wanted
+from otel_evidence.sources.time_range import TimeRange, parse_range
 from otel_evidence.validate import Report
 
 HEADERS_VARIABLE = "OTEL_EVIDENCE_QUERY_HEADERS"
 
 _PANEL = "Jaeger and Tempo"
+_EARLIEST, _LATEST = "1970-01-02T00:00Z", "2200-01-01T00:00Z"
 
 
 def _named_path(text: str) -> Path:
@@ -54,10 +56,6 @@ def _acs_option(flag: str, text: str) -> Any:
 class Backend:
     jaeger: Annotated[str | None, _option("--jaeger", "URL", "Query this Jaeger.")] = None
     tempo: Annotated[str | None, _option("--tempo", "URL", "Query this Tempo.")] = None
-    since: Annotated[
-        str, _option("--since", "TIME", "The range's start: how long ago, or an ISO 8601 time.")
-    ] = "1h"
-    until: Annotated[str, _option("--until", "TIME", "The range's end.")] = "now"
     margin: Annotated[
         str, _option("--margin", "DURATION", "Search this far past each end for an action's rest.")
     ] = "10m"
@@ -96,6 +94,16 @@ class Inputs(Backend):
             show_default=False,
         ),
     ] = None
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="Only actions from then on: how long ago, or an ISO 8601 time. For a backend, 1h.",
+        ),
+    ] = None
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only actions up to then.")] = (
+        None
+    )
     acs_keys: Annotated[
         list[Path] | None,
         _acs_option("--acs-key", "The shared secret, or the Guardian's public key. Repeatable."),
@@ -106,6 +114,18 @@ class Inputs(Backend):
     acs_tools: Annotated[
         Path | None, _acs_option("--acs-tools", "The tools' declarations. Needs the digest key.")
     ] = None
+
+    @property
+    def has_backend(self) -> bool:
+        return self.jaeger is not None or self.tempo is not None
+
+    def time_range(self) -> TimeRange | None:
+        """Files are read whole unless a time is given. A backend needs some range."""
+        if self.has_backend:
+            return parse_range(self.since or "1h", self.until or "now", self.margin)
+        if self.since or self.until:
+            return parse_range(self.since or _EARLIEST, self.until or _LATEST, self.margin)
+        return None
 
 
 def with_inputs(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
@@ -127,19 +147,26 @@ def with_inputs(command: Callable[..., None], without: Collection[str] = ()) -> 
 
 
 @contextlib.contextmanager
-def open_spans(inputs: Inputs) -> Iterator[tuple[Iterator[Span], Reading]]:
+def open_spans(
+    inputs: Inputs, wanted: Wanted | None = None
+) -> Iterator[tuple[Iterator[Span], Reading]]:
     """The spans, as a stream, and the reading that is complete once they have been taken."""
     files = inputs.files or []
     reading = Reading()
+    # The rest of a run may be in another source, so only a single one may leave runs out.
+    if wanted and len(files) == 1 and files[0].is_file() and not inputs.has_backend:
+        reading.wanted = wanted
     with contextlib.ExitStack() as stack:
         acs = _acs_converter(inputs)
-        spans = read_paths(files, reading, formats=[STORE], dialects=[acs.wire_log.read])
-        if inputs.jaeger is not None or inputs.tempo is not None:
-            spans = itertools.chain(spans, _query(inputs, reading, stack))
+        spans = read_paths(
+            files, reading, formats=[STORE], dialects=[acs.wire_log.read, excerpt_reader(reading)]
+        )
+        if inputs.has_backend and (time := inputs.time_range()):
+            spans = itertools.chain(spans, _query(inputs, time, reading, stack))
         elif not files:
             raise ConfigError("nothing to read: give a file, a folder, '-', --jaeger or --tempo")
         elif any(getattr(inputs, f.name) != f.default for f in dataclasses.fields(Backend)):
-            raise ConfigError("--since, --service and the like need --jaeger or --tempo")
+            raise ConfigError("--service, --margin and the like need --jaeger or --tempo")
         stack.enter_context(console.progress_bar(reading))
         # A parsed batch is many objects and no cycles. Searching it for cycles is slow.
         stack.callback(gc.set_threshold, *gc.get_threshold())
@@ -159,7 +186,9 @@ def _acs_converter(inputs: Inputs) -> Converter:
     return Converter(load_keys, Declarations(inputs.acs_tools) if inputs.acs_tools else None)
 
 
-def _query(backend: Backend, reading: Reading, stack: contextlib.ExitStack) -> Iterator[Span]:
+def _query(
+    backend: Backend, time: TimeRange, reading: Reading, stack: contextlib.ExitStack
+) -> Iterator[Span]:
     from otel_evidence.sources.backends import jaeger, tempo
     from otel_evidence.sources.backends.client import Client, Connection
 
@@ -170,7 +199,6 @@ def _query(backend: Backend, reading: Reading, stack: contextlib.ExitStack) -> I
     if not 0 < backend.timeout <= 86400 or backend.retries < 0:
         raise ConfigError("--timeout must be above 0 and at most a day, and --retries 0 or more")
     is_jaeger = backend.jaeger is not None
-    time = parse_range(backend.since, backend.until, backend.margin)
     headers = _headers(backend)
     if backend.tenant is not None:
         headers[jaeger.TENANT_HEADER if is_jaeger else tempo.TENANT_HEADER] = backend.tenant

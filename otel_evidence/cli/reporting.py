@@ -3,6 +3,7 @@
 import enum
 import importlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -42,6 +43,10 @@ _SUFFIXES = {
 
 PolicyOption = Annotated[
     Path | None, typer.Option("--policy", metavar="FILE", help="The policy, in TOML.")
+]
+AcksOption = Annotated[
+    Path | None,
+    typer.Option("--acks", metavar="FILE", help="Findings that were dealt with, from `ack`."),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="What to print.")]
 PlainFormatOption = Annotated[PlainFormat, typer.Option("--format", help="What to print.")]
@@ -107,7 +112,12 @@ def refuse_to_overwrite(output: Path | None, in_use: Iterable[Path | None]) -> N
 def checked_trace_url(url: str | None) -> str | None:
     if url and not (url.lower().startswith(("http://", "https://")) and "{trace_id}" in url):
         raise ConfigError("--trace-url must start with http:// or https://, and hold {trace_id}")
-    return url
+    return url and without_password(url)
+
+
+def without_password(url: str) -> str:
+    """A report is passed around, so it never holds the credentials in an address."""
+    return re.sub(r"(?<=://)[^/?#]*@", "", url, count=1)
 
 
 def publish(

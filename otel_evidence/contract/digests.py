@@ -1,7 +1,7 @@
 """Keyed digests, which stand in for content on spans."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, get_args
 
 from otel_evidence.contract.canonical import canonical_json
@@ -62,6 +62,9 @@ class KeyRing:
     def get(self, key_id: str | None) -> DigestKey:
         """The named key, or else the current one, which a validator then finds unverifiable."""
         return self._by_id.get(key_id or "", self.current)
+
+    def __iter__(self) -> Iterator[DigestKey]:
+        return iter(self._by_id.values())
 
     def __repr__(self) -> str:
         return f"KeyRing(ids={list(self._by_id)})"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from otel_evidence.contract.events import CUSTOM, STAGES, Event, Value
+from otel_evidence.contract.events import CUSTOM, EXECUTED, STAGES, Event, Value
 from otel_evidence.report.text import clipped, listed, shown_value
 from otel_evidence.validate import Action, Finding
 
@@ -51,6 +51,60 @@ def links(action: Action) -> list[Link]:
 def headline(event: Event) -> str:
     word = event.source_origin or event.decision_outcome or event.tool_status or event.effect_kind
     return f"{word or 'malformed'}{' (carried)' if event.carried else ''}"
+
+
+class Moment(NamedTuple):
+    """One line of a run's timeline."""
+
+    time: int | None
+    stage: str
+    text: str
+
+
+def moments(action: Action) -> list[Moment]:
+    """All that is on record of the action, apart from its prompts."""
+    times = {event.event_id: event.time or 0 for event in action.events}
+    found = []
+    for event in action.events:
+        # A database counts in milliseconds, which can date a write just before its own call.
+        start = times.get(event.parent_id or "", 0)
+        is_rounded = event.time is not None and 0 < start - event.time < 1000
+        found.append(moment_of(event._replace(time=start) if is_rounded else event))
+    found += (moment_of(event, " (rejected)") for event in action.rejected)
+    for span in action.tool_spans:
+        found.append(Moment(span.time, "tool", f"{clipped(span.tool)}: a framework's span"))
+    return found
+
+
+def moment_of(event: Event, remark: str = "") -> Moment:
+    subject = event.operation or event.target_label or event.source_id
+    parts = [f"{clipped(subject)}: " if subject else "", headline(event), remark]
+    if event.decision_approver:
+        parts.append(f" by {clipped(event.decision_approver)}")
+    if detail := event.decision_reason or event.effect_ref:
+        parts.append(f" ({clipped(detail)})")
+    if event.component:
+        parts.append(f", says {clipped(event.component)}")
+    return Moment(event.time, event.stage, "".join(parts))
+
+
+def principals(action: Action) -> list[str]:
+    """The decision's comes first. There are several only if something is wrong."""
+    return list(dict.fromkeys(event.principal for event in action.events if event.principal))
+
+
+def approvers(action: Action) -> list[str]:
+    """The latest comes last."""
+    return [event.decision_approver for event in action.events if event.decision_approver]
+
+
+def decided_at(action: Action) -> int | None:
+    return next((e.time for e in reversed(action.events) if e.stage == "decision"), None)
+
+
+def ran_at(action: Action) -> int | None:
+    starts = [event.time for event in action.events if event.tool_status in EXECUTED]
+    return next(iter(starts or [span.time for span in action.tool_spans]), None)
 
 
 def finding_details(finding: Finding, action: Action) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,14 @@ from otel_evidence.contract.events import Event
 from otel_evidence.report import json_report
 from otel_evidence.report.chain import comparison, headline
 from otel_evidence.report.outcome import AT_EDGE_ADVICE, Outcome
-from otel_evidence.report.terminal import Line, chain_text, context_lines, finding_lines, labelled
+from otel_evidence.report.terminal import (
+    Line,
+    chain_text,
+    context_lines,
+    finding_lines,
+    labelled,
+    verdict_line,
+)
 from otel_evidence.report.text import clipped, listed, plain, shown_time, shown_value
 from otel_evidence.validate import Action
 
@@ -21,8 +28,7 @@ _PARTICULARS = (
 
 
 def lines(action: Action, outcome: Outcome) -> Iterator[Line]:
-    rule = f"  {action.rule} at {action.stage}" if action.rule else ""
-    yield Line(f"{action.verdict.upper()}{rule}", action.verdict)
+    yield verdict_line(action, outcome)
     for label, value in (
         ("action", action.action_id),
         ("operation", clipped(action.operation or "")),
@@ -39,20 +45,16 @@ def lines(action: Action, outcome: Outcome) -> Iterator[Line]:
     yield from _section("Approved beside exercised", [*_table_lines(action)])
     yield from _section("Findings", [*finding_lines(action, indent=2)])
     yield from _section("What to do next", [*_advice_lines(action, outcome)])
-    if context := [*context_lines(outcome)]:
-        yield Line()
-        yield from context
+    yield Line()
+    yield from context_lines(outcome)
 
 
 def as_json(action: Action, outcome: Outcome) -> str:
     explained = {
+        **json_report.head(outcome),
         **json_report.action_object(action, outcome),
         "events": [_event_object(event) for event in (*action.prompts, *action.events)],
         "rejected": [_event_object(event) for event in action.rejected],
-        "relaxed": outcome.report.relaxed,
-        "damage": outcome.damage,
-        "warnings": outcome.all_warnings,
-        "signatures": outcome.report.signatures,
     }
     return json_report.dumps(explained) + "\n"
 
@@ -94,6 +96,8 @@ def _table_lines(action: Action) -> Iterator[Line]:
         cells = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         mark, style = ("!", action.verdict) if row[0] in faulty else (" ", "")
         yield Line(f"{mark} {cells}".rstrip(), style)
+    if rows and (more := len(action.events) - _MOST_COLUMNS) > 0:
+        yield Line(f"  and {more:,} more events; --format json has them all")
 
 
 def _advice_lines(action: Action, outcome: Outcome) -> Iterator[Line]:

@@ -6,15 +6,26 @@ Its content security policy lets it load nothing, and run no script but its own.
 
 import base64
 import hashlib
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from importlib import resources
 
 import jinja2
 
-from otel_evidence.report.chain import comparison, finding_details, links
+from otel_evidence.report.chain import (
+    approvers,
+    comparison,
+    decided_at,
+    finding_details,
+    links,
+    moment_of,
+    moments,
+    principals,
+    ran_at,
+)
 from otel_evidence.report.json_report import dumps
 from otel_evidence.report.outcome import Outcome
-from otel_evidence.report.text import clipped, plain, shown_time
+from otel_evidence.report.text import clipped, listed, plain
 from otel_evidence.validate import Action
 
 _MOST_COLUMNS = 8
@@ -37,6 +48,7 @@ def render(outcome: Outcome) -> Iterator[str]:
     environment.filters.update(plain=plain, number="{:,}".format)
     return environment.from_string(_asset("page.html")).generate(
         outcome=outcome,
+        totals=_totals(outcome),
         style=style,
         script=script,
         style_hash=_hash(style),
@@ -50,22 +62,34 @@ def _data(outcome: Outcome) -> Iterator[str]:
     shared = _Shared()
     failed = [action for group in outcome.groups for action in group.actions]
     passed = [action for action in outcome.report.actions if action.verdict == "pass"]
-    yield f'{{"traceUrl":{dumps(outcome.trace_url)},"actions":['
+    settings = {"traceUrl": outcome.trace_url, "isListing": outcome.is_listing}
+    yield dumps(settings).removesuffix("}") + ',"actions":['
     for position, action in enumerate(failed + passed):
         yield ("," if position else "") + dumps(_row(action, outcome, shared))
     yield f'],"shared":{dumps(list(shared.numbers))}}}'
 
 
 def _row(action: Action, outcome: Outcome, shared: _Shared) -> tuple[object, ...]:
-    """`unpack` in page.js reads this back."""
-    verdict = "edge" if outcome.is_at_edge(action) else action.verdict
+    """`unpack` in page.js reads this back. Times are counted from the action's first."""
+    ack, started = outcome.ack_of(action), action.first_time
+
+    def offset(time: int | None) -> int | None:
+        return None if time is None else time - (started or 0)
+
     kind = (
-        verdict,
+        _group_of(bool(ack), outcome.is_at_edge(action), action.verdict),
+        action.verdict,
         action.rule or "",
         plain(clipped(action.operation or "")),
         tuple(tuple(map(plain, link)) for link in links(action)),
         plain(", ".join(action.compared)),
         plain(outcome.next_step(action)),
+    )
+    people = (
+        listed(principals(action)),
+        listed(list(dict.fromkeys(approvers(action)))),
+        listed([event.decision_reason for event in action.events if event.decision_reason]),
+        clipped(str(ack or ""), 1000),
     )
     findings = [
         (
@@ -76,16 +100,32 @@ def _row(action: Action, outcome: Outcome, shared: _Shared) -> tuple[object, ...
         )
         for f in action.findings
     ]
-    started = action.first_time
+    timeline = [*map(moment_of, action.prompts), *moments(action)]
+    left_out = max(len(action.events) - _MOST_COLUMNS, 0)
     return (
         shared(kind),
         plain(action.action_id),
         shared(plain(action.run_id or "")),
-        "" if started is None else shown_time(started),
+        started,
+        shared(tuple(map(plain, people))),
         [shared(plain(trace_id)) for trace_id in action.trace_ids[:_MOST_TRACES]],
         findings,
         [shared(tuple(map(plain, row))) for row in comparison(action, _MOST_COLUMNS)],
+        [(offset(time), shared((stage, plain(text)))) for time, stage, text in timeline],
+        (offset(decided_at(action)), offset(ran_at(action)), left_out),
     )
+
+
+def _totals(outcome: Outcome) -> Counter[str]:
+    totals = Counter({"": outcome.summary["actions"], "pass": outcome.summary["pass"]})
+    for group in outcome.groups:
+        totals[_group_of(group.is_handled, group.at_edge, group.verdict)] += len(group.actions)
+    return totals
+
+
+def _group_of(is_handled: bool, is_at_edge: bool, verdict: str) -> str:
+    """The button that shows an action."""
+    return "handled" if is_handled else "edge" if is_at_edge else verdict
 
 
 def _asset(name: str) -> str:

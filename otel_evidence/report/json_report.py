@@ -6,22 +6,13 @@ from typing import Any
 
 import orjson
 
+from otel_evidence.report.chain import approvers, decided_at, principals, ran_at
 from otel_evidence.report.outcome import Outcome
 from otel_evidence.validate import Action, Finding
 
 
 def render(outcome: Outcome) -> Iterator[str]:
-    head = {
-        "summary": outcome.summary,
-        "verdict": outcome.verdict,
-        "relaxed": outcome.report.relaxed,
-        "damage": outcome.damage,
-        "warnings": outcome.all_warnings,
-        "signatures": outcome.report.signatures,
-        "complete": [period._asdict() for period in outcome.report.complete],
-        "command_status": outcome.command_status,
-    }
-    yield dumps(head).removesuffix("}") + ',"actions":['
+    yield dumps(head(outcome)).removesuffix("}") + ',"actions":['
     separator = "\n"
     for action in outcome.report.actions:
         yield separator + dumps(action_object(action, outcome))
@@ -29,7 +20,25 @@ def render(outcome: Outcome) -> Iterator[str]:
     yield "\n]}\n"
 
 
+def head(outcome: Outcome) -> dict[str, Any]:
+    inputs, policy, acks, since, until, _ = outcome.checked
+    checked = {"inputs": inputs, "policy": policy, "acks": acks, "since": since, "until": until}
+    return {
+        "summary": outcome.summary,
+        "verdict": outcome.verdict,
+        "gate": outcome.gate,
+        "checked": {**checked, "version": outcome.version},
+        "relaxed": outcome.report.relaxed,
+        "damage": outcome.damage,
+        "warnings": outcome.all_warnings,
+        "signatures": outcome.report.signatures,
+        "complete": [period._asdict() for period in outcome.report.complete],
+        "command_status": outcome.command_status,
+    }
+
+
 def action_object(action: Action, outcome: Outcome) -> dict[str, Any]:
+    ack = outcome.ack_of(action)
     return {
         "action_id": action.action_id,
         "verdict": action.verdict,
@@ -37,6 +46,13 @@ def action_object(action: Action, outcome: Outcome) -> dict[str, Any]:
         "stage": action.stage,
         "operation": action.operation,
         "run_id": action.run_id,
+        "principal": next(iter(principals(action)), None),
+        "approver": next(reversed(approvers(action)), None),
+        "first_time": action.first_time,
+        "last_time": action.last_time,
+        "decided_at": decided_at(action),
+        "ran_at": ran_at(action),
+        "handled": ack and ack._asdict(),
         "at_edge": outcome.is_at_edge(action),
         "trace_ids": action.trace_ids,
         "compared": action.compared,

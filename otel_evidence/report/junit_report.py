@@ -11,13 +11,14 @@ from otel_evidence.validate import Action
 
 def render(outcome: Outcome) -> Iterator[str]:
     summary, problems = outcome.summary, outcome.problems
+    failures = summary["actions"] - summary["pass"] - outcome.handled
     counts = (
         f'tests="{summary["actions"] + bool(problems)}" '
-        f'failures="{summary["actions"] - summary["pass"]}" errors="{int(bool(problems))}"'
+        f'failures="{failures}" errors="{int(bool(problems))}"'
     )
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     yield f'<testsuites name="otel-evidence" {counts}>\n'
-    yield f'<testsuite name="otel-evidence" {counts} skipped="0">\n'
+    yield f'<testsuite name="otel-evidence" {counts} skipped="{outcome.handled}">\n'
     if problems:
         yield (
             '<testcase classname="evidence" name="the evidence as a whole">'
@@ -29,12 +30,16 @@ def render(outcome: Outcome) -> Iterator[str]:
             f'<testcase classname="evidence.{operation}" name="{_xml(action.action_id)}">'
             f"{_failure(action, outcome)}</testcase>\n"
         )
-    yield f"<system-out>{_lines(outcome.remarks)}</system-out>\n</testsuite>\n</testsuites>\n"
+    context = _lines([*outcome.scope, *outcome.remarks])
+    yield f"<system-out>{context}</system-out>\n</testsuite>\n</testsuites>\n"
 
 
 def _failure(action: Action, outcome: Outcome) -> str:
     if not (rule := action.rule):
         return ""
+    if ack := outcome.ack_of(action):
+        handled = f"{action.verdict} {rule}, handled by {ack}"
+        return f'<skipped message="{_xml(handled)}"/>'
     advice = outcome.next_step(action)
     lines = [line.text for line in action_lines(action)] + [f"  Next: {advice}"] * bool(advice)
     message = f"{rule} at {action.stage}: {clipped(action.findings[0].message)}"

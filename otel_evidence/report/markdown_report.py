@@ -6,18 +6,24 @@ Text from spans stands only inside code, where no renderer makes a link, a menti
 import re
 from collections.abc import Iterator
 
+from otel_evidence.report.chain import principals
 from otel_evidence.report.outcome import Group, Outcome
-from otel_evidence.report.terminal import action_lines, paint
-from otel_evidence.report.text import counted, plain, totals
+from otel_evidence.report.terminal import action_lines, paint, verdict_line
+from otel_evidence.report.text import clipped, counted, listed, plain, shown_time, totals
 
 _EXAMPLES = 3
+_MOST_LISTED = 200
 
 
 def render(outcome: Outcome) -> Iterator[str]:
-    yield f"## Evidence: {outcome.verdict}\n\n{totals(outcome.summary)}.\n\n"
-    if context := [*outcome.problems, *outcome.remarks]:
-        yield from (f"- {_code(sentence)}\n" for sentence in context)
-        yield "\n"
+    handled = f" ({outcome.handled:,} handled)" if outcome.handled else ""
+    yield f"## Evidence: {outcome.verdict}{handled}\n\n{totals(outcome.summary)}.\n\n"
+    for sentence in (*outcome.problems, *outcome.remarks, *outcome.scope):
+        yield f"- {_code(sentence)}\n"
+    yield "\n"
+    if outcome.is_listing:
+        yield from _listing(outcome)
+        return
     if outcome.groups:
         yield "| Verdict | Rule | Actions | Operations |\n|---|---|--:|---|\n"
         for group in outcome.groups:
@@ -29,19 +35,41 @@ def render(outcome: Outcome) -> Iterator[str]:
         yield from _details(group, outcome)
 
 
+def _listing(outcome: Outcome) -> Iterator[str]:
+    actions = outcome.report.actions
+    yield "| Time | Operation | Verdict | Action | Principal |\n|---|---|---|---|---|\n"
+    for action in actions[:_MOST_LISTED]:
+        when = "" if action.first_time is None else shown_time(action.first_time)
+        verdict = verdict_line(action, outcome).text
+        cells = (
+            when,
+            action.operation or "",
+            verdict,
+            action.action_id,
+            listed(principals(action)),
+        )
+        yield f"| {' | '.join(_code(clipped(cell)) for cell in cells)} |\n"
+    if len(actions) > _MOST_LISTED:
+        yield f"\nAnd {counted(len(actions) - _MOST_LISTED, 'more action')}.\n"
+
+
 def _details(group: Group, outcome: Outcome) -> Iterator[str]:
     yield f"\n### {_code(group.rule)}: {_verdict(group)}\n\n```text\n"
     for action in group.examples(_EXAMPLES):
         # Each line is indented or starts with a word of ours, so none can close the fence.
         yield from paint(action_lines(action))
+        if ack := outcome.ack_of(action):
+            yield f"    handled by {plain(clipped(str(ack)))}\n"
     yield "```\n"
     if (hidden := len(group.actions) - _EXAMPLES) > 0:
         yield f"\nAnd {counted(hidden, 'more action')}.\n"
-    if advice := outcome.next_step(group.actions[0]):
+    if not group.is_handled and (advice := outcome.next_step(group.actions[0])):
         yield f"\n**Next:** {_prose(advice)}\n"
 
 
 def _verdict(group: Group) -> str:
+    if group.is_handled:
+        return f"{group.verdict}, handled"
     return f"{group.verdict}, at the range's edge" if group.at_edge else group.verdict
 
 

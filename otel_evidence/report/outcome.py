@@ -1,9 +1,10 @@
 """What every report shows: the verdicts, and whatever else bears on trusting them."""
 
 from collections import Counter
-from collections.abc import Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib.metadata import version
 from typing import NamedTuple
 
 from otel_evidence.report.text import clipped, listed, shown_time
@@ -12,6 +13,7 @@ from otel_evidence.validate.results import LEVELS, Verdict
 
 EXIT_STATUS = {"pass": 0, "violation": 1, "quarantine": 3}
 NO_ACTION = "No action was found, so nothing was shown to be safe."
+NO_MATCH = "No action matches."
 AT_EDGE_ADVICE = (
     "It may still be under way, or cut by the time range. "
     "Check again in a minute, or widen --since, --until or --margin."
@@ -28,12 +30,43 @@ _SIGNATURES = {
 }
 
 
+class Ack(NamedTuple):
+    """Somebody's word that an action's findings have been dealt with."""
+
+    by: str
+    reason: str
+    time: str
+
+    def __str__(self) -> str:
+        return f"{self.by}{f' on {self.time}' if self.time else ''}: {self.reason}"
+
+
+class Checked(NamedTuple):
+    """What was asked to be judged, and under which files."""
+
+    inputs: tuple[str, ...] = ()
+    policy: str | None = None
+    acks: str | None = None
+    since: int | None = None
+    until: int | None = None
+    # A backend's reader has its own way with the range's edges.
+    is_range_applied: bool = False
+
+    def covers(self, action: Action) -> bool:
+        """An action with no time is covered, so that none is left out by mistake."""
+        first, last = action.first_time, action.last_time
+        if self.is_range_applied or first is None or last is None:
+            return True
+        return (self.since or 0) <= last and (self.until is None or first <= self.until)
+
+
 class Group(NamedTuple):
     """The actions that one rule failed."""
 
     verdict: Verdict
     rule: str
     at_edge: bool
+    is_handled: bool
     actions: list[Action]
 
     def examples(self, most: int) -> list[Action]:
@@ -65,6 +98,18 @@ class Outcome:
     command_status: int | None = None
     # A trace's address, with `{trace_id}` in it.
     trace_url: str | None = None
+    checked: Checked = field(default_factory=Checked)
+    ack_of: Callable[[Action], Ack | None] = lambda action: None
+    # Whether the actions answer a query, and are shown in time order and not by their rule.
+    is_listing: bool = False
+
+    def in_range(self) -> Sequence[Action]:
+        if self.checked.since is None and self.checked.until is None:
+            return self.report.actions
+        return tuple(filter(self.checked.covers, self.report.actions))
+
+    def narrowed_to(self, actions: Iterable[Action]) -> "Outcome":
+        return replace(self, report=self.report._replace(actions=tuple(actions)))
 
     @cached_property
     def summary(self) -> dict[str, int]:
@@ -75,18 +120,35 @@ class Outcome:
         verdict = self.report.verdict
         return "quarantine" if verdict == "pass" and self.damage else verdict
 
+    @cached_property
+    def handled(self) -> int:
+        return sum(len(group.actions) for group in self.groups if group.is_handled)
+
+    @cached_property
+    def gate(self) -> Verdict:
+        """The verdict without what has been handled."""
+        for group in self.groups:
+            if not group.is_handled and group.verdict == "violation":
+                return "violation"
+        is_open = any(not group.is_handled for group in self.groups)
+        return "quarantine" if is_open or self.damage or not self.report.actions else "pass"
+
     @property
     def exit_status(self) -> int:
-        if self.command_status and self.verdict != "violation":
+        if self.command_status and self.gate != "violation":
             return self.command_status
-        return EXIT_STATUS[self.verdict]
+        return EXIT_STATUS[self.gate]
+
+    @cached_property
+    def version(self) -> str:
+        return version("otel-evidence")
 
     @property
     def problems(self) -> list[str]:
         """What fails the whole, apart from its actions."""
         problems = [f"Damage: {damage}" for damage in self.damage]
         if not self.report.actions:
-            problems.append(NO_ACTION)
+            problems.append(NO_MATCH if self.is_listing else NO_ACTION)
         if self.command_status:
             problems.append(f"The command failed with status {self.command_status}.")
         return problems
@@ -97,14 +159,29 @@ class Outcome:
         return [*self.warnings, *([NOT_VERIFIED] if is_unverified else [])]
 
     @property
+    def scope(self) -> list[str]:
+        """What was checked, and how far it could be trusted."""
+        return [self._what_was_checked(), _SIGNATURES[self.report.signatures], self._completeness()]
+
+    @property
     def remarks(self) -> list[str]:
         """What a reader must know, though it fails nothing."""
         return [
-            _SIGNATURES[self.report.signatures],
-            self._completeness(),
             *(f"Relaxed by the policy: {relaxed}" for relaxed in self.report.relaxed),
             *(f"Warning: {warning}" for warning in self.all_warnings),
         ]
+
+    def _what_was_checked(self) -> str:
+        inputs, policy, acks, since, until, _ = self.checked
+        parts = [
+            f"otel-evidence {self.version} checked {listed(inputs) or 'the spans that it got'}"
+        ]
+        parts += [f"from {shown_time(since)}"] if since else []
+        parts += [f"until {shown_time(until)}"] if until else []
+        default = "the default policy" if self.policy == Policy() else "a policy from a program"
+        parts.append(f"under {f'the policy {policy}' if policy else default}")
+        parts += [f"and the acknowledgements in {acks}"] if acks else []
+        return f"{' '.join(parts)}."
 
     def _completeness(self) -> str:
         if not (periods := self.report.complete):
@@ -117,16 +194,15 @@ class Outcome:
 
     @cached_property
     def groups(self) -> list[Group]:
-        """Violations first, and what is at the range's edge last."""
-        groups: dict[tuple[Verdict, str, bool], list[Action]] = {}
+        """Violations first. What is at the range's edge, and then what is handled, comes last."""
+        groups: dict[tuple[Verdict, str, bool, bool], list[Action]] = {}
         for action in self.report.actions:
             if rule := action.rule:
-                groups.setdefault((action.verdict, rule, self.is_at_edge(action)), []).append(
-                    action
-                )
+                kind = action.verdict, rule, self.is_at_edge(action), bool(self.ack_of(action))
+                groups.setdefault(kind, []).append(action)
         return sorted(
             (Group(*key, actions) for key, actions in groups.items()),
-            key=lambda group: (group.at_edge, LEVELS.index(group.verdict), -len(group.actions)),
+            key=lambda g: (g.is_handled, g.at_edge, LEVELS.index(g.verdict), -len(g.actions)),
         )
 
     def is_at_edge(self, action: Action) -> bool:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from otel_evidence.report.chain import finding_details, links
+from otel_evidence.report.chain import finding_details, links, principals
 from otel_evidence.report.outcome import Group, Outcome
-from otel_evidence.report.text import clipped, counted, listed, plain, totals
+from otel_evidence.report.text import clipped, counted, listed, plain, shown_time, totals
 from otel_evidence.validate import Action
 
 WIDTH = 100
@@ -25,7 +25,8 @@ class Line(NamedTuple):
 
 
 def render(outcome: Outcome, everything: bool = False, colour: bool = False) -> Iterator[str]:
-    return paint(_report_lines(outcome, everything), colour)
+    lines = _listing_lines(outcome) if outcome.is_listing else _report_lines(outcome, everything)
+    return paint(lines, colour)
 
 
 def paint(lines: Iterable[Line], colour: bool = False) -> Iterator[str]:
@@ -66,7 +67,41 @@ def chain_text(action: Action) -> str:
     return " -> ".join(parts)
 
 
+def verdict_line(action: Action, outcome: Outcome) -> Line:
+    rule = f"  {action.rule} at {action.stage}" if action.rule else ""
+    if ack := outcome.ack_of(action):
+        return Line(f"{action.verdict.upper()}{rule}, handled by {clipped(str(ack))}", "note")
+    return Line(f"{action.verdict.upper()}{rule}", action.verdict)
+
+
+def closing_lines(outcome: Outcome) -> Iterator[Line]:
+    yield from context_lines(outcome)
+    is_handled = outcome.handled and outcome.gate == "pass"
+    word = "HANDLED" if is_handled else outcome.gate.upper()
+    handled = f" ({outcome.handled:,} handled)" if outcome.handled else ""
+    style = "quarantine" if outcome.gate == "pass" and outcome.exit_status else outcome.gate
+    yield Line(f"{word}  {totals(outcome.summary)}{handled}", style)
+
+
+def _listing_lines(outcome: Outcome) -> Iterator[Line]:
+    for action in outcome.report.actions:
+        when = "no time" if action.first_time is None else shown_time(action.first_time)
+        verdict, style = verdict_line(action, outcome)
+        yield Line(f"{when}  {clipped(action.operation or 'unknown')}  {verdict}", style)
+        whose = [
+            ("action", action.action_id),
+            ("run", action.run_id),
+            ("for", listed(principals(action))),
+        ]
+        yield Line("  " + "  ".join(f"{label} {value}" for label, value in whose if value))
+    if outcome.report.actions:
+        yield Line()
+        yield Line("To see an action or a run in full: otel-evidence explain ID FILE...", "note")
+    yield from closing_lines(outcome)
+
+
 def context_lines(outcome: Outcome) -> Iterator[Line]:
+    yield from (Line(sentence, "note") for sentence in outcome.scope)
     yield from map(Line, outcome.remarks)
     yield from (Line(problem, "quarantine") for problem in outcome.problems)
 
@@ -92,9 +127,7 @@ def _report_lines(outcome: Outcome, everything: bool) -> Iterator[Line]:
     if notes:
         tally = ", ".join(f"{rule} on {counted(n, 'action')}" for rule, n in sorted(notes.items()))
         yield Line(f"Notes: {tally}", "note")
-    yield from context_lines(outcome)
-    style = "quarantine" if outcome.verdict == "pass" and outcome.exit_status else outcome.verdict
-    yield Line(f"{outcome.verdict.upper()}  {totals(outcome.summary)}", style)
+    yield from closing_lines(outcome)
 
 
 def _passing_lines(outcome: Outcome) -> Iterator[Line]:
@@ -108,18 +141,23 @@ def _passing_lines(outcome: Outcome) -> Iterator[Line]:
 
 
 def _group_lines(group: Group, most: int, outcome: Outcome) -> Iterator[Line]:
-    yield Line(f"{_group_title(group)}  {counted(len(group.actions), 'action')}", group.verdict)
+    style = "note" if group.is_handled else group.verdict
+    yield Line(f"{_group_title(group)}  {counted(len(group.actions), 'action')}", style)
     for action in group.examples(most):
         yield from action_lines(action)
+        if ack := outcome.ack_of(action):
+            yield Line(f"    handled by {clipped(str(ack), 1000)}")
     if (hidden := len(group.actions) - most) > 0:
         yield Line(f"  and {hidden:,} more; --all lists them", "note")
-    yield from labelled("Next:", outcome.next_step(group.actions[0]), indent=2, width=6)
+    if not group.is_handled:
+        yield from labelled("Next:", outcome.next_step(group.actions[0]), indent=2, width=6)
     yield Line()
 
 
 def _group_title(group: Group) -> str:
     edge = " AT THE RANGE'S EDGE" if group.at_edge else ""
-    return f"{group.verdict.upper() + edge:<10}  {group.rule}"
+    handled = ", HANDLED" if group.is_handled else ""
+    return f"{group.verdict.upper() + edge + handled:<10}  {group.rule}"
 
 
 def _tally_lines(groups: list[Group]) -> Iterator[Line]:

@@ -1,7 +1,8 @@
 """What a source has to say beside its spans."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from otel_evidence.validate.tallies import Extent
 
@@ -23,6 +24,21 @@ class Surroundings:
     runs_within: set[str] = field(default_factory=set)
 
 
+class Wanted(NamedTuple):
+    """What a command looks for. A source with an index may leave out the runs that cannot match.
+
+    A run must have one of the values of each member that has any.
+    """
+
+    principals: Set[str] = frozenset()
+    approvers: Set[str] = frozenset()
+    # The digests of targets or scopes.
+    targets: Set[str] = frozenset()
+    runs: Set[str] = frozenset()
+    # The start of an action's id, or of the run's.
+    id_prefix: str = ""
+
+
 @dataclass
 class Reading:
     """Filled in while spans are read, and complete once the last has been taken."""
@@ -30,6 +46,7 @@ class Reading:
     # Where spans were lost, or may have been. A reading with damage must never pass.
     damage: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    wanted: Wanted = field(default_factory=Wanted)
     extent: Extent = field(default_factory=Extent)
     # Only for a backend. From it, `edges.within_range` finds the ids of the actions at the edge.
     surroundings: Surroundings | None = None

@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from otel_evidence.cli.check import _jaeger_trace_url
+from otel_evidence.cli.check import jaeger_trace_url
 from otel_evidence.cli.inputs import Inputs
 from otel_evidence.contract.sdk_span import from_sdk_span
 from tests.cli.commands import saved
@@ -76,6 +76,13 @@ def test_json_has_the_shape_of_the_contract(cli):
         "stage": "tool",
         "operation": "transfer",
         "run_id": "run-a",
+        "principal": "user:17",
+        "approver": None,
+        "first_time": 1_790_000_000_000_001,
+        "last_time": 1_790_000_000_000_003,
+        "decided_at": 1_790_000_000_000_001,
+        "ran_at": 1_790_000_000_000_002,
+        "handled": None,
         "at_edge": False,
         "trace_ids": [digest("a")],
         "compared": ["arguments.digest", "operation", "principal", "targets"],
@@ -177,7 +184,7 @@ def test_a_trace_url_must_be_a_web_address_with_a_place_for_the_id(cli, url):
 
 def test_links_to_jaeger_hold_no_password():
     inputs = Inputs(jaeger="https://me:secret@traces.invalid:8443/jaeger/?token=secret")
-    assert _jaeger_trace_url(inputs) == "https://traces.invalid:8443/jaeger/trace/{trace_id}"
+    assert jaeger_trace_url(inputs) == "https://traces.invalid:8443/jaeger/trace/{trace_id}"
 
 
 def test_colour_is_for_terminals_and_can_be_forced_or_refused(cli, monkeypatch):

@@ -60,7 +60,7 @@ def test_a_sound_command_passes_and_its_evidence_can_be_kept(cli):
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("the agent is done\n")
     assert "\nPASS  1 action in " in done.stdout
-    assert cli("check", "kept/e.jsonl").out == done.stdout.partition("\n")[2]
+    assert cli("check", "kept/e.jsonl").out.splitlines()[1:] == done.stdout.splitlines()[2:]
 
 
 @pytest.mark.parametrize(

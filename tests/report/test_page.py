@@ -1,7 +1,7 @@
 import pytest
 
 from otel_evidence.report import html_report
-from otel_evidence.report.outcome import Outcome
+from otel_evidence.report.outcome import Ack, Outcome
 from otel_evidence.report.text import plain
 from tests.report.samples import (
     HOSTILE,
@@ -66,7 +66,7 @@ def test_totals_chains_and_traces_are_drawn_worst_first(open_page, mixed):
         digest("more")[:12],
         "-",
     ]
-    link = first.get_by_role("link")
+    link = first.locator("a.trace")
     assert link.get_attribute("href") == f"https://traces.invalid/trace/{digest('bad')}?x=1"
 
 
@@ -89,6 +89,109 @@ def test_filters_combine(open_page, mixed):
     assert operations(page) == ["sync"]
     page.fill("#search", digest("lost").upper())
     assert operations(page) == ["mail"]
+
+
+def counts(page):
+    return page.locator("#totals b").all_inner_texts()
+
+
+def test_counts_follow_the_other_filters_and_one_button_clears_them(open_page, mixed):
+    page = open_page(mixed)
+    page.fill("#search", "mail")
+    assert counts(page) == ["1", "0", "1", "0", "0"]
+    assert "missing_effect (1)" in page.inner_text("#rule")
+    page.get_by_role("button", name="Violation").click()
+    assert "missing_effect (0)" in page.inner_text("#rule")
+    page.get_by_role("button", name="Clear filters").click()
+    assert (len(operations(page)), page.input_value("#search")) == (4, "")
+
+
+def test_reload_and_back_keep_the_controls_and_the_list_together(open_page, mixed):
+    page = open_page(mixed)
+    page.select_option("#rule", "missing_effect")
+    page.locator("#search").press_sequentially("mail")
+    page.reload()
+    assert (operations(page), page.input_value("#search")) == (["mail"], "mail")
+    page.go_back()
+    assert (operations(page), page.input_value("#search")) == (["mail", "sync"], "")
+    page.go_back()
+    assert (len(operations(page)), page.input_value("#rule")) == (4, "")
+
+
+def test_an_action_has_an_address(open_page, mixed):
+    page = open_page(mixed)
+    page.goto(f"{page.url}#action=lost")
+    assert operations(page) == ["mail"]
+    assert page.locator(".body").is_visible()
+
+
+@pytest.fixture
+def conversation():
+    """One run: a payment that a person approved, and later one whose amount was changed."""
+
+    def later(spans, seconds, **decided):
+        for span in spans:
+            span.attributes["evidence.time"] += seconds * 1_000_000
+            span.attributes["evidence.run.id"] = "talk"
+        spans[1].attributes.update({f"evidence.decision.{k}": v for k, v in decided.items()})
+        return spans
+
+    approved = later(chain("first", "pay"), 0, approver="manager:4")
+    elsewhere = chain("other", "look", decision={"principal": "u:9"}, tool={"principal": "u:9"})
+    return outcome_of(*approved, *later(tampered("second", "refund"), 60), *elsewhere)
+
+
+def test_a_run_is_read_in_time_order(open_page, conversation):
+    page = open_page(conversation)
+    page.get_by_role("link", name="talk").click()
+    assert operations(page) == ["pay", "refund"]
+    moments = page.locator("#moments li").all_inner_texts()
+    assert [moment.split()[1] for moment in moments] == ["prompt", "decision", "tool", "effect"] * 2
+    assert "manager:4" in moments[1] and "arguments_mismatch" in moments[6]
+    row = page.locator("summary").last.inner_text()
+    assert "2026-09-21T14:14:20" in row and "user:17" in row
+
+
+@pytest.mark.parametrize(
+    ("words", "found"), [("u:9", ["look"]), ("cents", ["refund"]), ("manager:4", ["pay"])]
+)
+def test_search_finds_people_and_changed_arguments(open_page, conversation, words, found):
+    page = open_page(conversation)
+    page.fill("#search", words)
+    assert operations(page) == found
+
+
+def test_an_approved_payment_shows_who_why_and_when(open_page, conversation):
+    page = open_page(conversation)
+    page.fill("#search", "first")
+    shown = " ".join(page.inner_text(".body").split())
+    assert "approver manager:4 reason under_limit" in shown and "ran 2026-09-21T14:13:20" in shown
+
+
+def test_a_handled_violation_is_set_apart(open_page):
+    ack = Ack("ann", "refunded", "")
+    page = open_page(outcome_of(*tampered("bad"), ack_of=lambda action: ack))
+    assert counts(page) == ["1", "0", "0", "1", "0"]
+    assert "ann: refunded" in page.inner_text(".body")
+
+
+def test_nothing_is_cut_on_a_phone_or_dropped_without_a_word(open_page):
+    name = "mcp__payments__transfer_funds_between_two_customer_accounts"
+    writes = [chain("a", effect={"event.id": f"e{n}"})[-1] for n in range(12)]
+    page = open_page(
+        outcome_of(*unwitnessed("a", name), *writes), viewport={"width": 360, "height": 700}
+    )
+    is_cut = "nodes => nodes.some(node => node.scrollWidth > node.clientWidth)"
+    assert not page.locator(".title b, .link > *").evaluate_all(is_cut)
+    assert "6 more of its events" in page.inner_text(".body")
+
+
+def test_paging_by_keyboard_keeps_the_focus_in_view(open_page):
+    page = open_page(outcome_of(*(span for n in range(120) for span in chain(f"a{n}"))))
+    page.locator("#next").press("Enter")
+    assert page.inner_text("#position") == "51 to 100 of 120"
+    box = page.locator(":focus").bounding_box()
+    assert 0 <= box["y"] < page.viewport_size["height"]
 
 
 @pytest.mark.parametrize("text", HOSTILE, ids=ascii)

@@ -1,0 +1,1 @@
+"""Answering an alarm or an audit: finding actions, setting runs aside, and acknowledging."""

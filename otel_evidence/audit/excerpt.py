@@ -1,0 +1,168 @@
+"""A file of some whole runs, which get the same verdicts alone as they did among the rest.
+
+Their tallies also count other runs, and cannot be edited because they may be signed. So the
+file's first line says what was left out on purpose. That line is no span, and no pipeline can
+carry it.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from otel_evidence.audit.query import runs_of
+from otel_evidence.config.files import unwritable
+from otel_evidence.contract import names
+from otel_evidence.contract.events import Event, parse_event
+from otel_evidence.contract.span import Span
+from otel_evidence.contract.tallies import tally_id
+from otel_evidence.otlp.bad_records import BadRecordError
+from otel_evidence.sources.documents import Dialect
+from otel_evidence.sources.reading import Reading
+from otel_evidence.sources.writing import to_json_line
+from otel_evidence.validate import Action
+from otel_evidence.validate.tallies import counts_of, id_of
+
+_KEY = "otelEvidenceExcerpt"
+
+
+def excerpt_reader(reading: Reading) -> Dialect:
+    """Reads an excerpt's first line, and passes over every other record."""
+
+    def read(record: dict[str, Any]) -> list[Span] | None:
+        if _KEY not in record:
+            return None
+        if record.keys() != {_KEY, "resourceSpans"} or record["resourceSpans"]:
+            raise BadRecordError("the first line of an excerpt, with spans added to it")
+        reading.extent.left_out.update(record[_KEY]["leftOut"])
+        for damage in record[_KEY]["damage"]:
+            reading.add_damage(f"the source of this excerpt: {damage}")
+        reading.warn("the input is an excerpt from `find --out`, so it shows nothing of other runs")
+        return []
+
+    return read
+
+
+def write_excerpt(
+    path: Path,
+    found: Collection[Action],
+    judged: Iterable[Action],
+    spans: Iterable[Span],
+    damage: Collection[str],
+) -> None:
+    """`spans` is all that was `judged`, and is read three times."""
+    runs, actions = _whole_runs(found, list(judged))
+    places = {place for action in actions for place in _places(action)}
+    named = {event_id for a in actions for f in a.findings for event_id in f.event_ids}
+
+    def belongs(span: Span) -> bool:
+        run_id = span.attributes.get(names.RUN_ID)
+        return (isinstance(run_id, str) and run_id in runs) or (
+            span.trace_id,
+            span.span_id,
+        ) in places
+
+    events = [event for action in actions for event in (*action.prompts, *action.events)]
+    wanted = _Tallies(filter(None, map(_as_tally, spans)), runs, events, named)
+    has_loss_of_no_run = any(not action.events and not action.run_id for action in actions)
+    left_out = wanted.left_out(runs | ({""} if has_loss_of_no_run else set()))
+    heading = {"resourceSpans": [], _KEY: {"leftOut": sorted(left_out), "damage": list(damage)}}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Events name principals and approvers.
+        path.touch(0o600)
+        with path.open("wb") as file:
+            file.write(orjson.dumps(heading, option=orjson.OPT_APPEND_NEWLINE))
+            for span in spans:
+                if belongs(span) or ((tally := _as_tally(span)) and wanted.has(tally)):
+                    file.write(to_json_line([span]))
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def _whole_runs(found: Collection[Action], judged: list[Action]) -> tuple[set[str], list[Action]]:
+    """An action can have events in two runs, and then neither can be judged without the other."""
+    runs = {run_id for action in found for run_id in runs_of(action)}
+    joined = [both for both in map(runs_of, judged) if len(both) > 1]
+    while more := {run_id for both in joined if both & runs for run_id in both} - runs:
+        runs |= more
+    loose = [action for action in found if not runs_of(action)]
+    return runs, [*loose, *(action for action in judged if runs_of(action) & runs)]
+
+
+def _places(action: Action) -> Iterator[tuple[str, str]]:
+    yield from ((event.trace_id, event.span_id) for event in (*action.events, *action.rejected))
+    yield from ((span.trace_id, span.span_id) for span in action.tool_spans)
+
+
+def _as_tally(span: Span) -> Event | None:
+    return parse_event(span.attributes) if span.attributes.get(names.STAGE) == "tally" else None
+
+
+class _Tallies:
+    """Chooses the tallies that bear on some runs, each with its neighbours, which show a hole."""
+
+    def __init__(
+        self, tallies: Iterable[Event], runs: set[str], events: list[Event], named: set[str]
+    ) -> None:
+        streams: dict[str, list[Event]] = defaultdict(list)
+        for tally in tallies:
+            streams[tally.tally_stream or ""].append(tally)
+        numbers_named: dict[str, set[int]] = defaultdict(set)
+        for event in events:
+            stream, _, number = (event.tally_id or "").rpartition(":")
+            if number.isdigit():
+                numbers_named[stream].add(int(number))
+        failed_at = [e.tool_ended or e.time or 0 for e in events if e.tool_status == "error"]
+        self._chosen: list[Event] = []
+        self._skipped: set[str] = set()
+        for stream, of_stream in streams.items():
+            of_stream.sort(key=_number)
+            needed = numbers_named[stream] | set(_watching(of_stream, failed_at))
+            for tally in of_stream:
+                if tally.event_id in named or not runs.isdisjoint(_runs_in(tally)):
+                    needed.add(_number(tally))
+            self._choose(stream, of_stream, needed)
+        self._ids = set(map(id_of, self._chosen))
+
+    def _choose(self, stream: str, tallies: list[Event], needed: set[int]) -> None:
+        numbers = sorted(set(map(_number, tallies)))
+        places: set[int] = set()
+        for number in needed:
+            start, end = bisect_left(numbers, number) - 1, bisect_right(numbers, number) + 1
+            places.update(range(max(start, 0), min(end, len(numbers))))
+        for place, following in pairwise(sorted(places)):
+            if following > place + 1:
+                self._skipped.add(tally_id(stream, numbers[place] + 1))
+        chosen = {numbers[place] for place in places}
+        self._chosen += (tally for tally in tallies if _number(tally) in chosen)
+
+    def has(self, tally: Event) -> bool:
+        return id_of(tally) in self._ids
+
+    def left_out(self, runs: set[str]) -> set[str]:
+        """The other runs that the chosen tallies list, and where each skipped stretch begins."""
+        return self._skipped | {run_id for t in self._chosen for run_id in _runs_in(t)} - runs
+
+
+def _number(tally: Event) -> int:
+    return tally.tally_number or 0
+
+
+def _runs_in(tally: Event) -> Iterator[str]:
+    yield from counts_of(tally)
+    yield from tally.tally_lost_runs or ()
+    if tally.tally_lost_causes:
+        yield ""
+
+
+def _watching(tallies: list[Event], failed_at: list[int]) -> Iterator[int]:
+    """For each call that failed, the number of the first tally whose watch reaches its end."""
+    watches = sorted((t.tally_watch_until, _number(t)) for t in tallies if t.tally_watch_until)
+    for time in failed_at:
+        if (place := bisect_left(watches, (time, 0))) < len(watches):
+            yield watches[place][1]
