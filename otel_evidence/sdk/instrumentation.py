@@ -45,6 +45,7 @@ def instrument(
     validating = pipeline.exporter = ValidatingExporter(
         pipeline.exporter, policy=policy, stages=stages, on_verdict=on_verdict
     )
+    core(validating).watch(pipeline)
     if provider:
         mark_spans_of(provider)
         provider.add_span_processor(validating.span_processor())

@@ -12,6 +12,7 @@ from otel_evidence.config.tools import load_tools
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record import values
 from otel_evidence.record.bindings import Binder
+from otel_evidence.record.core import core
 from otel_evidence.record.producer import Producer
 from otel_evidence.record.recorder import BaseRecorder, TrustedFields
 from otel_evidence.record.targets import Aliases
@@ -20,6 +21,7 @@ from otel_evidence.sdk.actions import mark_spans_of
 from otel_evidence.sdk.event_spans import EventSpans
 from otel_evidence.sdk.lifetime import flush_with
 from otel_evidence.sdk.pipeline import Pipeline
+from otel_evidence.sdk.validating import ValidatingExporter
 
 
 class Recorder(BaseRecorder):
@@ -52,6 +54,8 @@ class Recorder(BaseRecorder):
         self._pipeline = Pipeline(exporter, EventSpans(self.component, tracer_provider))
         producer = Producer(self.component, keys, binder, self._pipeline, signer)
         super().__init__(producer, declared, trusted_fields, enforce)
+        if isinstance(exporter, ValidatingExporter):
+            core(exporter).watch(self._pipeline)
         self._pipeline.serve(producer, self._core)
 
     @property

@@ -5,14 +5,18 @@ import random
 import pytest
 
 from otel_evidence.config.policy import load_policy
+from otel_evidence.contract.names import ACTION_ID, EVENT_ID, RUN_ID, STAGE
 from otel_evidence.live import Limits, Window
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
 from otel_evidence.validate import Breach, Policy, validate
+from tests.collector.mutations import mutant
+from tests.collector.scripts import policy_of
 from tests.validate.cases.files import FOLDER
 from tests.validate.evidence import at, carried, decision, effect, foreign, prompt, to_spans, tool
 
 FOLDERS = sorted(path.parent for path in FOLDER.glob("*/expected.json"))
+PASS = "pass", None, None
 
 
 def outcome(action):
@@ -94,3 +98,37 @@ class AtMostTwoCalls:
 def test_on_a_users_rule_that_weighs_the_whole_run():
     events = [prompt(), *(event for n in range(4) for event in action(n, "p"))]
     assert_agrees_in_any_order(to_spans(events), Policy(rules={"budget": AtMostTwoCalls()}))
+
+
+def is_tangled(spans):
+    """Whether one id serves in two runs, or names both a run and an action."""
+    fields = [span.attributes for span in spans]
+    pairs = {(str(each.get(EVENT_ID)), str(each.get(RUN_ID))) for each in fields if STAGE in each}
+    runs, actions = (
+        {str(each[name]) for each in fields if name in each} for name in (RUN_ID, ACTION_ID)
+    )
+    return len(pairs) > len(dict(pairs)) or not runs.isdisjoint(actions)
+
+
+def mutant_faults(seed):
+    (spans, text), dice = mutant(seed), random.Random(seed)
+    policy, left = policy_of(text), dice.sample(spans, len(spans))
+    window, verdicts, seconds = Window(policy, Limits(retain=10**6)), [], 0
+    while left:
+        count = dice.randint(1, len(left))
+        verdicts += window.add(left[:count], at(seconds)) + window.advance(at(seconds))
+        left, seconds = left[count:], seconds + dice.choice((0, 1, 31, 600))
+        verdicts += window.advance(at(seconds)) if dice.random() < 0.5 else []
+    live = {v.action.action_id: outcome(v.action) for v in verdicts + window.close(at(seconds))}
+    checked = {each.action_id: outcome(each) for each in validate(spans, policy).actions}
+    checked = dict.fromkeys(live, PASS) | checked
+    # A window does not count redeliveries, and may find fault with a copy that `check` displaces.
+    if "duplicate_delivery" in text:
+        return []
+    if is_tangled(spans):
+        return [(seed, name) for name in checked if live.get(name, PASS) == PASS != checked[name]]
+    return [(seed, name) for name in checked if live.get(name) != checked[name]]
+
+
+def test_on_mutants_in_any_order_of_arrival():
+    assert [fault for seed in range(3000) for fault in mutant_faults(seed)] == []

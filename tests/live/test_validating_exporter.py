@@ -1,10 +1,12 @@
 import logging
 import os
+import queue
 import subprocess
 import sys
 import textwrap
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -14,9 +16,11 @@ from opentelemetry.trace import StatusCode
 
 from otel_evidence.config.keys import new_key_text
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.events import STAGES
+from otel_evidence.live import clock
 from otel_evidence.record.tools import Tool
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.sdk.validating import ValidatingExporter
+from otel_evidence.sdk.validating import HOST_STAGES, ValidatingExporter
 
 KEY = new_key_text()
 TRANSFER = Tool("transfer", target="account:{to}")
@@ -49,7 +53,8 @@ def test_a_violation_is_reported_at_once_as_a_red_span_in_the_trace_of_the_tool(
         pay(evidence, sent_to="mallory")
         assert evidence.flush()
         assert outcomes(seen) == [("violation", "target_mismatch")]
-    *events, _, verdict = memory.get_finished_spans()
+    (verdict,) = verdict_spans(memory)
+    *events, _ = (span for span in memory.get_finished_spans() if span is not verdict)
     assert [span.attributes["evidence.stage"] for span in events] == ["prompt", "decision", "tool"]
     assert verdict.status.status_code is StatusCode.ERROR
     assert verdict.context.trace_id == events[2].context.trace_id
@@ -111,6 +116,100 @@ def test_a_tool_span_of_the_application_with_no_evidence_is_reported_but_not_exp
     exporter.shutdown()
     assert outcomes(seen) == [("quarantine", "missing_decision")]
     assert [span.name for span in memory.get_finished_spans()] == ["evidence verdict"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "sent_to", "rule"),
+    [
+        ("allow", "acme", None),
+        ("allow", "mallory", "target_mismatch"),
+        ("deny", "acme", "denied_action"),
+    ],
+)
+def test_a_server_holds_a_call_to_the_receipt_that_came_with_it(outcome, sent_to, rule):
+    seen = []
+    exporter = ValidatingExporter(InMemorySpanExporter(), stages=["tool"], on_verdict=seen.append)
+    with recorder(InMemorySpanExporter()) as host, recorder(exporter, "server") as server:
+        run = host.run(principal="user:17")
+        run.prompt("Pay Acme", origin="user_input")
+        receipt = run.decide("transfer", {"to": "acme"}, **ALLOW | {"outcome": outcome})
+        with run, host.call("transfer", {"to": "acme"}, receipt=receipt) as call:
+            sent = {"token": call.token, "receipt": receipt.to_json()}
+            with server.receive("transfer", {"to": sent_to}, **sent):
+                pass
+    assert [action.rule for action in seen] == [rule]
+
+
+def test_arguments_that_nobody_could_compare_do_not_pass():
+    seen = []
+    with recorder(ValidatingExporter(InMemorySpanExporter(), on_verdict=seen.append)) as evidence:
+        run = evidence.run(principal="user:17")
+        run.prompt("Pay Acme", origin="user_input")
+        receipt = run.decide("transfer", {"to": "acme"}, **ALLOW)
+        with run, evidence.call("transfer", {"to": "acme", "db": object()}, receipt=receipt):
+            pass
+    assert outcomes(seen) == [("quarantine", "unverifiable_binding")]
+
+
+def test_a_verdict_says_what_it_covers_and_lies_in_its_action_before_a_fuller_one():
+    memory = InMemorySpanExporter()
+    full = ValidatingExporter(memory, stages=STAGES)
+    with recorder(ValidatingExporter(full)) as evidence:
+        pay(evidence)
+    partial, whole = sorted(verdict_spans(memory), key=lambda span: span.start_time)
+    assert partial.attributes["evidence.verdict.stages"] == "prompt,decision,tool"
+    assert whole.attributes["evidence.verdict.stages"] == "prompt,decision,tool,effect"
+    decided, called = memory.get_finished_spans()[1:3]
+    assert decided.start_time == partial.start_time < whole.end_time <= called.end_time
+    assert whole.attributes["evidence.verdict.time"] * 1000 > called.end_time
+
+
+@pytest.mark.parametrize(("stages", "rule"), [(HOST_STAGES, None), (STAGES, "state_lost")])
+def test_an_approval_from_an_earlier_process_gets_no_pass_that_claims_to_be_whole(stages, rule):
+    with recorder(InMemorySpanExporter()) as earlier:
+        run = earlier.run(principal="user:17")
+        run.prompt("Pay Acme", origin="user_input")
+        run.decide("transfer", {"to": "acme"}, **ALLOW | {"outcome": "ask"}, call_id="c")
+    seen = []
+    exporter = ValidatingExporter(InMemorySpanExporter(), stages=stages, on_verdict=seen.append)
+    with recorder(exporter) as evidence, evidence.resume(run.to_json()) as resumed:
+        receipt = resumed.decide("transfer", {"to": "acme"}, **ALLOW, call_id="c")
+        with evidence.call("transfer", {"to": "acme"}, receipt=receipt):
+            pass
+    assert [action.rule for action in seen] == [rule]
+
+
+def test_a_backend_that_hangs_holds_no_verdict_up():
+    is_stuck, is_free, heard = threading.Event(), threading.Event(), queue.Queue()
+
+    class Hanging(InMemorySpanExporter):
+        def export(self, spans):
+            is_stuck.set()
+            is_free.wait(120)
+            return super().export(spans)
+
+    memory = Hanging()
+    with recorder(ValidatingExporter(memory, on_verdict=heard.put)) as evidence:
+        try:
+            for _ in range(3):
+                action_id = pay(evidence, sent_to="mallory").action_id
+                assert is_stuck.wait(60)
+                assert heard.get(timeout=60).action_id == action_id
+        finally:
+            is_free.set()
+    assert len(verdict_spans(memory)) == 3
+
+
+def test_a_step_of_the_clock_is_made_up_for_slowly(monkeypatch):
+    ticks, wall = [0], [10**15]
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic_ns=lambda: ticks[0] * 1000))
+    monkeypatch.setattr(clock, "ids", SimpleNamespace(now=lambda: wall[0] + ticks[0]))
+    steady, times = clock.SteadyClock(), []
+    for step in (0, 10**9, -2 * 10**9, 10**9):
+        wall[0] += step
+        ticks[0] += 1000
+        times.append(steady.now() - 10**15)
+    assert times == [1000, 2100, 3000, 4000]
 
 
 class Unreliable(SpanExporter):
