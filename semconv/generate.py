@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from semconv import dialect_tables, go_tables, python_tables, reference_page, registry
+from semconv import (
+    content_tables,
+    dialect_tables,
+    go_tables,
+    python_tables,
+    reference_page,
+    registry,
+)
 
 ROOT = registry.FOLDER.parent
 
@@ -19,6 +26,8 @@ def generated_files() -> dict[Path, str]:
         },
         ROOT / "otel_evidence/contract/dialect_table.py": dialect_tables.python(loaded),
         ROOT / "collector/internal/contract/dialects.go": dialect_tables.go(loaded),
+        ROOT / "otel_evidence/contract/content_table.py": content_tables.python(loaded),
+        ROOT / "collector/internal/content/table.go": content_tables.go(loaded),
         ROOT / "otel_evidence/contract/names.py": python_tables.render(loaded),
         ROOT / "collector/internal/contract/tables.go": go_tables.render(loaded),
         ROOT / "otel_evidence/validate/hypotheses.json": python_tables.render_hypotheses(loaded),

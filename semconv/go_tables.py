@@ -19,7 +19,6 @@ def render(registry: Registry) -> str:
     fields = registry.fields
     numbers = [f for f in fields if f.annotations["form"] in ("integer", "time")]
     others = [a for a in registry.attributes.values() if a not in fields]
-    content = registry.attributes["evidence.digested"].annotations
     rules = registry.attributes["evidence.verdict.rule"].members
     sections = [
         _HEAD,
@@ -33,8 +32,6 @@ def render(registry: Registry) -> str:
         _enumeration("Rule", map(_camel, registry.rule_levels), "BuiltinRuleCount"),
         _table("var BuiltinRules = [BuiltinRuleCount]RuleSpec", map(_rule, rules)),
         _table("var Bindings = []Binding", starmap(_binding, registry.by_rule("binding").items())),
-        _table("var ContentAttributes = []string", map(json.dumps, content["content_attributes"])),
-        f"var ContentEventAttributes = {_strings(content['content_event_attributes'])}\n",
     ]
     return "\n".join(sections)
 

@@ -37,8 +37,6 @@ def render(registry: Registry) -> str:
         lines.append(f"{_constant(attribute.name)}: Final = {attribute.key!r}")
     lines.append("")
     lines += [f"{_constant(name)}: Final = {value!r}" for name, value in registry.carriers.items()]
-    for name, patterns in registry.content_patterns.items():
-        lines.append(f"{_constant(name)}: Final = {tuple(patterns)!r}")
     lines += ["", "FIELDS: Final[dict[str, Field]] = {"]
     for field in registry.fields:
         notes = field.annotations

@@ -65,11 +65,6 @@ class Registry:
     def carriers(self) -> dict[str, str]:
         return dict(self.attributes["evidence.context"].annotations["carriers"])
 
-    @property
-    def content_patterns(self) -> dict[str, list[str]]:
-        notes = self.attributes["evidence.digested"].annotations
-        return {name: notes[name] for name in ("content_attributes", "content_event_attributes")}
-
     def levels_of(self, attribute: Attribute) -> dict[str, str]:
         levels = {stage: self.spans[stage].levels.get(attribute.key) for stage in self.stages}
         return {stage: level for stage, level in levels.items() if level}

@@ -1,7 +1,9 @@
 package evidenceprocessor
 
 import (
+	"errors"
 	"fmt"
+	"reflect"
 
 	"go.opentelemetry.io/collector/confmap"
 
@@ -12,7 +14,9 @@ import (
 // Config holds the processor's settings.
 type Config struct {
 	live.Config `mapstructure:",squash"`
-	// Retention says what spans keep once they have been judged.
+	// Judge is false for a processor that only applies retention.
+	Judge bool `mapstructure:"judge"`
+	// Retention says what spans and logs keep once they have been judged.
 	Retention retention.Config `mapstructure:"retention"`
 }
 
@@ -20,6 +24,10 @@ var _ confmap.Validator = (*Config)(nil)
 
 // Validate reads the policy too, so that `validate` finds what is wrong with it.
 func (c *Config) Validate() error {
+	forRetention := live.NewDefaultConfig()
+	if forRetention.Policy = c.Policy; !c.Judge && !reflect.DeepEqual(c.Config, forRetention) {
+		return errors.New("judge: false takes only `policy` and `retention`, since the other settings would have no effect")
+	}
 	rules, err := c.Check()
 	if err != nil {
 		return err

@@ -4,7 +4,7 @@ type: evidence
 status:
   class: processor
   stability:
-    beta: [traces]
+    beta: [traces, logs]
 
 telemetry:
   metrics:

@@ -18,13 +18,14 @@ from otel_evidence.cli.processes import run_to_end
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, new_key_text
 from otel_evidence.contract import names
+from otel_evidence.contract.content import without_content
 from otel_evidence.contract.span import Span
 from otel_evidence.contract.tallies import tally_id
 from otel_evidence.otlp.loopback import pointed_at
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.report.outcome import Outcome
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.writing import to_json_line
+from otel_evidence.sources.writing import open_private, to_json_line
 from otel_evidence.validate import Policy, Report, Validator
 
 # Whatever follows the command's name is the command's own, with or without `--`.
@@ -43,7 +44,8 @@ def command(
     reports: reporting.ReportOption = None,
     everything: reporting.AllOption = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Keep the spans, as OTLP/JSON lines.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep the spans without content, as OTLP/JSON lines."),
     ] = None,
     wait: Annotated[
         float, duration_option("--wait", "How long to wait for processes that outlive the command.")
@@ -112,7 +114,7 @@ class _Collection:
         if path:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                self._file = path.open("wb")
+                self._file = open_private(path)
             except OSError as error:
                 raise unwritable(path, error) from None
 
@@ -124,7 +126,7 @@ class _Collection:
                 self._note_tally(span)
             if self._file:
                 try:
-                    self._file.write(to_json_line(spans))
+                    self._file.write(to_json_line(map(without_content, spans)))
                     self._file.flush()
                 except OSError as error:
                     self.damage.append(str(unwritable(self._path, error)))

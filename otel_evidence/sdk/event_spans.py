@@ -15,6 +15,7 @@ from opentelemetry.trace import (
 )
 
 from otel_evidence.contract import names
+from otel_evidence.contract.content import Origin, holds_content
 from otel_evidence.otlp.environment import resource_attributes
 from otel_evidence.record.producer import Place, span_id_of
 from otel_evidence.record.values import Attributes
@@ -31,6 +32,8 @@ class EventSpans:
         named = {SERVICE_NAME: component} | resource_attributes()
         # Now, because detecting a resource needs threads, which an exiting process cannot start.
         self._own_resource = Resource.create(named)
+        # The resource that was last found, and the same without content.
+        self._last_resource = Resource.get_empty(), Resource.get_empty()
 
     def application_provider(self) -> SdkProvider | None:
         """Looked up each time, since an application may set it after making its recorder."""
@@ -39,7 +42,12 @@ class EventSpans:
 
     def resource(self) -> Resource:
         provider = self.application_provider()
-        return provider.resource if provider else self._own_resource
+        given = provider.resource if provider else self._own_resource
+        if given is not (last := self._last_resource)[0]:
+            pairs = given.attributes.items()
+            kept = {key: value for key, value in pairs if not holds_content(key, Origin.ORDINARY)}
+            self._last_resource = last = given, Resource(kept, given.schema_url)
+        return last[1]
 
 
 def own_span_id(event: Attributes) -> int:

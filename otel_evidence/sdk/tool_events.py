@@ -16,7 +16,7 @@ from otel_evidence.record.call import Status
 from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place
 from otel_evidence.record.recorder import BaseRecorder
-from otel_evidence.sdk.processors import processors_of
+from otel_evidence.sdk.processors import front_of
 
 MAX_OPEN_SPANS = 100_000
 _RECENT_CALLS = 1024
@@ -72,20 +72,7 @@ class ToolEventProcessor(SpanProcessor):
 
 
 def record_tool_spans_of(provider: TracerProvider, recorder: BaseRecorder) -> None:
-    processor = ToolEventProcessor(recorder)
-    # Ahead of all processors, as `digest_content_of` is, and so ahead of it if called after it.
-    every = processors_of(provider)
-    on_start, on_end = every.on_start, every.on_end
-
-    def start(span: Span, parent_context: Context | None = None) -> None:
-        processor.on_start(span, parent_context)
-        on_start(span, parent_context=parent_context)
-
-    def end(span: ReadableSpan) -> None:
-        processor.on_end(span)
-        on_end(span)
-
-    every.on_start, every.on_end = start, end
+    front_of(provider).readers.append(ToolEventProcessor(recorder))
 
 
 def _arguments(value: object) -> Mapping[str, Any] | None:

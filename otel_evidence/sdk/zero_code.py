@@ -11,7 +11,7 @@ from otel_evidence.contract.digests import MIN_KEY_BYTES, DigestKey
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.otlp.exporter import share
 from otel_evidence.record.values import logger
-from otel_evidence.sdk.content import digest_content_of
+from otel_evidence.sdk.content import Digester
 from otel_evidence.sdk.instrumentation import instrument
 from otel_evidence.sdk.pipeline import pipeline_of
 from otel_evidence.sdk.validating import HOST_STAGES
@@ -25,8 +25,10 @@ class EvidenceInstrumentor:
 
     def instrument(self, **_: Any) -> None:
         asked_to_judge = _switch("TOOL_EVENTS") or any(map(_setting, ("POLICY", "STAGES", "TOOLS")))
+        judges = asked_to_judge or has_key(os.environ)
+        digests = _switch("DIGEST_CONTENT") if _setting("DIGEST_CONTENT") else judges
         try:
-            _set_up(digests=_switch("DIGEST_CONTENT"), judges=asked_to_judge or has_key(os.environ))
+            _set_up(digests=digests, judges=judges)
         except ConfigError as error:
             logger.error("otel-evidence is not set up: %s", error)
             if asked_to_judge:
@@ -46,7 +48,8 @@ def _set_up(*, digests: bool, judges: bool) -> None:
         logger.error("%s; a throwaway key is used meanwhile", error)
         current = DigestKey(key := os.urandom(MIN_KEY_BYTES))
     if digests:
-        digest_content_of(provider, current)
+        also, keep = _words("DIGEST_ATTRIBUTES"), _words("KEEP_ATTRIBUTES")
+        Digester(current, also, keep).cover(provider)
     if judges:
         _record_and_judge(provider, key)
 
@@ -55,9 +58,10 @@ def _record_and_judge(provider: TracerProvider, key: bytes | None) -> None:
     recorder = instrument(
         str(provider.resource.attributes["service.name"]),
         key=key,
+        digest_content=False,  # It is set up already, or is not wanted.
         tool_events=_switch("TOOL_EVENTS"),
         policy=_setting("POLICY") or None,
-        stages=(_setting("STAGES") or ",".join(HOST_STAGES)).replace(",", " ").split(),
+        stages=_words("STAGES") or HOST_STAGES,
         tools=_setting("TOOLS") or (),
     )
     # The application makes its own recorders, and the validator must see their events too.
@@ -66,6 +70,10 @@ def _record_and_judge(provider: TracerProvider, key: bytes | None) -> None:
 
 def _setting(name: str) -> str:
     return os.environ.get(f"OTEL_EVIDENCE_{name}", "").strip()
+
+
+def _words(name: str) -> list[str]:
+    return _setting(name).replace(",", " ").split()
 
 
 def _switch(name: str) -> bool:

@@ -3,14 +3,17 @@
 import base64
 import math
 import os
+import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 
 from otel_evidence.config.files import unwritable
 from otel_evidence.contract.span import Span
+
+_OWNER_ONLY = 0o600
 
 
 def write_json_lines(spans: Iterable[Span], path: str | os.PathLike[str]) -> None:
@@ -19,6 +22,16 @@ def write_json_lines(spans: Iterable[Span], path: str | os.PathLike[str]) -> Non
             file.writelines(to_json_line([span]) for span in spans)
     except OSError as error:
         raise unwritable(path, error) from None
+
+
+def open_private(path: Path) -> BinaryIO:
+    """Empties a file, or makes it, so that only its owner can read what is then written."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, _OWNER_ONLY)
+    file = os.fdopen(descriptor, "wb")
+    # A pipe or a device, such as /dev/stdout, is not ours to change.
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        path.chmod(_OWNER_ONLY)
+    return file
 
 
 def to_json_line(spans: Iterable[Span]) -> bytes:

@@ -25,7 +25,6 @@ def test_one_call_records_digests_and_judges(kept):
         key=KEY,
         exporter=kept.exporter,
         tracer_provider=provider,
-        digest_content=True,
         tool_events=True,
         on_verdict=verdicts.append,
     )
@@ -47,10 +46,18 @@ def test_one_call_records_digests_and_judges(kept):
     assert (red.name, red.context.trace_id) == ("evidence verdict", spans[0].context.trace_id)
 
 
-def test_content_cannot_be_digested_without_a_provider(kept, monkeypatch):
-    monkeypatch.setattr("otel_evidence.sdk.event_spans.get_tracer_provider", lambda: None)
+def test_a_provider_that_is_set_later_is_covered_from_the_next_run(kept, monkeypatch):
+    providers = [None]
+    monkeypatch.setattr("otel_evidence.sdk.event_spans.get_tracer_provider", lambda: providers[-1])
     with pytest.raises(ConfigError, match="TracerProvider"):
-        instrument("agent", key=KEY, exporter=kept.exporter, digest_content=True)
+        instrument("agent", key=KEY, exporter=kept.exporter, tool_events=True)
+    with instrument("agent", key=KEY, exporter=kept.exporter) as evidence:
+        providers.append(provider := TracerProvider())
+        provider.add_span_processor(SimpleSpanProcessor(kept.exporter))
+        with evidence.run(principal="user:17"):
+            provider.get_tracer("app").start_span("chat", attributes={"input.value": "x"}).end()
+    [chat] = [span for span in kept.spans() if span.name == "chat"]
+    assert chat.attributes["input.value"] != "x"
 
 
 PROGRAM = """
@@ -77,16 +84,24 @@ if os.environ.get("OTEL_EVIDENCE_KEY"):
     ("settings", "verdicts", "has_content"),
     [
         (
-            {"KEY": KEY.hex(), "DIGEST_CONTENT": "true"},
+            {"KEY": KEY.hex()},
             {"read": "pass", "unapproved": "quarantine"},
             False,
         ),
         ({"DIGEST_CONTENT": "true"}, {}, False),
-        ({"TOOL_EVENTS": "true"}, {"unapproved": "quarantine"}, True),
+        ({"TOOL_EVENTS": "true"}, {"unapproved": "quarantine"}, False),
+        ({"TOOL_EVENTS": "true", "DIGEST_CONTENT": "false"}, {"unapproved": "quarantine"}, True),
         ({}, {}, True),
         ({"KEY": KEY.hex(), "POLICY": "absent.toml"}, None, False),
     ],
-    ids=["with a key", "with no key", "asked to judge with no key", "not asked for", "no policy"],
+    ids=[
+        "with a key",
+        "with no key",
+        "judged with no key",
+        "told not to",
+        "not asked for",
+        "no policy",
+    ],
 )
 def test_variables_alone_set_it_up(tmp_path, settings, verdicts, has_content):
     pytest.importorskip("opentelemetry.distro")

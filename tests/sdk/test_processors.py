@@ -8,7 +8,7 @@ from opentelemetry.trace import Link, StatusCode
 
 from otel_evidence import ConfigError, Tool, instrument
 from otel_evidence.contract.digests import DigestKey
-from otel_evidence.sdk.content import digest_content_of
+from otel_evidence.sdk.content import Digester
 from otel_evidence.sdk.tool_events import record_tool_spans_of
 from tests.recording import KEY, decide
 
@@ -157,35 +157,35 @@ CONTENT = [
 
 def test_content_is_digested_and_all_else_is_kept(kept):
     provider = TracerProvider(span_limits=SpanLimits(max_span_attributes=14, max_events=2))
-    digest_content_of(provider, DigestKey(KEY))
+    Digester(DigestKey(KEY)).cover(provider)
     provider.add_span_processor(SimpleSpanProcessor(kept.exporter))
     tracer = provider.get_tracer("app")
     other = tracer.start_span("other").get_span_context()
     with tracer.start_as_current_span("chat", links=[Link(other)]) as span:
-        span.set_attributes({"spare.1": 1, "gen_ai.prompt.0.role": "user", "content": "kept"})
+        span.set_attributes({"spare.1": 1, "gen_ai.prompt.0.role": "user", "app.note": "kept"})
         span.set_attributes(
             dict.fromkeys(CONTENT, "SECRET") | {"llm.prompts": ["SECRET"], "spare.2": 2}
         )
         for _ in range(2):
             span.add_event("gen_ai.user.message", {"content": "SECRET", "role": "user"})
-        span.add_event("log", {"gen_ai.prompt": "SECRET", "message": "kept"})
+        span.add_event("log", {"gen_ai.prompt": "SECRET", "app.note": "kept"})
         span.set_status(StatusCode.ERROR)
     [exported] = kept.spans()
     assert b"SECRET" not in encode_spans([exported]).SerializeToString()
     digest = DigestKey(KEY).digest("content", "SECRET")
     assert [exported.attributes[name] for name in CONTENT] == [digest] * len(CONTENT)
-    assert (exported.attributes["content"], exported.attributes["gen_ai.prompt.0.role"]) == (
+    assert (exported.attributes["app.note"], exported.attributes["gen_ai.prompt.0.role"]) == (
         "kept",
         "user",
     )
-    assert exported.events[-1].attributes["message"] == "kept"
+    assert exported.events[-1].attributes["app.note"] == "kept"
     assert (exported.dropped_attributes, exported.dropped_events) == (1, 1)
     assert (exported.links[0].context, exported.status.status_code) == (other, StatusCode.ERROR)
 
 
 def test_the_content_of_real_frameworks_is_digested(kept, outside_samples):
     provider = TracerProvider()
-    digest_content_of(provider, DigestKey(KEY))
+    Digester(DigestKey(KEY)).cover(provider)
     provider.add_span_processor(SimpleSpanProcessor(kept.exporter))
     for path in (outside_samples / "captures").glob("*.jsonl"):
         for line in path.read_text().splitlines():

@@ -1,4 +1,4 @@
-// Package retention limits what spans keep once they have been judged.
+// Package retention limits what spans and logs keep once they have been judged.
 package retention
 
 import (
@@ -8,17 +8,24 @@ import (
 	"slices"
 	"strings"
 
+	"otel-evidence.example/collector/internal/content"
 	"otel-evidence.example/collector/internal/contract"
 	"otel-evidence.example/collector/internal/policy"
 )
 
 // Config holds the retention settings. docs/collector.md explains each.
 type Config struct {
-	// StripContent removes the attributes of other conventions that hold prompts, arguments or results.
+	// StripContent removes prompts, arguments and results.
 	StripContent bool `mapstructure:"strip_content"`
+	// StripAttributes has patterns of further attributes to remove.
+	StripAttributes []string `mapstructure:"strip_attributes"`
+	// KeepAttributes has patterns of attributes to spare.
+	KeepAttributes []string `mapstructure:"keep_attributes"`
+	// KeepOnly removes every attribute and text but KeepAttributes and what validators read.
+	KeepOnly bool `mapstructure:"keep_only"`
 	// MaxAttributeBytes cuts longer values, but none that a rule reads. 0 is no limit.
 	MaxAttributeBytes int `mapstructure:"max_attribute_bytes"`
-	// StripPersonal strips every field that can identify a person.
+	// StripPersonal strips every field and attribute that can identify a person.
 	StripPersonal bool `mapstructure:"strip_personal"`
 	// StripFields names further fields, without the `evidence.` prefix.
 	StripFields []string `mapstructure:"strip_fields"`
@@ -55,6 +62,14 @@ func (c *Config) strippedNames() []string {
 func (c *Config) Check(rules *policy.Policy) error {
 	if c.MaxAttributeBytes < 0 {
 		return errors.New("max_attribute_bytes: must not be negative")
+	}
+	if len(c.KeepAttributes) > 0 && !c.StripContent && !c.StripPersonal && !c.KeepOnly {
+		return errors.New("keep_attributes: has no effect without strip_content, strip_personal or keep_only")
+	}
+	for _, name := range c.StripAttributes {
+		if content.IsAlwaysRead(name) {
+			return fmt.Errorf("strip_attributes: validators read %q, so it stays; strip_fields takes the fields of evidence", name)
+		}
 	}
 	for _, name := range c.GiveUpRules {
 		if _, found := rules.RuleNamed(name); !found {

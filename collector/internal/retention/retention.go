@@ -3,85 +3,94 @@ package retention
 import (
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.uber.org/zap"
 
+	"otel-evidence.example/collector/internal/content"
 	"otel-evidence.example/collector/internal/contract"
 )
 
 const (
-	placeholder   = "stripped"
 	verdictPrefix = contract.Prefix + "verdict."
+	// wasCut is what an item says was stripped from it, once a value of it has been cut.
+	wasCut = "long_values"
 )
 
-// Retention applies checked settings to spans. It never changes a field of a signed event.
+// Retention applies checked settings to spans and logs. It never changes a field of a signed event.
 type Retention struct {
-	config Config
+	config  Config
+	content *content.Stripper
 	// stripped has the attribute keys of the fields to strip.
 	stripped map[string]bool
-	// content is by first letter, which rules most keys out at once.
-	content      [256]contract.Patterns
-	eventContent contract.Patterns
+	// WarnOfSigned says, once, that signed events keep the fields to strip.
+	WarnOfSigned func()
 }
 
 // New returns the retention of settings that have passed Config.Check.
-func New(config Config) *Retention {
+func New(config Config, logger *zap.Logger) *Retention {
 	r := &Retention{config: config, stripped: map[string]bool{}}
+	r.content = content.New(content.Rules{
+		Content: config.StripContent, Personal: config.StripPersonal,
+		Also: config.StripAttributes, Keep: config.KeepAttributes, KeepOnly: config.KeepOnly,
+	})
 	for _, name := range config.strippedNames() {
 		r.stripped[contract.Prefix+name] = true
 	}
-	for _, source := range contract.ContentAttributes {
-		r.content[source[0]] = append(r.content[source[0]], contract.NewPattern(source))
-	}
-	r.eventContent = contract.NewPatterns(contract.ContentEventAttributes)
+	r.WarnOfSigned = sync.OnceFunc(func() {
+		if len(r.stripped) > 0 {
+			logger.Warn("Signed events are stored whole, since a change would break the signature. "+
+				"Keep these fields out of them at the source, as `pseudonymize` does for people",
+				zap.Strings("fields", config.strippedNames()))
+		}
+	})
 	return r
 }
 
 // Apply edits the traces in place.
 func (r *Retention) Apply(traces ptrace.Traces) {
+	r.content.Traces(traces)
+	if len(r.stripped) == 0 && r.config.MaxAttributeBytes == 0 {
+		return
+	}
 	for _, resource := range traces.ResourceSpans().All() {
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
-				if r.config.StripContent {
-					r.stripContent(span)
-				}
-				if len(r.stripped) > 0 {
-					r.stripFields(span.Attributes())
-				}
-				if r.config.MaxAttributeBytes > 0 {
-					r.capSpan(span)
+				r.stripAndMark(span.Attributes())
+				if r.config.MaxAttributeBytes > 0 && r.capSpan(span) {
+					content.Mark(span.Attributes(), wasCut)
 				}
 			}
 		}
 	}
 }
 
-func (r *Retention) isContent(key string) bool {
-	return key != "" && !strings.HasPrefix(key, contract.Prefix) && r.content[key[0]].Matches(key)
-}
-
-func (r *Retention) stripContent(span ptrace.Span) {
-	strip := func(attributes pcommon.Map, alsoContent contract.Patterns) {
-		for key := range attributes.All() {
-			if r.isContent(key) || alsoContent.Matches(key) {
-				// What the SDK's content processor has replaced with a digest is no content any more.
-				_, isDigested := span.Attributes().Get(contract.KeyDigested)
-				attributes.RemoveIf(func(key string, value pcommon.Value) bool {
-					return (r.isContent(key) || alsoContent.Matches(key)) && !(isDigested && contract.IsDigest(value.Str()))
-				})
-				return
+// ApplyToLogs edits the logs in place.
+func (r *Retention) ApplyToLogs(logs plog.Logs) {
+	r.content.Logs(logs)
+	if len(r.stripped) == 0 && r.config.MaxAttributeBytes == 0 {
+		return
+	}
+	for _, resource := range logs.ResourceLogs().All() {
+		for _, scope := range resource.ScopeLogs().All() {
+			for _, record := range scope.LogRecords().All() {
+				r.stripAndMark(record.Attributes())
+				if r.config.MaxAttributeBytes > 0 && r.capRecord(record) {
+					content.Mark(record.Attributes(), wasCut)
+				}
 			}
 		}
 	}
-	contract.KeepOutcome(span.Attributes())
-	strip(span.Attributes(), nil)
-	for _, event := range span.Events().All() {
-		if strings.HasPrefix(event.Name(), "gen_ai.") {
-			strip(event.Attributes(), r.eventContent)
-		} else {
-			strip(event.Attributes(), nil)
+}
+
+func (r *Retention) stripAndMark(attributes pcommon.Map) {
+	if len(r.stripped) > 0 {
+		for _, key := range r.stripFields(attributes) {
+			content.Mark(attributes, key)
 		}
 	}
 }
@@ -92,20 +101,22 @@ func isSigned(attributes pcommon.Map) bool {
 }
 
 // stripFields works on an event, on the decision in a carried receipt, and on any span that an
-// SDK has given binding fields.
-func (r *Retention) stripFields(attributes pcommon.Map) {
+// SDK has given binding fields. It returns the keys that it has stripped.
+func (r *Retention) stripFields(attributes pcommon.Map) (keys []string) {
 	if isSigned(attributes) {
-		return
+		r.WarnOfSigned()
+		return nil
 	}
 	var event contract.Event
 	isEvent := contract.KindOf(attributes) == contract.Staged && event.Read(attributes)
 	attributes.RemoveIf(func(key string, value pcommon.Value) bool {
 		if key == contract.Receipt.Key() {
-			r.stripReceipt(value)
+			keys = append(keys, r.stripReceipt(value)...)
 		}
 		if !r.stripped[key] {
 			return false
 		}
+		keys = append(keys, key)
 		field, isKnown := contract.FieldWithKey(key)
 		switch {
 		case !isEvent || !isKnown:
@@ -115,50 +126,61 @@ func (r *Retention) stripFields(attributes pcommon.Map) {
 			value.SetBool(false)
 			return false
 		case slices.Contains(placeholders, field) && (field != contract.Principal || event.Stage == contract.StageDecision):
-			value.SetStr(placeholder)
+			value.SetStr(content.Placeholder)
 			return false
 		default:
 			return true
 		}
 	})
+	return keys
 }
 
-func (r *Retention) stripReceipt(value pcommon.Value) {
-	if value.Type() == pcommon.ValueTypeStr && utf8.ValidString(value.Str()) {
-		value.SetStr(r.strippedReceipt(value.Str()))
-	} else {
+func (r *Retention) stripReceipt(value pcommon.Value) (keys []string) {
+	if value.Type() != pcommon.ValueTypeStr || !utf8.ValidString(value.Str()) {
 		// It stays of the wrong form, and keeps nothing.
 		value.SetBool(false)
+		return []string{contract.Receipt.Key()}
 	}
-}
-
-func (r *Retention) strippedReceipt(receipt string) string {
-	attributes, isReadable := contract.ReceiptAttributes(receipt)
+	attributes, isReadable := contract.ReceiptAttributes(value.Str())
 	if !isReadable {
 		// Validators ignore it, and it may hold anything.
-		return ""
+		value.SetStr("")
+		return []string{contract.Receipt.Key()}
 	}
 	if isSigned(attributes) {
-		return receipt
+		r.WarnOfSigned()
+		return nil
 	}
 	// No rule reads a receipt inside a receipt.
 	attributes.Remove(contract.Receipt.Key())
-	r.stripFields(attributes)
-	return contract.WriteReceipt(attributes)
+	keys = r.stripFields(attributes)
+	value.SetStr(contract.WriteReceipt(attributes))
+	return keys
 }
 
-func (r *Retention) capSpan(span ptrace.Span) {
-	for key, value := range span.Attributes().All() {
-		if r.isOversized(value) && mayCut(key, span.Attributes()) {
-			r.cap(value)
-		}
-	}
+// The functions that cap report whether they have cut anything.
+
+func (r *Retention) capSpan(span ptrace.Span) bool {
+	isCut := r.capOwn(span.Attributes())
 	for _, event := range span.Events().All() {
-		r.capAll(event.Attributes())
+		isCut = r.capOwn(event.Attributes()) || isCut
 	}
 	for _, link := range span.Links().All() {
-		r.capAll(link.Attributes())
+		isCut = r.capAll(link.Attributes()) || isCut
 	}
+	return isCut
+}
+
+func (r *Retention) capRecord(record plog.LogRecord) bool {
+	isCut := r.capOwn(record.Attributes())
+	return r.cap(record.Body()) || isCut
+}
+
+func (r *Retention) capOwn(attributes pcommon.Map) (isCut bool) {
+	for key, value := range attributes.All() {
+		isCut = r.isOversized(value) && mayCut(key, attributes) && r.cap(value) || isCut
+	}
+	return isCut
 }
 
 // isOversized is also true of any list or map, which may hold something that is.
@@ -177,7 +199,8 @@ func (r *Retention) isOversized(value pcommon.Value) bool {
 // cut to one.
 func mayCut(key string, attributes pcommon.Map) bool {
 	if !strings.HasPrefix(key, contract.Prefix) {
-		return !slices.Contains(contract.ToolSpanKeys, key) || contract.KindOf(attributes) != contract.ForeignTool
+		isToolsKey := slices.Contains(contract.ToolSpanKeys, key) && contract.KindOf(attributes) == contract.ForeignTool
+		return !isToolsKey && !content.IsAlwaysRead(key)
 	}
 	if isSigned(attributes) || key == contract.KeyCanary || key == contract.KeySpanOutcome ||
 		strings.HasPrefix(key, contract.Prefix+contract.CustomPrefix) || strings.HasPrefix(key, verdictPrefix) {
@@ -187,28 +210,32 @@ func mayCut(key string, attributes pcommon.Map) bool {
 	return !isKnown || field == contract.TargetLabel || field == contract.EffectRef || field == contract.ArgumentsFields
 }
 
-func (r *Retention) capAll(attributes pcommon.Map) {
+func (r *Retention) capAll(attributes pcommon.Map) (isCut bool) {
 	for _, value := range attributes.All() {
-		r.cap(value)
+		isCut = r.cap(value) || isCut
 	}
+	return isCut
 }
 
-func (r *Retention) cap(value pcommon.Value) {
+func (r *Retention) cap(value pcommon.Value) (isCut bool) {
 	if !r.isOversized(value) {
-		return
+		return false
 	}
 	switch limit := r.config.MaxAttributeBytes; value.Type() {
 	case pcommon.ValueTypeStr:
 		// A copy, so that an exporter's queue does not hold on to the whole.
 		value.SetStr(strings.Clone(contract.Cut(value.Str(), limit)))
+		return true
 	case pcommon.ValueTypeBytes:
 		kept := value.Bytes().AsRaw()[:limit]
 		value.SetEmptyBytes().FromRaw(kept)
+		return true
 	case pcommon.ValueTypeMap:
-		r.capAll(value.Map())
+		return r.capAll(value.Map())
 	default:
 		for _, item := range value.Slice().All() {
-			r.cap(item)
+			isCut = r.cap(item) || isCut
 		}
+		return isCut
 	}
 }

@@ -7,7 +7,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
+	"otel-evidence.example/collector/internal/content"
 	et "otel-evidence.example/collector/internal/evidencetest"
 	"otel-evidence.example/collector/internal/policy"
 )
@@ -16,22 +19,29 @@ import (
 
 func apply(config Config, attributes et.Attributes) et.Attributes {
 	traces := et.Traces(attributes)
-	New(config).Apply(traces)
-	return et.Spans(traces)[0].Attributes().AsRaw()
+	New(config, zap.NewNop()).Apply(traces)
+	kept := et.Spans(traces)[0].Attributes()
+	kept.Remove(content.KeyStripped)
+	return kept.AsRaw()
 }
 
-func TestContentGoesFromSpansAndTheirEvents(t *testing.T) {
-	traces := et.Traces(et.Attributes{"gen_ai.prompt.0.content": "secret", "input.value": "secret", "content": "kept"})
-	span := et.Spans(traces)[0]
-	for _, name := range []string{"gen_ai.user.message", "retry"} {
-		event := span.Events().AppendEmpty()
-		event.SetName(name)
-		require.NoError(t, event.Attributes().FromRaw(map[string]any{"content": "text", "output.value": "secret"}))
+func TestASpanSaysWhatWasStrippedFromItByEachCollector(t *testing.T) {
+	chain := et.Chain("a", time.Now())
+	traces := et.Traces(chain[0], chain[2].With("input.value", "secret").With("evidence.receipt", `{"principal":"ann"}`).With("a.b", "long"))
+	for _, config := range []Config{{StripContent: true}, {StripContent: true, StripPersonal: true}, {MaxAttributeBytes: 3}} {
+		New(config, zap.NewNop()).Apply(traces)
 	}
-	New(Config{StripContent: true}).Apply(traces)
-	assert.Equal(t, map[string]any{"content": "kept"}, span.Attributes().AsRaw())
-	assert.Empty(t, span.Events().At(0).Attributes().AsRaw())
-	assert.Equal(t, map[string]any{"content": "text"}, span.Events().At(1).Attributes().AsRaw())
+	assert.NotContains(t, et.Spans(traces)[0].Attributes().AsRaw(), content.KeyStripped)
+	assert.Equal(t, "content,evidence.principal,long_values", et.Spans(traces)[1].Attributes().AsRaw()[content.KeyStripped])
+}
+
+func TestASignedEventThatCannotBeStrippedIsWarnedOfOnce(t *testing.T) {
+	signed := et.Chain("a", time.Now())[2].With("evidence.signature", "ed25519:a:b")
+	for warnings, config := range []Config{{StripContent: true}, {StripPersonal: true}} {
+		core, logged := observer.New(zap.WarnLevel)
+		New(config, zap.New(core)).Apply(et.Traces(signed, signed))
+		assert.Equal(t, warnings, logged.Len())
+	}
 }
 
 func TestAToolSpanStillShowsThatItHadAResult(t *testing.T) {
@@ -94,6 +104,10 @@ func TestASettingThatBlindsARuleIsRefusedUntilTheRuleIsGivenUp(t *testing.T) {
 		{strip("custom.*"), "", "takes no pattern"},
 		{strip("custom."), "", "is no field of the contract"},
 		{strip("evidence.scopes"), "", "is no field of the contract"},
+		{Config{StripAttributes: []string{"gen_ai.tool.*", "source"}}, "", ""},
+		{Config{StripAttributes: []string{"gen_ai.tool.name"}}, "", "validators read"},
+		{Config{StripAttributes: []string{"evidence.principal"}}, "", "strip_fields takes"},
+		{Config{KeepAttributes: []string{"input.value"}}, "", "has no effect"},
 		{Config{GiveUpRules: []string{"typo"}}, "", `the rule "typo" is unknown`},
 	} {
 		rules, err := policy.Parse(each.policy)

@@ -12,6 +12,7 @@ import (
 	"os"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.uber.org/zap"
 
 	"otel-evidence.example/collector/internal/judge"
 	"otel-evidence.example/collector/internal/live"
@@ -131,7 +132,7 @@ func (s *script) take(next step, validators []*validator, found *result) error {
 	if s.Strip == nil {
 		return nil
 	}
-	retention.New(retention.Config{StripContent: true, MaxAttributeBytes: 8, StripFields: s.Strip}).Apply(traces)
+	retention.New(retention.Config{StripContent: true, MaxAttributeBytes: 8, StripFields: s.Strip}, zap.NewNop()).Apply(traces)
 	stored, err := new(ptrace.JSONMarshaler).MarshalTraces(traces)
 	found.Stored = append(found.Stored, stored)
 	return err
