@@ -3,14 +3,15 @@
 groups:
   - name: otel-evidence
     rules:
-      # A series that first appears above 0 shows no increase, hence the second half.
+      # A series that first appears above 0, or that changed while it was not scraped, shows no
+      # increase. The second half finds those by the last value that was seen, up to a day ago.
       - alert: EvidenceViolation
         expr: |
           sum by (evidence_verdict_rule) (
             increase(evidence_verdicts_total{evidence_verdict_result="violation"}[10m]) > 0
             or (
               evidence_verdicts_total{evidence_verdict_result="violation"} > 0
-              unless evidence_verdicts_total offset 10m
+              unless evidence_verdicts_total == last_over_time(evidence_verdicts_total[1d] offset 10m)
             )
           )
         labels:
@@ -26,7 +27,7 @@ groups:
             increase(evidence_verdicts_total{evidence_verdict_result="quarantine"}[1h]) > 0
             or (
               evidence_verdicts_total{evidence_verdict_result="quarantine"} > 0
-              unless evidence_verdicts_total offset 1h
+              unless evidence_verdicts_total == last_over_time(evidence_verdicts_total[1d] offset 1h)
             )
           )
         labels:

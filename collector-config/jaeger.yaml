@@ -16,8 +16,30 @@ processors:
     policy: ${env:EVIDENCE_POLICY:-}
     wait: ${env:EVIDENCE_WAIT:-30s}
     storage: file_storage
+    # The exporter's queue is on disk, so a verdict that it has taken is safe.
+    keep_verdicts: 0s
     retention:
       strip_content: true
+  # Badger refuses a value of over 65,000 bytes with an error that is retried for ever, which would
+  # block the queue. An event that loses part of a value is made malformed, so that it cannot pass.
+  transform/fit:
+    trace_statements:
+      - conditions: [Len(String(span.attributes)) > 60000]
+        statements:
+          - flatten(span.attributes)
+          - set(span.cache["bytes"], Len(String(span.attributes)))
+          - truncate_all(span.attributes, 60000)
+          - delete_matching_keys(span.attributes, "(?s)^.{1000}")
+          - >-
+            set(span.attributes["evidence.time"], "cut")
+            where span.attributes["evidence.stage"] != nil and Len(String(span.attributes)) < span.cache["bytes"]
+      - conditions: [Len(String(spanevent.attributes)) > 60000]
+        statements: [flatten(spanevent.attributes), "truncate_all(spanevent.attributes, 60000)"]
+      - conditions: [Len(String(resource.attributes)) > 60000]
+        statements: [flatten(resource.attributes), "truncate_all(resource.attributes, 60000)"]
+      - statements:
+          - set(span.name, "cut") where Len(span.name) > 60000
+          - set(span.status.message, "cut") where Len(span.status.message) > 60000
 
 connectors:
   # Counts the processor's verdicts for alerts.yaml.
@@ -39,13 +61,15 @@ extensions:
   file_storage:
     directory: ${env:STORAGE_DIRECTORY:-/var/lib/otelcol}
     create_directory: true
+    # A sender deletes its copy once it is acknowledged.
+    fsync: true
 
 service:
   extensions: [file_storage]
   pipelines:
     traces:
       receivers: [otlp]
-      processors: [memory_limiter, evidence]
+      processors: [memory_limiter, evidence, transform/fit]
       exporters: [otlp_http/jaeger, evidence]
     metrics:
       receivers: [evidence]

@@ -14,7 +14,7 @@ processors:
   memory_limiter:
     check_interval: 1s
     limit_mib: ${env:MEMORY_LIMIT_MIB:-1024}
-  # Validators need events and seals, and the frameworks' own spans for tool calls.
+  # Validators need events, seals and tallies, and the frameworks' own spans for tool calls.
   filter/drop_ordinary:
     trace_conditions:
       - >-
@@ -32,6 +32,26 @@ processors:
         and span.attributes["span.type"] != "agentic.tool.invocation"
         and span.attributes["span.type"] != "tool"
         and span.attributes["span.type"] != "claude_code.tool"
+  # Badger refuses a value of over 65,000 bytes with an error that is retried for ever, which would
+  # block the queue. An event that loses part of a value is made malformed, so that it cannot pass.
+  transform/fit:
+    trace_statements:
+      - conditions: [Len(String(span.attributes)) > 60000]
+        statements:
+          - flatten(span.attributes)
+          - set(span.cache["bytes"], Len(String(span.attributes)))
+          - truncate_all(span.attributes, 60000)
+          - delete_matching_keys(span.attributes, "(?s)^.{1000}")
+          - >-
+            set(span.attributes["evidence.time"], "cut")
+            where span.attributes["evidence.stage"] != nil and Len(String(span.attributes)) < span.cache["bytes"]
+      - conditions: [Len(String(spanevent.attributes)) > 60000]
+        statements: [flatten(spanevent.attributes), "truncate_all(spanevent.attributes, 60000)"]
+      - conditions: [Len(String(resource.attributes)) > 60000]
+        statements: [flatten(resource.attributes), "truncate_all(resource.attributes, 60000)"]
+      - statements:
+          - set(span.name, "cut") where Len(span.name) > 60000
+          - set(span.status.message, "cut") where Len(span.status.message) > 60000
 
 exporters:
   otlp_http/jaeger:
@@ -54,13 +74,15 @@ extensions:
   file_storage:
     directory: ${env:STORAGE_DIRECTORY:-/var/lib/otelcol}
     create_directory: true
+    # A sender deletes its copy once it is acknowledged.
+    fsync: true
 
 service:
   extensions: [file_storage]
   pipelines:
     traces:
       receivers: [otlp]
-      processors: [memory_limiter]
+      processors: [memory_limiter, transform/fit]
       exporters: [otlp_http/jaeger]
     # A sampler belongs in the pipeline above, never in this one.
     traces/serve:

@@ -17,6 +17,8 @@ processors:
     policy: ${env:EVIDENCE_POLICY:-}
     wait: ${env:EVIDENCE_WAIT:-30s}
     storage: file_storage
+    # The exporter's queue is on disk, so a verdict that it has taken is safe.
+    keep_verdicts: 0s
     retention:
       strip_content: true
 
@@ -43,6 +45,8 @@ extensions:
   file_storage:
     directory: ${env:STORAGE_DIRECTORY:-/var/lib/otelcol}
     create_directory: true
+    # A sender deletes its copy once it is acknowledged.
+    fsync: true
 
 service:
   extensions: [file_storage]

@@ -17,6 +17,8 @@ extensions:
       main:
         badger:
           ephemeral: false
+          # The Collector deletes its copy once Jaeger acknowledges, so Badger must sync first.
+          consistency: ${env:SYNC_WRITES:-true}
           directories:
             keys: ${env:STORAGE_DIRECTORY:-/var/lib/jaeger}
             values: ${env:STORAGE_DIRECTORY:-/var/lib/jaeger}

@@ -16,6 +16,26 @@ processors:
   evidence_partition:
     # A framework's span for a tool call can hold the arguments and the result. No rule reads those.
     strip: true
+  # Badger refuses a value of over 65,000 bytes with an error that is retried for ever, which would
+  # block the queue. An event that loses part of a value is made malformed, so that it cannot pass.
+  transform/fit:
+    trace_statements:
+      - conditions: [Len(String(span.attributes)) > 60000]
+        statements:
+          - flatten(span.attributes)
+          - set(span.cache["bytes"], Len(String(span.attributes)))
+          - truncate_all(span.attributes, 60000)
+          - delete_matching_keys(span.attributes, "(?s)^.{1000}")
+          - >-
+            set(span.attributes["evidence.time"], "cut")
+            where span.attributes["evidence.stage"] != nil and Len(String(span.attributes)) < span.cache["bytes"]
+      - conditions: [Len(String(spanevent.attributes)) > 60000]
+        statements: [flatten(spanevent.attributes), "truncate_all(spanevent.attributes, 60000)"]
+      - conditions: [Len(String(resource.attributes)) > 60000]
+        statements: [flatten(resource.attributes), "truncate_all(resource.attributes, 60000)"]
+      - statements:
+          - set(span.name, "cut") where Len(span.name) > 60000
+          - set(span.status.message, "cut") where Len(span.status.message) > 60000
 
 exporters:
   otlp_http/jaeger:
@@ -46,13 +66,15 @@ extensions:
   file_storage:
     directory: ${env:STORAGE_DIRECTORY:-/var/lib/otelcol}
     create_directory: true
+    # A sender deletes its copy once it is acknowledged.
+    fsync: true
 
 service:
   extensions: [file_storage]
   pipelines:
     traces:
       receivers: [otlp]
-      processors: [memory_limiter]
+      processors: [memory_limiter, transform/fit]
       exporters: [otlp_http/jaeger]
     # A sampler belongs in the pipeline above, never in this one.
     traces/validators:

@@ -1,5 +1,5 @@
 # Judges a share of what first-tier.yaml puts on Kafka. Run as many as the topic has partitions,
-# or fewer. Kafka is its only storage: docs/scaling.md says why.
+# or fewer. It keeps only its unsent verdicts on disk: docs/scaling.md says why.
 
 receivers:
   kafka:
@@ -12,12 +12,19 @@ receivers:
     group_instance_id: ${env:VALIDATOR_NAME}
     session_timeout: ${env:KAFKA_SESSION_TIMEOUT:-60s}
     heartbeat_interval: 1s
-    # A message is read long before its action's verdict leaves, so a commit could lose that verdict.
-    # With none, whoever takes over after a crash reads the partition again.
+    # After a crash, the next owner reads the partition again from the last rebalance.
     # `enable: false` would commit after every fetch.
     initial_offset: earliest
     autocommit:
       interval: 87600h
+    # A rebalance commits all that has been marked. With these, `hold_kafka_commits` can keep a
+    # message unmarked until its verdicts are out, while later ones go on.
+    partition_processing:
+      independent: true
+      max_in_flight:
+        records: 3
+        bytes: ${env:EVIDENCE_MAX_BYTES:-1073741824}
+        window: cross_fetch
     message_marking:
       after: true
       on_permanent_error: true
@@ -34,6 +41,7 @@ processors:
     wait: ${env:EVIDENCE_WAIT:-30s}
     retain: ${env:EVIDENCE_RETAIN:-1h}
     max_bytes: ${env:EVIDENCE_MAX_BYTES:-1073741824}
+    hold_kafka_commits: true
   # The first tier has stored the rest.
   filter/drop_all_but_verdicts:
     trace_conditions:
@@ -49,6 +57,7 @@ exporters:
     endpoint: ${env:JAEGER_URL:-http://jaeger:4318}
     # Once this is full, the validator stops reading from Kafka.
     sending_queue:
+      storage: file_storage
       sizer: items
       queue_size: 500000
     retry_on_failure:
@@ -56,7 +65,14 @@ exporters:
   prometheus:
     endpoint: ${env:LISTEN_METRICS:-localhost:8889}
 
+extensions:
+  file_storage:
+    directory: ${env:STORAGE_DIRECTORY:-/var/lib/otelcol}
+    create_directory: true
+    fsync: true
+
 service:
+  extensions: [file_storage]
   pipelines:
     traces:
       receivers: [kafka]

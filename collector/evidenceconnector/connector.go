@@ -59,7 +59,10 @@ func (i *instance) ConsumeTraces(ctx context.Context, traces ptrace.Traces) erro
 	case !i.isFirst:
 		return nil
 	case i.shared.validator != nil:
-		return i.shared.validator.Judge(ctx, traces)
+		if err := i.shared.validator.Judge(ctx, traces); err != nil {
+			return err
+		}
+		return i.shared.validator.HoldCommit(ctx)
 	default:
 		return i.shared.convert(ctx, traces)
 	}
@@ -130,7 +133,7 @@ func (c *evidenceConnector) convert(ctx context.Context, traces ptrace.Traces) (
 		}
 	}
 	c.converted.add(verdicts)
-	if c.counters != nil {
+	if c.counters != nil && !live.IsRepeat(ctx) {
 		c.counters.add(verdicts)
 		c.sendTotals(ctx)
 	}

@@ -24,9 +24,11 @@ func (p *evidenceProcessor) ConsumeTraces(ctx context.Context, traces ptrace.Tra
 	if err := p.Judge(ctx, traces); err != nil {
 		return err
 	}
-	if traces.ResourceSpans().Len() == 0 {
-		return nil
+	if traces.ResourceSpans().Len() > 0 {
+		p.retention.Apply(traces)
+		if err := p.next.ConsumeTraces(ctx, traces); err != nil {
+			return err
+		}
 	}
-	p.retention.Apply(traces)
-	return p.next.ConsumeTraces(ctx, traces)
+	return p.HoldCommit(ctx)
 }

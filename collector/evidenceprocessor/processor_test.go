@@ -77,7 +77,12 @@ func TestSpansGoOnAtOnceAndAViolationIsNoError(t *testing.T) {
 		tool := et.Spans(traces)[2]
 		assert.Equal(t, []any{tool.TraceID(), tool.SpanID()}, []any{span.TraceID(), span.ParentSpanID()})
 		assert.Equal(t, ptrace.StatusCodeError, span.Status().Code())
+		judged, _ := span.Attributes().Get("evidence.verdict.time")
+		acted, _ := tool.Attributes().Get("evidence.time")
+		assert.Equal(t, acted.Int(), span.EndTimestamp().AsTime().UnixMicro())
+		assert.Greater(t, judged.Int(), acted.Int())
 		assert.Equal(t, map[string]any{
+			"evidence.verdict.stages": "prompt,decision,tool,effect", "evidence.verdict.time": judged.Int(),
 			"evidence.action.id": "a", "evidence.run.id": "run-a", "evidence.operation": "transfer",
 			"evidence.verdict.result": "violation", "evidence.verdict.rule": "target_mismatch",
 			"evidence.verdict.stage": "effect", "evidence.verdict.revision": int64(1),

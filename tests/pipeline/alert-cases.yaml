@@ -32,6 +32,21 @@ tests:
           - {labels: '{severity="page",evidence_verdict_rule="tenant_mismatch"}', value: 1}
           - {labels: '{severity="ticket",evidence_verdict_rule="missing_decision"}', value: 1}
 
+  - name: failed scrapes page again only if the count rose meanwhile
+    interval: 1m
+    input_series:
+      - series: evidence_verdicts_total{evidence_verdict_result="violation",evidence_verdict_rule="denied_action"}
+        values: 0 1x98 stale 1x30
+      - series: evidence_verdicts_total{evidence_verdict_result="quarantine",evidence_verdict_rule="missing_tool"}
+        values: 0 1x48 stale 1x80
+      - series: evidence_verdicts_total{evidence_verdict_result="violation",evidence_verdict_rule="target_mismatch"}
+        values: 0 1x78 stale _x25 2x20
+    promql_expr_test:
+      - expr: sum by (evidence_verdict_rule) (ALERTS{alertstate="firing"})
+        eval_time: 110m
+        exp_samples:
+          - {labels: '{evidence_verdict_rule="target_mismatch"}', value: 1}
+
   - name: a pipeline in trouble
     interval: 1m
     input_series:

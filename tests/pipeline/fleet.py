@@ -23,9 +23,15 @@ class Fleet:
         own = {"VALIDATOR_NAME": name, "EVIDENCE_WAIT": wait, "KAFKA_SESSION_TIMEOUT": "8s"}
         added = self._shipped("kafka/validator.yaml", **self._shared | own | settings)
         self._validators[name] = added
+        self.wait_until_shared_out()
+        return added
+
+    def kill_validator(self, name):
+        self._validators.pop(name).kill()
+
+    def wait_until_shared_out(self):
         share = PARTITIONS // len(self._validators)
         wait_for(lambda: {*map(_partitions, self._validators.values())} == {share}, "a rebalance")
-        return added
 
     def send(self, spans):
         """Each producer by itself. Returns when the first tier has put all of it on Kafka."""
@@ -35,10 +41,9 @@ class Fleet:
 
     def wait_until_read(self):
         def is_read():
-            written = self.first_tier.own_total("otelcol_exporter_sent_spans", 'exporter="kafka"')
-            read = sum(
-                v.own_total("otelcol_receiver_accepted_spans") for v in self._validators.values()
-            )
+            written = self.first_tier.own_total("otelcol_kafka_exporter_records")
+            validators = self._validators.values()
+            read = sum(each.own_total("otelcol_kafka_receiver_records") for each in validators)
             return 0 < written <= read
 
         wait_for(is_read, "the validators to read")

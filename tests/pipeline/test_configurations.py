@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from otel_evidence.contract import names
+from otel_evidence.contract.span import SpanEvent
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
 from tests.pipeline.shipped import FOLDER, assert_no_default_address, last_verdicts
@@ -185,6 +186,50 @@ def test_evidence_outlives_ordinary_spans_and_is_judged_alike_after_retention(
     stripped = {CONTENT, names.TARGET_LABEL, names.EFFECT_REF}
     assert stripped <= {name for span in spans for name in span.attributes}
     assert not stripped & {name for span in stored for name in span.attributes}
+
+
+def test_no_span_is_too_long_for_badger_and_none_that_was_cut_passes(shipped, tmp_path):
+    long = "x" * 70_000
+    shapes = [
+        {"attributes": {"db.query.text": long}},
+        {"attributes": {"rows": ("x" * 100,) * 700}},
+        {"attributes": {long: 1}},
+        {"name": long},
+        {"service": long},
+        {"events": (SpanEvent("exception", {"exception.stacktrace": long}),)},
+    ]
+    oversized = [ordinary_spans(1)[0]._replace(**shape) for shape in shapes]
+    spans = real_actions()
+    whole = checked(spans)
+    cut = next(
+        span
+        for span in spans
+        if span.attributes.get(names.STAGE) == "effect"
+        and whole.get(span.attributes.get(names.ACTION_ID)) == ("pass", None)
+    )
+    cut.attributes[names.EFFECT_REF] = long
+    with shipped_jaeger(tmp_path / "badger", "1h") as (store, query_url):
+        collector = shipped("jaeger.yaml", JAEGER_URL=store)
+
+        collector.send(oversized + spans)
+
+        wait_for(lambda: verdicts_stored_in(query_url) == whole, "the verdicts")
+        wait_for(lambda: not collector.own_total("otelcol_exporter_queue_size"), "an empty queue")
+        stored = stored_in(query_url, services={span.service for span in spans})
+    assert "Exporting failed" not in collector.log
+    quarantined = {cut.attributes[names.ACTION_ID]: ("quarantine", "malformed_evidence")}
+    assert checked(stored) == whole | quarantined
+
+
+@pytest.mark.parametrize("path", COLLECTORS, ids=lambda path: path.stem)
+def test_what_is_acknowledged_is_synced_and_tried_until_it_is_taken(path):
+    settings = yaml.safe_load(path.read_text())
+
+    assert settings["extensions"]["file_storage"]["fsync"]
+    for name, exporter in settings["exporters"].items():
+        if name.startswith(("otlp", "kafka")):
+            assert exporter["sending_queue"]["storage"] == "file_storage"
+            assert exporter["retry_on_failure"]["max_elapsed_time"] == 0
 
 
 def test_tempos_overrides_name_the_tenants_that_the_collector_sends_to():

@@ -9,7 +9,14 @@ from otel_evidence.contract import names
 from otel_evidence.contract.span import SpanEvent
 from tests.pipeline.fleet import Fleet
 from tests.pipeline.shipped import Backend, last_verdicts, verdicts_in
-from tests.pipeline.traffic import CONTENT, checked, ordinary_spans, real_actions, signed_actions
+from tests.pipeline.traffic import (
+    CONTENT,
+    checked,
+    ordinary_spans,
+    real_actions,
+    signed_actions,
+    tallied_actions,
+)
 from tests.services.tools import wait_for
 
 pytestmark = pytest.mark.service
@@ -83,6 +90,17 @@ def test_signatures_and_seals_hold_across_the_tiers(fleet, backend, tmp_path):
     wait_for_verdicts(backend, expected)
 
 
+def test_a_lost_write_shows_and_a_watch_reaches_every_validator(fleet, backend):
+    fleet.add_validator("a"), fleet.add_validator("b")
+    spans = tallied_actions()
+
+    fleet.send(spans)
+
+    expected = checked(spans)
+    assert set(expected.values()) == {PASS, ("quarantine", "evidence_gap")}
+    wait_for_verdicts(backend, expected)
+
+
 def test_no_content_goes_to_kafka(fleet, kafka, new_collector):
     with Backend() as topic:
         receiver = {
@@ -133,31 +151,29 @@ def test_the_verdicts_are_those_of_check_when_a_validator_is_killed(fleet, backe
     assert_never_wrong(backend.spans, expected, first_half)
 
 
-@pytest.mark.parametrize("change", ["joins", "stops"])
-def test_an_orderly_rebalance_quarantines_the_actions_that_it_cuts(fleet, backend, change):
-    fleet.add_validator("a")
-    leaver = fleet.add_validator("b", wait=NEVER) if change == "stops" else None
+@pytest.mark.parametrize("change", ["joins", "stops", "dies"])
+def test_the_next_owner_judges_the_actions_that_a_rebalance_cuts(fleet, backend, change):
+    first = fleet.add_validator("a", wait="2s" if change == "stops" else NEVER)
+    second = None if change == "joins" else fleet.add_validator("b", wait=NEVER)
     halved, later = real_actions(), real_actions()
     first_half, second_half = cut_before_effects(halved)
     fleet.send(first_half)
     fleet.wait_until_read()
 
-    if leaver:
-        leaver.stop()
-    else:
+    if change == "joins":
         fleet.add_validator("b")
+        first.stop()
+    elif change == "stops":
+        second.stop()
+    else:
+        # The first gives up no partition, and the receiver commits its offsets all the same.
+        fleet.kill_validator("b")
+        fleet.wait_until_shared_out()
+        first.kill()
+        fleet.add_validator("a")
     fleet.send(second_half)
     fleet.send(later)
 
     expected = checked(halved + later)
-    lost = ("quarantine", "state_lost")
-
-    def is_settled():
-        last = last_verdicts(backend.spans)
-        return all(
-            last.get(action_id) in (verdict, lost) for action_id, verdict in expected.items()
-        )
-
-    wait_for(is_settled, "the verdict of check, or state_lost, on every action")
+    wait_for_verdicts(backend, expected)
     assert_never_wrong(backend.spans, expected, first_half)
-    assert lost in last_verdicts(backend.spans).values()

@@ -32,6 +32,11 @@ type Config struct {
 	MaxRunBytes int `mapstructure:"max_run_bytes"`
 	// Storage names the storage extension that keeps the state across restarts.
 	Storage *component.ID `mapstructure:"storage"`
+	// KeepVerdicts is how long a verdict stays stored after the next component has taken it. An
+	// exporter's memory queue drops what it has not sent when the Collector stops.
+	KeepVerdicts time.Duration `mapstructure:"keep_verdicts"`
+	// HoldKafkaCommits keeps a Kafka receiver from committing messages whose verdicts are not out.
+	HoldKafkaCommits bool `mapstructure:"hold_kafka_commits"`
 
 	// Prevents unkeyed literals, so that settings can be added.
 	_ struct{}
@@ -39,7 +44,8 @@ type Config struct {
 
 // NewDefaultConfig returns the default settings.
 func NewDefaultConfig() Config {
-	return Config{Wait: 30 * time.Second, Retain: time.Hour, MaxBytes: 256 << 20}
+	// By default an exporter gives up after five minutes.
+	return Config{Wait: 30 * time.Second, Retain: time.Hour, MaxBytes: 256 << 20, KeepVerdicts: 5 * time.Minute}
 }
 
 // Check validates the settings, and returns the policy that they name.
@@ -53,6 +59,10 @@ func (c *Config) Check() (*policy.Policy, error) {
 		return nil, fmt.Errorf("max_bytes: must be at least %d", minBytes)
 	case c.MaxRunBytes < 0 || c.MaxRunBytes > c.MaxBytes:
 		return nil, errors.New("max_run_bytes: must be above 0, and at most max_bytes")
+	case c.KeepVerdicts < 0:
+		return nil, errors.New("keep_verdicts: must not be negative")
+	case c.HoldKafkaCommits && c.Storage != nil:
+		return nil, errors.New("hold_kafka_commits: is for a validator with no storage, so set only one of the two")
 	}
 	rules, err := policy.Load(c.Policy)
 	if err != nil {

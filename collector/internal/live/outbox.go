@@ -24,7 +24,14 @@ type bundle struct {
 	// serial names its record, if there is a store.
 	serial   uint64
 	verdicts []outgoing
+	// wasCounted says that it goes out again only because an exporter may have dropped it.
+	wasCounted bool
 }
+
+type repeatKey struct{}
+
+// IsRepeat reports whether the verdicts of a request were delivered before an orderly shutdown.
+func IsRepeat(ctx context.Context) bool { return ctx.Value(repeatKey{}) == true }
 
 // outbox holds the verdicts that the next component has yet to take, the earliest first.
 type outbox struct {
@@ -39,7 +46,7 @@ func (o *outbox) add(added bundle) {
 // front returns the bundles of the next request, and how many verdicts they hold.
 func (o *outbox) front() (bundles []bundle, count int) {
 	for position, next := range o.bundles {
-		if position > 0 && count+len(next.verdicts) > verdictsPerRequest {
+		if position > 0 && (count+len(next.verdicts) > verdictsPerRequest || next.wasCounted != o.bundles[0].wasCounted) {
 			return o.bundles[:position], count
 		}
 		count += len(next.verdicts)
@@ -90,7 +97,7 @@ func (v *Validator) deliver(ctx context.Context) bool {
 		if len(bundles) == 0 {
 			return true
 		}
-		err := v.next(ctx, verdictSpans(bundles, count))
+		err := v.next(context.WithValue(ctx, repeatKey{}, bundles[0].wasCounted), verdictSpans(bundles, count))
 		if err != nil && !consumererror.IsPermanent(err) {
 			v.logger.Warn("Verdicts were not taken, and will be offered again", zap.Error(err))
 			return false

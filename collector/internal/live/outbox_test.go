@@ -78,7 +78,7 @@ func TestADeliveredVerdictLeavesTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := et.NewStorage(nil)
 		start(t, usual, store).send(et.Violation("a", time.Now())...)
-		time.Sleep(2 * unconfirmedTime)
+		time.Sleep(2 * NewDefaultConfig().KeepVerdicts)
 		after := start(t, usual, et.NewStorage(store.Records()))
 		time.Sleep(2 * usual)
 		assert.Empty(t, after.verdicts())

@@ -26,14 +26,13 @@ const (
 	formatVersion = 2
 	headerKey     = "header"
 	bundlePrefix  = "verdicts/"
-	// A verdict stays stored this long after its delivery, and so goes out again after a crash: it may
-	// not have got past an exporter's queue.
-	unconfirmedTime = time.Minute
 )
 
 type header struct {
 	Format  int     `json:"format"`
 	Sources sources `json:"sources,omitempty"`
+	// CountedUntil is the serial of the last bundle that was delivered before an orderly shutdown.
+	CountedUntil uint64 `json:"counted_until,omitempty"`
 }
 
 // store keeps a window's records, and the verdicts on their way out, in a storage extension.
@@ -43,8 +42,8 @@ type store struct {
 	unwritten []*storage.Operation
 	isFailing bool
 
-	lastSerial uint64
-	delivered  []delivery
+	lastSerial, countedUntil uint64
+	delivered                []delivery
 }
 
 type delivery struct {
@@ -96,6 +95,10 @@ func (s *store) load(ctx context.Context) (saved contents, err error) {
 	if !isNew && (saved.Format < 1 || saved.Format > formatVersion) {
 		return saved, fmt.Errorf("the state has format %d, and this version reads formats 1 to %d", saved.Format, formatVersion)
 	}
+	s.countedUntil, s.lastSerial = saved.CountedUntil, max(s.lastSerial, saved.CountedUntil)
+	for position := range saved.bundles {
+		saved.bundles[position].wasCounted = saved.bundles[position].serial <= s.countedUntil
+	}
 	slices.SortFunc(saved.bundles, func(a, b bundle) int { return cmp.Compare(a.serial, b.serial) })
 	return saved, nil
 }
@@ -108,7 +111,7 @@ func (s *store) loadBundle(key string, value []byte, saved *contents) {
 		s.unwritten = append(s.unwritten, storage.DeleteOperation(key))
 		return
 	}
-	saved.bundles, s.lastSerial = append(saved.bundles, bundle{serial, verdicts}), max(s.lastSerial, serial)
+	saved.bundles, s.lastSerial = append(saved.bundles, bundle{serial: serial, verdicts: verdicts}), max(s.lastSerial, serial)
 }
 
 func bundleKey(serial uint64) string { return fmt.Sprintf("%s%016x", bundlePrefix, serial) }
@@ -146,6 +149,13 @@ func (s *store) confirm(until time.Time) {
 	}
 }
 
+// markCounted is for an orderly shutdown. What is kept goes out again, but must not raise an alert twice.
+func (s *store) markCounted() {
+	if len(s.delivered) > 0 {
+		s.countedUntil = max(s.countedUntil, s.delivered[len(s.delivered)-1].serial)
+	}
+}
+
 // stage has the next write make the changes.
 func (s *store) stage(changes []window.Record) {
 	for _, change := range changes {
@@ -159,7 +169,7 @@ func (s *store) stage(changes []window.Record) {
 
 // write makes what is unwritten, and the header, one transaction.
 func (s *store) write(ctx context.Context, offsets sources) error {
-	encoded, _ := json.Marshal(header{formatVersion, offsets})
+	encoded, _ := json.Marshal(header{formatVersion, offsets, s.countedUntil})
 	// A sender that gives up must not leave the write half done.
 	err := s.client.Batch(context.WithoutCancel(ctx), append(s.unwritten, storage.SetOperation(headerKey, encoded))...)
 	if s.isFailing = err != nil; s.isFailing {

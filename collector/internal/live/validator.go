@@ -48,7 +48,9 @@ type Validator struct {
 	window  *window.Window
 	clock   clock
 	sources sources
+	// Each of these two is nil unless the settings ask for it.
 	store   *store
+	commits *commits
 	outbox  outbox
 	// startedAt is the horizon of a validator with no store, and otherwise 0.
 	startedAt int64
@@ -62,11 +64,15 @@ func NewValidator(config Config, owner Owner, next consumer.ConsumeTracesFunc) (
 	if err != nil {
 		return nil, err
 	}
-	return &Validator{
+	v := &Validator{
 		config: config, policy: rules, owner: owner, logger: owner.Telemetry.Logger, next: next,
 		hasVerdicts: make(chan struct{}, 1), window: window.New(rules, config.Limits()), sources: sources{},
 		clock: newClock(),
-	}, nil
+	}
+	if config.HoldKafkaCommits {
+		v.commits = newCommits()
+	}
+	return v, nil
 }
 
 // Policy returns the policy that it judges by.
@@ -154,9 +160,10 @@ func (v *Validator) advance(ctx context.Context) {
 	if v.isRefusing {
 		v.noteRefusal(v.whyRefusing(ctx))
 	}
+	v.releaseJudged()
 	v.queue(ctx, v.window.Advance(v.now()))
 	if v.store != nil {
-		v.store.confirm(time.Now().Add(-unconfirmedTime))
+		v.store.confirm(time.Now().Add(-v.config.KeepVerdicts))
 	}
 	if err := v.save(ctx); err != nil {
 		v.logger.Error("Evidence is refused until its state can be stored", zap.Error(err))
@@ -167,33 +174,42 @@ func (v *Validator) advance(ctx context.Context) {
 // An error never stands for a finding: it says that the sender must try again.
 func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) (err error) {
 	at, isFromKafka := positionOf(ctx)
+	var size int
+	if isFromKafka && v.commits != nil {
+		size = new(ptrace.ProtoMarshaler).TracesSize(traces)
+		v.awaitTurn(ctx, at)
+	}
 	hasEvidence := false
 	Read(traces, v.policy, func(batch window.Batch) {
 		v.lock.Lock()
 		defer v.lock.Unlock()
-		if !hasEvidence {
-			hasEvidence, err = true, v.whyRefusing(ctx)
-			v.noteRefusal(err)
-		}
-		if err != nil {
-			return
-		}
 		now := v.now()
 		if isFromKafka {
 			// Offsets show exactly whether anything was missed, a restart included.
-			batch.Horizon = v.sources.take(at, cmp.Or(batch.KeyedAt, v.clock.wall())+v.policy.Skew)
+			batch.Source, batch.Horizon = at.partition, v.sources.take(at, cmp.Or(batch.KeyedAt, v.clock.wall())+v.policy.Skew)
 		} else if v.startedAt != 0 {
 			batch.Horizon = v.startedAt - v.clock.lead
 		}
-		v.queue(ctx, v.window.Add(batch, now))
+		if !hasEvidence {
+			if isFromKafka && v.commits != nil {
+				v.cover(ctx, at, size)
+			}
+			hasEvidence, err = true, v.whyRefusing(ctx)
+			v.noteRefusal(err)
+		}
+		if err == nil {
+			v.queue(ctx, v.window.Add(batch, now))
+		}
 	})
 	if err != nil || !hasEvidence && !isFromKafka {
 		return err
 	}
 	v.lock.Lock()
 	defer v.lock.Unlock()
-	if isFromKafka {
-		v.sources.take(at, v.clock.wall()+v.policy.Skew)
+	if !hasEvidence {
+		if v.sources.take(at, v.clock.wall()+v.policy.Skew); v.commits != nil {
+			v.cover(ctx, at, size)
+		}
 	}
 	if err = v.save(ctx); err != nil {
 		v.noteRefusal(err)
@@ -261,8 +277,8 @@ func (v *Validator) Shutdown(ctx context.Context) (err error) {
 	v.lock.Lock()
 	defer v.lock.Unlock()
 	if v.store != nil {
-		// Exporters empty their queues as they shut down.
-		v.store.confirm(time.Now())
+		v.store.confirm(time.Now().Add(-v.config.KeepVerdicts))
+		v.store.markCounted()
 		v.store.stage(v.window.Changes())
 		err = errors.Join(err, v.store.write(ctx, v.sources), v.store.client.Close(ctx))
 		v.store = nil

@@ -98,7 +98,7 @@ func TestARestartWithoutStorageIsStateLost(t *testing.T) {
 	assert.Equal(t, []string{"state_lost"}, after.await("a", "state_lost"))
 }
 
-func TestAShutdownWithStorageLosesAndRepeatsNothing(t *testing.T) {
+func TestAShutdownWithStorageLosesNothingAndRepeatsRecentVerdicts(t *testing.T) {
 	store, chain := et.NewStorage(nil), et.Chain("a", time.Now())
 	before := start(t, never, store)
 	before.send(append(et.Violation("b", time.Now()), chain[:2]...)...)
@@ -108,7 +108,10 @@ func TestAShutdownWithStorageLosesAndRepeatsNothing(t *testing.T) {
 	after := start(t, soon, store)
 	after.send(chain[2:]...)
 	after.await("a", "pass")
-	assert.Equal(t, map[string][]string{"a": {"pass"}}, et.Verdicts(after.sink.AllTraces()))
+	assert.Equal(t, map[string][]string{"a": {"pass"}, "b": {"target_mismatch"}}, et.Verdicts(after.sink.AllTraces()))
+	assert.Equal(t, before.sink.AllTraces()[0], after.sink.AllTraces()[0])
+	contexts := after.sink.Contexts()
+	assert.Equal(t, []bool{true, false}, []bool{IsRepeat(contexts[0]), IsRepeat(contexts[1])})
 }
 
 func TestACrashKeepsWhatWasAcknowledgedAndRepeatsRecentVerdicts(t *testing.T) {
@@ -203,11 +206,15 @@ func TestRefusedVerdictsAreOfferedAgainAndPushBack(t *testing.T) {
 	assert.Len(t, et.Verdicts(r.sink.AllTraces()), sent-1)
 }
 
-func (r *running) sendFromKafka(partition, offset int, spans ...et.Attributes) {
+func fromKafka(ctx context.Context, partition, offset int) context.Context {
 	metadata := client.NewMetadata(map[string][]string{
 		"kafka.topic": {"evidence"}, "kafka.partition": {strconv.Itoa(partition)}, "kafka.offset": {strconv.Itoa(offset)},
 	})
-	require.NoError(r.t, r.Judge(client.NewContext(r.t.Context(), client.Info{Metadata: metadata}), et.Traces(spans...)))
+	return client.NewContext(ctx, client.Info{Metadata: metadata})
+}
+
+func (r *running) sendFromKafka(partition, offset int, spans ...et.Attributes) {
+	require.NoError(r.t, r.Judge(fromKafka(r.t.Context(), partition, offset), et.Traces(spans...)))
 }
 
 func TestAPartitionTakenOverMidwayIsStateLost(t *testing.T) {

@@ -119,7 +119,7 @@ func RulesThatNeed(name string, rules *policy.Policy) (needing []string, err err
 		return nil, fmt.Errorf("%q is no field of the contract; name one as in target.label or custom.tenant", name)
 	}
 	hasPlaceholder := slices.Contains(placeholders, field)
-	isStructural := slices.Contains(field.Rules(), "*") ||
+	isStructural := slices.Contains(field.Rules(), "*") || strings.HasPrefix(name, "tally.") ||
 		slices.Contains([]contract.Field{contract.Receipt, contract.Signature, contract.SealPrevious}, field)
 	if isStructural || !field.IsOptional() && !hasPlaceholder {
 		return nil, fmt.Errorf("%s cannot be stripped: evidence is not whole without it", name)

@@ -226,7 +226,7 @@ func (w *Window) discard(d *group) {
 }
 
 func (w *Window) newRun(now int64) *run {
-	r := &run{firstSeen: now, active: now, earliest: never, horizons: w.horizons(), isOwing: true}
+	r := &run{firstSeen: now, active: now, source: w.source, earliest: never, horizons: w.horizons(), isOwing: true}
 	w.owing.append(r)
 	w.chargeRun(r, runBytes)
 	return r

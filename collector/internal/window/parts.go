@@ -3,6 +3,7 @@ package window
 import (
 	"encoding/binary"
 	"iter"
+	"unique"
 	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
@@ -102,6 +103,8 @@ type group struct {
 	askedAbout []key
 	// contextChanged is when evidence outside it that it rests on last changed.
 	contextChanged int64
+	// openedAt is since when it has been unsettled.
+	openedAt int64
 	// absentPrompt is the key of a prompt that it awaits, or 0.
 	absentPrompt key
 	// serial names its record in a store.
@@ -131,6 +134,7 @@ type run struct {
 	lineage  judge.Lineage
 	whole    *wholeRun
 	accounts []account
+	source   unique.Handle[string]
 
 	firstSeen, active int64
 	// earliest is when it is known to have been under way.

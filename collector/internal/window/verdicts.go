@@ -60,7 +60,7 @@ type sent struct {
 
 func (w *Window) reopen(d *group, due int64) {
 	if !d.isUnsettled {
-		d.isUnsettled = true
+		d.isUnsettled, d.openedAt = true, w.now
 		d.run.unsettled++
 		w.markUnsaved(d)
 	}

@@ -14,6 +14,7 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
+	"unique"
 
 	"otel-evidence.example/collector/internal/contract"
 	"otel-evidence.example/collector/internal/judge"
@@ -39,6 +40,8 @@ type Batch struct {
 	Horizon int64
 	// KeyedAt is the latest time at which a first tier keyed any of it, or 0.
 	KeyedAt int64
+	// Source names the Kafka partition that it came from, if any.
+	Source string
 }
 
 // Len counts its spans.
@@ -67,6 +70,8 @@ type Window struct {
 	timers         timers
 	streams        streams
 	watches        watches
+	// source is that of the last batch.
+	source unique.Handle[string]
 	// firstKeyed is the earliest time at which a first tier keyed any of its input.
 	firstKeyed  int64
 	forgotten   forgotten
@@ -119,6 +124,7 @@ func (w *Window) Evictions() int64 { return w.evictions }
 // Add takes a batch, and returns the violations that it proves. The window keeps none of its memory.
 func (w *Window) Add(batch Batch, now int64) []Verdict {
 	w.now, w.firstKeyed = now, min(w.firstKeyed, cmp.Or(batch.KeyedAt, never))
+	w.source = unique.Make(batch.Source)
 	for position := range batch.Events {
 		event := &batch.Events[position]
 		event.Arrived = now
@@ -154,6 +160,7 @@ func (w *Window) openRunsOf(event *contract.Event) {
 
 func (w *Window) noteArrival(d *group, horizon int64) {
 	r := d.run
+	r.source = w.source
 	r.active, r.horizons.Unseen = max(r.active, w.now), max(r.horizons.Unseen, horizon)
 	r.groups.remove(d)
 	r.groups.append(d)
@@ -286,6 +293,33 @@ func (w *Window) EvictAll(now int64) []Verdict {
 		w.evict(r)
 	}
 	return w.takeReady()
+}
+
+// EvictSource is EvictAll for the runs whose spans last came from one Kafka partition.
+func (w *Window) EvictSource(source string, now int64) []Verdict {
+	w.now = now
+	for _, r := range w.allRuns() {
+		if r.source == unique.Make(source) {
+			w.evict(r)
+		}
+	}
+	return w.takeReady()
+}
+
+// OpenSince returns the time before which all that arrived has had its verdict.
+func (w *Window) OpenSince() int64 {
+	since := w.now
+	for r := w.owing.first; r != nil; r = r.next {
+		for d := r.groups.first; d != nil; d = d.next {
+			if d.isUnsettled {
+				since = min(since, d.openedAt)
+			}
+		}
+		if r.whole != nil && len(r.whole.youngGaps) > 0 {
+			since = min(since, slices.Min(r.whole.youngGaps))
+		}
+	}
+	return since
 }
 
 func (w *Window) allRuns() []*run {
