@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -35,18 +36,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     chosen = [name for name in arguments[:1] if name in COMMANDS]
     try:
         build_app(chosen or COMMANDS)(arguments, prog_name="otel-evidence")
+        return
     except EvidenceError as error:
         from otel_evidence.report.text import plain
 
         # A message may quote a file's text, which must not steer the terminal.
         text = "\n".join(map(plain, str(error).split("\n")))
-        print(f"error: {text}", file=sys.stderr)
-        sys.exit(UNUSABLE_INPUT)
     except MemoryError:
-        pass  # Leaving the handler frees what the command held, which printing may need.
-    else:
-        return
-    print("error: out of memory; judge less at a time, or allow more memory", file=sys.stderr)
+        text = "out of memory; judge less at a time, or allow more memory"
+    except Exception:  # Python would exit 1, which means a violation.
+        traceback.print_exc()
+        text = "otel-evidence itself failed, so there is no verdict"
+    # By now the command's memory is free again.
+    print(f"error: {text}", file=sys.stderr)
     sys.exit(UNUSABLE_INPUT)
 
 

@@ -7,6 +7,7 @@ from collections import deque
 from typing import Protocol
 
 from otel_evidence.contract import names
+from otel_evidence.sdk.process_end import signals_held
 from otel_evidence.sdk.sending import BATCH_SIZE, Item, Sent
 
 CAPACITY = 32_768
@@ -61,7 +62,9 @@ class Backlog:
                 worker = threading.Thread(target=self._work, name="otel-evidence", daemon=True)
                 self._worker = worker
                 try:
-                    worker.start()
+                    # Otherwise a signal that the application blocks would reach this thread.
+                    with signals_held():
+                        worker.start()
                 except RuntimeError:  # The events wait, and a flush or the exit exports them.
                     self._worker = None
 

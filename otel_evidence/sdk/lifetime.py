@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
 import weakref
@@ -13,7 +14,7 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 from otel_evidence.record.values import never_raising
 from otel_evidence.sdk.leases import take_exporters_left_open
-from otel_evidence.sdk.process_end import ProcessEnd
+from otel_evidence.sdk.process_end import ProcessEnd, signals_held
 
 if TYPE_CHECKING:
     from otel_evidence.sdk.pipeline import Pipeline
@@ -31,6 +32,9 @@ _ending: dict[int, int] = {}
 def add(pipeline: Pipeline) -> None:
     _open[pipeline] = True
     _process_end.watch()
+    # Celery kills its children at a time limit and at a cold shutdown, so each task is flushed.
+    if signals := sys.modules.get("celery.signals"):
+        signals.task_postrun.connect(_after_task)
     if provider := pipeline.spans.application_provider():
         flush_with(provider)
 
@@ -90,6 +94,12 @@ def close(pipelines: Sequence[Pipeline], seconds: float, *, is_last: bool = Fals
     if is_last or not any(pipeline.is_exporting_thread for pipeline in closing):
         thread.join(seconds)
         count_what_is_left()
+
+
+def _after_task(**_: object) -> None:
+    with signals_held():
+        for pipeline in open_pipelines():
+            pipeline.flush_briefly()
 
 
 def _close_all(is_abrupt: bool) -> None:

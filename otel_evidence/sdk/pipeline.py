@@ -30,7 +30,7 @@ from otel_evidence.sdk.leases import Lease
 from otel_evidence.sdk.process_end import is_pool_worker
 from otel_evidence.sdk.sending import Item, Sending, Sent
 
-POOL_WORKER_WAIT_SECONDS = 1.0
+BRIEF_FLUSH_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 10.0
 
 _captures: list[Callable[[ReadableSpan], None]] = []
@@ -121,9 +121,8 @@ class Pipeline:
             self._send_late(item, here)
         else:
             here.backlog.put(item, is_last=self._is_closing)
-            if here.is_pool_worker and here.backlog.is_healthy and not is_tally(item):
-                self.producer.send_tally()
-                here.backlog.flush(POOL_WORKER_WAIT_SECONDS)
+            if here.is_pool_worker and not is_tally(item):
+                self.flush_briefly()
         here.running.pop(event[names.EVENT_ID], None)
 
     def send(self, items: Sequence[Item]) -> Sent:
@@ -143,6 +142,13 @@ class Pipeline:
         with here.lock:
             lost, here.dropped_at_flush = here.dropped - here.dropped_at_flush, here.dropped
         return is_done and not lost
+
+    def flush_briefly(self) -> None:
+        """For a process that may be killed. It does not wait for an endpoint that is failing."""
+        if (here := self._processes.get(os.getpid())) and here.backlog.is_healthy:
+            self.producer.send_tally()
+            if not here.backlog.is_empty and not here.backlog.flush(BRIEF_FLUSH_SECONDS):
+                here.backlog.is_healthy = False
 
     def shutdown(self) -> None:
         lifetime.close([self], lifetime.SHUTDOWN_SECONDS)

@@ -111,3 +111,13 @@ def test_serve_refuses_to_send_its_verdicts_to_itself(cli, monkeypatch, verdicts
     monkeypatch.setattr(serve, "_serve", started.append)
     cli("serve", "--store", "evidence.db")  # the variable was meant for the agent
     assert [f"http://{e.host}" for e in started[0].verdicts] == ([] if is_own else [verdicts] * 3)
+
+
+@pytest.mark.parametrize(("error", "words"), [(MemoryError, "out of memory"), (KeyError, "itself")])
+def test_a_failure_of_our_own_is_never_taken_for_a_violation(cli, monkeypatch, error, words):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("otel_evidence.sources.layouts.Scan.spans", fail)
+    ran = cli("check", __file__)
+    assert ran.status == 2 and words in ran.err

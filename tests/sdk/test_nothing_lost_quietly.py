@@ -261,7 +261,7 @@ def test_each_event_and_seal_leaves_once_across_a_fork_and_an_exit(child):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_pool_that_kills_its_workers_loses_nothing():
     pool = "with multiprocessing.get_context('fork').Pool(1) as pool: pool.map(record, 'abcde')"
-    patient = "from otel_evidence.sdk import pipeline; pipeline.POOL_WORKER_WAIT_SECONDS = 60\n"
+    patient = "from otel_evidence.sdk import pipeline; pipeline.BRIEF_FLUSH_SECONDS = 60\n"
     done = subprocess.run([sys.executable, "-c", patient + PROGRAM + pool], capture_output=True)
     assert done.stdout.count(b'"evidence effect"') == 6
 

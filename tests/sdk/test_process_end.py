@@ -76,6 +76,17 @@ act(evidence)
     assert outcome(program) == (0, ["pass", "pass"])
 
 
+def test_a_signal_that_the_application_blocks_waits_for_it():
+    program = """
+act(evidence := Recorder("agent"))
+signal.signal(15, signal.SIG_DFL)
+signal.pthread_sigmask(signal.SIG_BLOCK, {15})
+os.system(f"kill {os.getpid()}")
+assert signal.sigwait({15}) == 15
+"""
+    assert outcome(program) == (0, ["pass"])
+
+
 def test_a_later_handler_that_calls_the_one_before_it_does_not_die_of_that():
     program = """
 act(evidence := Recorder("agent"))

@@ -239,6 +239,12 @@ def half_sent(receiver, framing=b"Content-Length: 99\r\n\r\nhalf"):
     return connection
 
 
+def test_headers_without_end_are_not_kept(receiver):
+    url = httpx.URL(receiver.http_url)
+    with socket.create_connection((url.host, url.port)) as sender, pytest.raises(ConnectionError):
+        sender.sendall(b"POST /v1/traces HTTP/1.1\r\nX: " + b"x" * 64_000_000)
+
+
 def test_a_sender_that_dies_in_a_request_is_damage(receiver):
     with half_sent(receiver) as connection:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -100,6 +100,14 @@ def test_a_server_that_outlives_tests_reports_to_the_test_that_called_it(tmp_pat
     assert faults == {"test_policy_of_the_ini": "", "test_late_violation": "", "test_ungated": ""}
 
 
+def test_a_tally_that_counts_several_tests_shows_only_a_real_loss(tmp_path):
+    faults = run_project(tmp_path, "shared_tally")
+    late = faults.pop("test_last")
+    assert late.count("Evidence that came after") == 1
+    assert "test_loses_a_call" in late and "evidence_gap" in late
+    assert set(faults.values()) == {""}
+
+
 def test_the_tests_in_the_manual_pass(tmp_path):
     page = (ROOT / "docs" / "ci.md").read_text(encoding="utf-8")
     faults = run_source(tmp_path, page.partition("```python")[2].partition("```")[0])

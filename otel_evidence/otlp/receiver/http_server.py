@@ -11,12 +11,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from otel_evidence.otlp.receiver.http_app import IDLE_SECONDS, Page, answer
 from otel_evidence.otlp.receiver.intake import Intake
 
 _MAX_CONNECTIONS = 1000
+_MAX_HEAD_BYTES = 1024 * 1024
 _HTTP2_PREFACE = b"PRI "
 
 _log = logging.getLogger("otel_evidence.receiver")
@@ -66,22 +67,35 @@ class HttpServer:
         self._thread.join(1)
 
 
-class _Connection(H11Protocol):
+class _Connection(HttpToolsProtocol):
     def __init__(self, grpc_address: tuple[str, int] | None, **arguments: Any) -> None:
         super().__init__(**arguments)
         # A line for each request would flood the log of a test that runs a uvicorn of its own.
         self.logger, self.access_log = _log, False
         self._grpc_address = grpc_address
+        # The parser would keep headers of any size. This is None during a body.
+        self._head_bytes: int | None = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._silence = self.loop.call_later(IDLE_SECONDS, transport.close)
 
+    def on_headers_complete(self) -> None:
+        self._silence.cancel()
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
     def data_received(self, data: bytes) -> None:
-        if self.cycle is not None or not data.startswith(_HTTP2_PREFACE):
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        if (self._head_bytes or 0) > _MAX_HEAD_BYTES:
+            self.transport.close()
+        elif self.cycle is not None or not data.startswith(_HTTP2_PREFACE):
             super().data_received(data)
-            if self.cycle is not None:
-                self._silence.cancel()
         elif self._grpc_address:
             self._silence.cancel()
             self.connections.discard(self)
