@@ -87,8 +87,3 @@ def not_traced() -> Iterator[None]:
         yield
     finally:
         context.detach(token)
-
-
-def stop_tracing_this_thread() -> None:
-    """For a thread that exports, whose own requests would otherwise make more spans."""
-    context.attach(context.set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))

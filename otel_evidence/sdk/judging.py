@@ -14,11 +14,12 @@ from otel_evidence.contract.events import STAGES
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.live import Limits, LiveVerdict, Window
 from otel_evidence.live.clock import SteadyClock
-from otel_evidence.otlp.exporter import stop_tracing_this_thread
+from otel_evidence.otlp.exporter import not_traced
 from otel_evidence.record.producer import Place, call_after_fork
 from otel_evidence.record.values import Attributes, logger
 from otel_evidence.sdk.event_spans import event_span
 from otel_evidence.sdk.pipeline import Pipeline
+from otel_evidence.sdk.process_end import signals_held
 from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.validate import Action, Policy, matters
 
@@ -124,15 +125,14 @@ class Judging:
 
     def _start_threads(self) -> None:
         # An exiting process starts no thread, and `close` does the rest.
-        with self._lock, suppress(RuntimeError):
+        with self._lock, suppress(RuntimeError), signals_held():
             for work in () if self._has_threads else (self.judge, self._send):
                 self._has_threads, name = True, "otel-evidence-verdicts"
                 threading.Thread(target=self._repeat, args=[work], name=name, daemon=True).start()
 
     def _repeat(self, work: Callable[[], None]) -> None:
-        stop_tracing_this_thread()
         while not self._stopped.wait(min(TICK_SECONDS, self._limits.wait)):
-            with never_raising("give or send verdicts"):
+            with never_raising("give or send verdicts"), not_traced():
                 work()
 
     def _report(self, verdicts: list[LiveVerdict], now: int, evictions: int) -> None:
