@@ -12,7 +12,8 @@ from otel_evidence.cli.inputs import Inputs, as_read, open_spans, with_inputs
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.policy import parse_policy
 from otel_evidence.contract.errors import ConfigError, InputError
-from otel_evidence.report.starter_policy import draft, take_sample
+from otel_evidence.drafting.document import written
+from otel_evidence.drafting.sample import Sample
 from otel_evidence.report.text import plain, totals
 from otel_evidence.validate import Policy, Report
 
@@ -27,8 +28,8 @@ def command(
 ) -> None:
     """Draft a policy from a sample, relaxing only the stages that are not instrumented yet."""
     with open_spans(inputs) as (spans, reading):
-        sample = take_sample(spans)
-    sample = sample._replace(report=as_read(sample.report, reading))
+        sample = Sample(spans)
+    sample.report = as_read(sample.report, reading)
     if reading.damage:
         raise InputError(
             "in a damaged sample, a stage that was lost looks like one that is not instrumented\n"
@@ -37,7 +38,7 @@ def command(
     if not sample.report.actions:
         where = ", ".join(map(str, inputs.files or ())) or "the backend"
         raise InputError(f"{where}: there is no action to draft a policy from")
-    text = draft(sample)
+    text = written(sample, [])
     if out:
         _write_new(out, text)
     else:

@@ -10,20 +10,12 @@ from typing import Any
 
 from otel_evidence.config.files import read_toml
 from otel_evidence.config.section import Section
+from otel_evidence.config.settings import KEYS, POLICY_SETTINGS
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.ids import new_id
 from otel_evidence.contract.signatures import PublicKey
 from otel_evidence.validate.hypotheses import Hypothesis
 from otel_evidence.validate.policy import Binding, OperationLevels, Policy, Producer
-
-_SETTINGS = (
-    "clock_skew_seconds",
-    "privileged_capabilities",
-    "require_verified",
-    "trusted_sources",
-    "shared_memory_owners",
-)
-_TABLES = ("levels", "operations", "producers", "bindings", "rules")
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
@@ -38,7 +30,7 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 def parse_policy(document: dict[str, Any], folder: Path = Path()) -> Policy:
     """`folder` is where the files of Python rules are looked for."""
     top = Section("", document)
-    top.allow(*_SETTINGS, *_TABLES)
+    top.allow(*KEYS)
     producers, bindings, rules = map(top.entries, ("producers", "bindings", "rules"))
     if "producers" in document and not producers:
         raise ConfigError("producers: lists nobody, so no signature would be checked")
@@ -46,10 +38,10 @@ def parse_policy(document: dict[str, Any], folder: Path = Path()) -> Policy:
     levels = top.section("levels")
     for table in (levels, *operations, *producers.values(), *bindings.values(), *rules.values()):
         # The commonest slip in TOML is a setting that was added at the file's end.
-        for name in table.values.keys() & _SETTINGS:
+        for name in table.values.keys() & POLICY_SETTINGS:
             table.refuse(name, "must come before the first table in the file")
     return Policy(
-        **{key: document[key] for key in _SETTINGS if key in document},
+        **{key: document[key] for key in POLICY_SETTINGS if key in document},
         levels=levels.values,
         operations=tuple(map(_operation, operations)),
         producers={name: _producer(table) for name, table in producers.items()},

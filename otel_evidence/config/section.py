@@ -54,6 +54,10 @@ class Section:
             self.refuse(key, "must be a string or a list of strings, none of them empty")
         return texts
 
+    def without(self, *keys: str) -> "Section":
+        kept = {key: value for key, value in self.values.items() if key not in keys}
+        return Section(self.file, kept, self._prefix)
+
     def section(self, key: str) -> "Section":
         return Section(self.file, self.get(key, dict) or {}, f"{self._prefix}{key}.")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -87,6 +87,8 @@ class CallCore:
         self.targets: Sequence[str] = ()
         self.receipt = receipt
         self.status: Status | None = None
+        # In a sample run, it hears the method, URL and body of each request that the call sends.
+        self.on_request: Callable[[str, str, object], None] | None = None
 
     @property
     def action_id(self) -> str:

@@ -20,6 +20,7 @@ from otel_evidence.record.history import History
 from otel_evidence.record.producer import Producer, own_trace
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import Run, RunCore, ToolReference, resume
+from otel_evidence.record.sampling import Sampler
 from otel_evidence.record.tools import (
     Arguments,
     Change,
@@ -133,7 +134,9 @@ class BaseRecorder:
         else:
             call.stand_alone(None)
         with self._producer.recording("all of a tool event", call.event[names.RUN_ID]):
-            call.bind(self._core.declaration(tool), arguments, principal)
+            call.bind(declared := self._core.declaration(tool), arguments, principal)
+            if sampler := self._core.sampler:
+                sampler.note_call(call, declared, arguments)
             self._producer.add_fields(call.event, fields)
         return Call(call)
 
@@ -211,6 +214,7 @@ class RecorderCore:
         self.schemas: WeakKeyDictionary[object, dict[str, Schema | None]] = WeakKeyDictionary()
         self.enforcer = Enforcer() if enforce else None
         self.descriptions = Descriptions(producer.keys.current)
+        self.sampler: Sampler | None = None
         self._trusted = dict(trusted or {})
 
     def declaration(self, tool: ToolReference) -> Tool:
@@ -253,6 +257,8 @@ class RecorderCore:
             if call_id:
                 call.event[names.CALL_ID] = values.text(call_id)
             self.producer.add_fields(call.event, fields)
+            if self.sampler:
+                self.sampler.note_call(call, tool, arguments)
             if run:
                 _add_run_fields(call, run, tool, arguments)
             elif call.receipt and (depth := core(call.receipt).depth) is not None:

@@ -74,6 +74,8 @@ class Run:
                 event[names.SOURCE_ID] = values.text(source)
             if memory_owner is not None:
                 event[names.MEMORY_OWNER] = self._producer.binder.person(key, memory_owner)
+            if sampler := self._core.recorder.sampler:
+                sampler.note_prompt(event, content)
             self._core.emit(event)
             self._core.take_in(event, content, source)
         return Prompt(prompt_id)

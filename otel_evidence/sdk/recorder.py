@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Self
 
 from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.trace import TracerProvider
 
 from otel_evidence.config.keys import KeySource, load_key_ring, load_signing_key
-from otel_evidence.config.tools import load_tools
+from otel_evidence.config.settings import read_settings, trusted_fields_in
+from otel_evidence.config.tools import load_tools, tools_in
+from otel_evidence.contract import samples
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record import values
 from otel_evidence.record.bindings import Binder
 from otel_evidence.record.core import core
 from otel_evidence.record.producer import Producer
 from otel_evidence.record.recorder import BaseRecorder, TrustedFields
+from otel_evidence.record.sampling import Sampler
 from otel_evidence.record.targets import Aliases
 from otel_evidence.record.tools import Tool
 from otel_evidence.sdk.actions import mark_spans_of
@@ -34,6 +38,7 @@ class Recorder(BaseRecorder):
         self,
         component: str,
         *,
+        settings: str | os.PathLike[str] | None = None,
         exporter: SpanExporter | None = None,
         key: KeySource | list[KeySource] | None = None,
         signing_key: KeySource | None = None,
@@ -44,16 +49,21 @@ class Recorder(BaseRecorder):
         pseudonymize: bool = False,
         label_targets: bool = False,
         tracer_provider: TracerProvider | None = None,
+        sample: bool = False,
     ) -> None:
         if not isinstance(component, str) or not component.strip("* "):
             raise ConfigError("a recorder needs the name of its component")
         self.component = values.text(component)
         keys, signer = load_key_ring(key), load_signing_key(signing_key)
-        declared = load_tools(tools) if isinstance(tools, str | os.PathLike) else tools
+        sample = sample or samples.is_being_taken()
+        # A sample is taken to write this file, so it need not exist yet.
+        self.settings = None if sample or settings is None else Path(settings).absolute()
+        declared, trusted = _declarations(self.settings, tools)
         binder = Binder(aliases, label_targets, pseudonymize)
         self._pipeline = Pipeline(exporter, EventSpans(self.component, tracer_provider))
         producer = Producer(self.component, keys, binder, self._pipeline, signer)
-        super().__init__(producer, declared, trusted_fields, enforce)
+        super().__init__(producer, declared, {**trusted, **(trusted_fields or {})}, enforce)
+        self._core.sampler = Sampler(keys.current) if sample else None
         if isinstance(exporter, ValidatingExporter):
             core(exporter).watch(self._pipeline)
         self._pipeline.serve(producer, self._core)
@@ -81,3 +91,15 @@ class Recorder(BaseRecorder):
         if provider := self._pipeline.spans.application_provider():
             mark_spans_of(provider)
             flush_with(provider)
+
+
+def _declarations(
+    settings: Path | None, tools: Iterable[Tool] | str | os.PathLike[str]
+) -> tuple[list[Tool], TrustedFields]:
+    declared, trusted = [], {}
+    if settings:
+        document = read_settings(settings)
+        declared, trusted = tools_in(document), trusted_fields_in(document)
+    if isinstance(tools, str | os.PathLike):
+        return [*declared, *load_tools(tools)], trusted | trusted_fields_in(read_settings(tools))
+    return [*declared, *tools], trusted

@@ -29,7 +29,10 @@ def drafted(cli, *spans):
     ],
 )
 def test_a_stage_that_is_not_instrumented_is_relaxed_and_the_sample_passes(cli, spans, relaxed):
-    assert drafted(cli, *spans).levels == {f"missing_{stage}": "note" for stage in relaxed}
+    policy = drafted(cli, *spans)
+    [entry] = policy.operations
+    assert entry == ("transfer", {f"missing_{stage}": "note" for stage in relaxed})
+    assert not policy.levels
     assert "1 pass" in cli("init", "evidence.jsonl", "--out", "policy.toml").err
     assert cli("check", "evidence.jsonl", "--policy", "policy.toml").status == 0
 
@@ -94,9 +97,9 @@ def test_a_probes_canaries_do_not_make_a_stage_look_instrumented(cli):
         span._replace(attributes={**span.attributes, "evidence.canary": span.span_id})
         for span in chain("probe")
     ]
-    assert drafted(cli, *unwitnessed("a"), *canaries).levels == {"missing_effect": "note"}
+    assert drafted(cli, *unwitnessed("a"), *canaries).level("missing_effect", "transfer") == "note"
 
 
 def test_the_policys_folder_is_made(cli):
     assert cli("init", saved(*chain("a")), "--out", "ci/policy.toml").status == 0
-    assert Path("ci/policy.toml").read_text().startswith("# A starter policy")
+    assert Path("ci/policy.toml").read_text().startswith("# Drafted by")

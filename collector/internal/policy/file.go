@@ -42,6 +42,10 @@ type document struct {
 	Producers map[string]producerTable `toml:"producers"`
 	Bindings  map[string]bindingTable  `toml:"bindings"`
 	Rules     map[string]any           `toml:"rules"`
+	// The agent and the witnesses read these from the same file.
+	Tools         map[string]any `toml:"tools"`
+	TrustedFields map[string]any `toml:"trusted_fields"`
+	Witnesses     map[string]any `toml:"witnesses"`
 }
 
 type producerTable struct {
