@@ -14,6 +14,7 @@ from tests.recording import Evidence, decide
 TOKEN = "v1~run~action~parent~key"
 PAY = Tool("pay", target="account:{to}", change=["cents"])
 TOUCH = Tool("touch", target="account:{to}")
+LOOK = Tool("look", target="account:{to}", writes=0)
 PASS = ("pass", None, None)
 
 SCHEMA = """
@@ -106,12 +107,13 @@ class Sqlite(Scene):
 
     def connect(self, autocommit=False):
         level = None if autocommit else "DEFERRED"
-        connection = self.keep(connect_sqlite(self.source, timeout=60, isolation_level=level))
+        options = {"timeout": 60, "isolation_level": level, "check_same_thread": False}
+        connection = self.keep(connect_sqlite(self.source, **options))
         connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = OFF")
         return connection
 
     def stranger(self):
-        return self.keep(sqlite3.connect(self.source, timeout=60))
+        return self.keep(sqlite3.connect(self.source, timeout=60, check_same_thread=False))
 
     @property
     def url(self):
@@ -150,6 +152,16 @@ def commit(connection, *statements):
     for statement in statements:
         connection.execute(statement)
     connection.commit()
+
+
+def watch_things(bank, definition, change='["value"]'):
+    bank.admin.execute(f"CREATE TABLE things {definition}")
+    mapping = f'component = "db"\n[tables.things]\ntarget = "thing:{{name}}"\nchange = {change}'
+    bank.watch(mapping, bank.source).install()
+
+
+def rules(bank):
+    return [rule for _, rule, _ in bank.verdicts()]
 
 
 def waiting(bank):

@@ -14,7 +14,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from otel_evidence import ConfigError, Tool
 from otel_evidence.witness import carry_token
-from tests.witness.harness import CREDIT, INSERT, PASS, TOUCH, commit
+from tests.witness.harness import CREDIT, INSERT, PASS, TOUCH, commit, rules, watch_things
 
 ACME = CREDIT(12, "acme")
 SET = Tool("set", target="thing:{name}", change=["value"])
@@ -30,16 +30,6 @@ class Payment(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     account: Mapped[str]
     cents: Mapped[int]
-
-
-def watch_things(bank, definition, change='["value"]'):
-    bank.admin.execute(f"CREATE TABLE things {definition}")
-    mapping = f'component = "db"\n[tables.things]\ntarget = "thing:{{name}}"\nchange = {change}'
-    bank.watch(mapping, bank.source).install()
-
-
-def rules(bank):
-    return [rule for _, rule, _ in bank.verdicts()]
 
 
 def test_an_orms_session_is_judged_by_what_it_commits(bank):

@@ -3,11 +3,10 @@
 import pytest
 
 from otel_evidence import Tool
-from tests.witness.harness import CREDIT, INSERT, PASS, PAY, TOUCH, commit
+from tests.witness.harness import CREDIT, INSERT, LOOK, PASS, PAY, TOUCH, commit
 
 CLOSE = Tool("close", target="account:{to}", scope="account:{to}")
 BULK = Tool("bulk", scope="table:accounts")
-LOOK = Tool("look", target="account:{to}", writes=0)
 ONCE = "INSERT INTO payments (account, cents, request) VALUES ('acme', 12, 'k') ON CONFLICT "
 UPSERT = f"{ONCE} (request) DO UPDATE SET request = excluded.request"
 ACME = CREDIT(12, "acme")

@@ -13,10 +13,11 @@ from typing import Any
 
 from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record.templates import decoded
 from otel_evidence.witness.database.outbox import FORMAT, Delivered, Outbox
 from otel_evidence.witness.database.rows import Position, Record
 from otel_evidence.witness.database.tables import Table
-from otel_evidence.witness.effects import UnmappableError
+from otel_evidence.witness.effects import UnmappableError, parse_json
 from otel_evidence.witness.source import Batch, SourceError
 from otel_evidence.witness.sqlite import sql
 from otel_evidence.witness.sqlite.progress import Mark, Progress, ProgressFile
@@ -25,6 +26,7 @@ from otel_evidence.witness.sqlite.statements import name, text
 
 _BUSY_SECONDS = 30
 _QUIET_SECONDS = 0.05
+_ESCAPES = {code: f"\\u{code:04x}" for code in range(32)}
 _ORDER = "txn, table_name, row_key, id"
 _OUR_TRIGGERS = """SELECT name, sql, tbl_name FROM sqlite_master
 WHERE type = 'trigger' AND name GLOB 'evidence_*'
@@ -150,11 +152,16 @@ class SqliteOutbox(Outbox):
                 self._connection = None
 
     def values(self, table: Table, recorded: str | None) -> dict[str, Any] | None:
-        values = super().values(table, recorded)
-        for column, value in (values or {}).items():
+        if not (values := super().values(table, recorded and recorded.translate(_ESCAPES))):
+            return values
+        for column, value in values.items():
             if value == sql.GONE:
                 raise UnmappableError(f"the column {column} has gone")
-            if values and isinstance(value, float | Decimal):
+            if isinstance(value, dict) and sql.JSON_TEXT in value:
+                values[column] = value[sql.JSON_TEXT]
+                if decoded(values[column]) is not None:
+                    values[column] = parse_json(values[column])
+            elif isinstance(value, float | Decimal):
                 # The last two of a float's 17 digits would spoil a difference.
                 is_computed = column in table.computed_columns
                 values[column] = float(f"{value:.15g}" if is_computed else value)

@@ -7,6 +7,7 @@ SQLite refuses to drop a column that a trigger names. So a trigger reads its col
 around which stands a row of the same names. A column that has gone is found there instead.
 """
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -14,6 +15,7 @@ from otel_evidence.witness.sqlite.schema import Shape, Unique
 from otel_evidence.witness.sqlite.statements import name, names_in, text
 
 GONE = "(gone)"
+JSON_TEXT = "(json)"
 TABLES = ("evidence_outbox", "evidence_conflicts", "evidence_lookups", "evidence_state")
 STORE = (
     """CREATE TABLE IF NOT EXISTS evidence_outbox (
@@ -245,7 +247,7 @@ class Triggers:
     def _json(self, side: str) -> str:
         # It is joined as text, since a function takes only so many arguments.
         members = [
-            f"json_quote({text(column)}) || ':' || "
+            f"{text(json.dumps(column))} || ':' || "
             + _spelled(side + name(column), self._shape.types[column])
             for column in sorted(self._table.columns)
         ]
@@ -261,16 +263,19 @@ def _joined(members: list[str]) -> str:
 
 
 def _spelled(value: str, declared_type: str) -> str:
-    """A value's JSON. SQLite's own refuses a blob, and rounds a float."""
-    as_text = f"json_quote({value} || '')"
+    """A value's JSON, with its control characters as they are.
+
+    SQLite's own functions refuse a blob, round a float, and may fail under `trusted_schema = OFF`.
+    """
+    as_text = rf"""'"' || replace(replace({value}, '\', '\\'), '"', '\"') || '"' """
     if declared_type in ("JSON", "JSONB"):
-        as_text = f"iif(json_valid({value}), {value}, {as_text})"
+        as_text = f"""'{{"{JSON_TEXT}":' || {as_text} || '}}'"""
     as_integer = value
     if declared_type in ("BOOL", "BOOLEAN"):
         as_integer = f"CASE {value} WHEN 1 THEN 'true' WHEN 0 THEN 'false' ELSE {value} END"
     return (
         f"CASE typeof({value}) WHEN 'text' THEN {as_text} WHEN 'integer' THEN {as_integer} "
-        f"WHEN 'blob' THEN json_quote(lower(hex({value}))) "
+        f"""WHEN 'blob' THEN '"' || lower(hex({value})) || '"' """
         f"WHEN 'real' THEN replace(quote({value}), 'Inf', '9e999') ELSE 'null' END"
     )
 
