@@ -44,7 +44,7 @@ class Counter(SpanExporter):
     count = 0
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        self.count += len(spans)
+        self.count += sum((span.attributes or {})["evidence.stage"] == "effect" for span in spans)
         return SpanExportResult.SUCCESS
 
 

@@ -209,6 +209,19 @@ class TestSqlite:
         assert losses(lite)
         lite.witness.install()
 
+    def test_one_that_is_put_back_by_hand_is_watched_only_from_then_on(self, lite):
+        name = "evidence_delete_cards"
+        ((sql,),) = lite.admin.execute("SELECT sql FROM sqlite_master WHERE name = ?", [name])
+        lite.witness.drain()
+        lite.admin.execute(f"DROP TRIGGER {name}")
+        with pytest.raises(ConfigError):
+            lite.witness.drain()
+        fail(lite)
+        lite.admin.execute(sql)
+        lite.witness.drain()
+        fail(lite)
+        assert rules(lite)[-2:] == ["outcome_unknown", None]
+
     def test_a_pragma_that_drops_temporary_triggers_loses_no_token(self, lite):
         lite.db.execute("PRAGMA temp_store = MEMORY")
         with lite.action():

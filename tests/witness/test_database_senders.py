@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import Column, ForeignKey, Table, create_engine, event, select, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
+from sqlalchemy.pool import AsyncAdaptedQueuePool
 
 from otel_evidence import ConfigError
 from otel_evidence.witness import carry_token, connect_sqlite, using_token
@@ -272,6 +273,7 @@ def test_async_sqlalchemy(request, fixture, driver, isolation):
 
     async def main():
         options = {"pool_size": 2, "max_overflow": 0, "isolation_level": isolation}
+        options["poolclass"] = AsyncAdaptedQueuePool
         engine = create_async_engine(f"{dialect}+{driver}:{rest}", **options)
         await (await engine.connect()).close()
         carry_token(engine)

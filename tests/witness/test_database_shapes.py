@@ -184,9 +184,10 @@ class TestPostgres:
         pg.admin.execute("CREATE TABLE a PARTITION OF things FOR VALUES IN ('a')")
         pg.admin.execute("CREATE TABLE rest PARTITION OF things DEFAULT")
         pg.witness.install()
-        for statement in ("DELETE FROM a WHERE false", "TRUNCATE a", "TRUNCATE things"):
+        steps = (("c", "DELETE FROM a WHERE false"), ("a", "TRUNCATE a"), ("a", "TRUNCATE things"))
+        for name, statement in steps:
             commit(pg.stranger(), "TRUNCATE things", "INSERT INTO things VALUES ('a'), ('b')")
-            with pg.action(Tool("clear", target="thing:{name}"), name="a"):
+            with pg.action(Tool("clear", target="thing:{name}"), name=name):
                 commit(pg.db, statement)
         assert rules(pg) == [None, None, "target_mismatch"]
         assert [effect["effect.kind"] for effect in pg.effects()] == ["none"] + ["write"] * 3

@@ -14,6 +14,7 @@ from sqlalchemy import create_engine, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from otel_evidence import ConfigError
+from otel_evidence.record.core import core
 from otel_evidence.witness import carry_token, connect_sqlite, using_token
 from otel_evidence.witness.sqlite.statements import write_of
 from tests.witness.harness import CREDIT, INSERT, PASS, TOKEN, commit, waiting
@@ -262,6 +263,13 @@ class TestPostgres:
 
         asyncio.run(main())
         assert pg.verdicts() == [PASS] * 6
+
+    def test_an_id_never_becomes_sql(self, pg):
+        with pg.action() as call:
+            core(call).event["evidence.key.id"] = "'; DROP TABLE cards; --"
+            commit(pg.db, ACME)
+        assert pg.admin.execute("SELECT count(*) FROM cards").fetchone() == (3,)
+        assert owners(pg) == [None]
 
     def test_any_client_can_set_it_and_it_is_only_ever_text(self, pg):
         other = pg.stranger()

@@ -1,5 +1,6 @@
 """Installing, delivering and removing: nothing is lost, and nothing is counted twice."""
 
+import json
 import re
 import sqlite3
 import threading
@@ -11,13 +12,22 @@ from psycopg.conninfo import make_conninfo
 
 from otel_evidence import ConfigError, EvidenceError, Recorder, Tool
 from otel_evidence.contract.digests import DigestKey
-from otel_evidence.witness import Witness, using_token
+from otel_evidence.witness import Witness, carry_token, connect_sqlite, using_token
 from otel_evidence.witness.database import outbox
 from tests.recording import KEY
 from tests.services.tools import wait_for
 from tests.witness.harness import CREDIT, INSERT, PASS, TOKEN, Flaky, commit, waiting
 
 SAMPLES = Path(__file__).with_name("samples")
+READERS_RIGHTS = """GRANT USAGE ON SCHEMA otel_evidence TO application;
+GRANT SELECT, DELETE ON otel_evidence.outbox TO application;
+GRANT SELECT, UPDATE ON otel_evidence.state TO application"""
+SAMPLE_IDS = {
+    "sqlite-1.sql": ["f5542eb0ca6edcceabb33041912080a0", "c627d676a4f4f4593c963484e6236fda"],
+    "postgres-1.sql": ["9945075790e3e5541eba3566f6343ba5", "7507f691c585391d8c332d12d176e765"],
+    "sqlite-2.sql": ["9b83b1e07cc2c22001ffe8155de986b0", "15f991192b22a64a489597dbe44aeb40"],
+    "postgres-2.sql": ["37fd372854bb5e8f63608f1ace1354c7", "df5f8a959aa09b6ebd387b4fd9a437ee"],
+}
 ACME = CREDIT(12, "acme")
 
 
@@ -194,18 +204,54 @@ def test_so_is_one_in_the_place_of_a_file(scene, url):
         assert "hunter2" not in str(refusal.value)
 
 
-def test_a_stored_sqlite_outbox_of_format_1_still_opens(scene):
+def stored_sqlite(scene, sample):
     path = scene.folder / "stored.db"
-    scene.keep(sqlite3.connect(path)).executescript((SAMPLES / "sqlite-1.sql").read_text())
+    scene.keep(sqlite3.connect(path)).executescript((SAMPLES / sample).read_text())
     scene.watch((SAMPLES / "outbox.toml").read_text(), path)
-    assert_is_the_sample(
-        scene.effects(), ["f5542eb0ca6edcceabb33041912080a0", "c627d676a4f4f4593c963484e6236fda"]
-    )
+    return scene.keep(connect_sqlite(path))
 
 
-def assert_is_the_sample(effects, event_ids):
-    key = DigestKey(KEY)
-    assert [effect["event.id"] for effect in effects] == event_ids
+@pytest.mark.parametrize("sample", ["sqlite-1.sql", "sqlite-2.sql"])
+def test_a_stored_sqlite_outbox_still_opens(scene, sample):
+    assert_opens(scene, sample, stored_sqlite(scene, sample))
+
+
+def test_so_does_its_progress(scene):
+    db = stored_sqlite(scene, "sqlite-2.sql")
+    saved = (SAMPLES / "sqlite-progress-1.txt").read_text()
+    scene.file(saved, "stored.db-witness")
+    with using_token(TOKEN):
+        commit(db, ACME)
+    (effect,) = scene.effects()
+    assert effect["tally.id"] == f"{json.loads(saved.splitlines()[1])['stream']}:3"
+
+
+@pytest.mark.parametrize("saved", ["{", '{"format": 2, "marks": []}', '{"format": 1, "marks": 1}'])
+def test_progress_that_cannot_be_read_is_named(lite, saved):
+    lite.file(saved, "bank.db-witness")
+    with using_token(TOKEN):
+        commit(lite.db, ACME)
+    with pytest.raises(ConfigError, match=r"bank\.db-witness: is damaged"):
+        lite.witness.drain()
+
+
+def test_a_connection_writes_beside_triggers_of_format_1(scene):
+    db = stored_sqlite(scene, "sqlite-1.sql")
+    with scene.action():
+        commit(db, ACME)
+    with scene.action(Tool("close", target="account:{to}"), to="nobody"):
+        commit(db, "DELETE FROM accounts WHERE name = 'nobody'")
+    assert scene.verdicts()[-2:] == [PASS, PASS]
+
+
+def assert_opens(scene, sample, connection):
+    """Its records are delivered under the ids that they always had, and it goes on working."""
+    key, effects = DigestKey(KEY), scene.effects()
+    with scene.action():
+        commit(connection, ACME)
+    assert scene.verdicts()[-1] == PASS
+    assert any("tally.watch.kinds" in tally for tally in scene.events("tally"))
+    assert [effect["event.id"] for effect in effects] == SAMPLE_IDS[sample]
     assert [effect["effect.kind"] for effect in effects] == ["write", "none"]
     assert {effect["targets"] for effect in effects} == {key.digest("target", "account:acme")}
     assert effects[0]["changes"] == key.digest("change", {"cents": 12})
@@ -213,14 +259,21 @@ def assert_is_the_sample(effects, event_ids):
 
 @pytest.mark.service
 class TestPostgres:
-    def test_a_stored_outbox_of_format_1_still_opens(self, scene, postgres):
+    @pytest.mark.parametrize("sample", ["postgres-1.sql", "postgres-2.sql"])
+    def test_a_stored_outbox_still_opens(self, scene, postgres, sample):
+        admin = scene.keep(psycopg.connect(postgres, autocommit=True))
+        admin.execute((SAMPLES / sample).read_text())
+        scene.watch((SAMPLES / "outbox.toml").read_text(), postgres)
+        assert_opens(scene, sample, carry_token(admin))
+
+    def test_a_role_that_cannot_upgrade_one_reads_it_and_claims_no_watch(self, scene, postgres):
         admin = scene.keep(psycopg.connect(postgres, autocommit=True))
         admin.execute((SAMPLES / "postgres-1.sql").read_text())
-        scene.watch((SAMPLES / "outbox.toml").read_text(), postgres)
-        assert_is_the_sample(
-            scene.effects(),
-            ["9945075790e3e5541eba3566f6343ba5", "7507f691c585391d8c332d12d176e765"],
-        )
+        admin.execute(READERS_RIGHTS)
+        url = postgres.replace("postgres@", "application@")
+        scene.watch((SAMPLES / "outbox.toml").read_text(), url)
+        assert [effect["event.id"] for effect in scene.effects()] == SAMPLE_IDS["postgres-1.sql"]
+        assert not any("tally.watch.kinds" in tally for tally in scene.events("tally"))
 
     def test_a_transaction_that_commits_late_is_neither_skipped_nor_deleted(self, pg, monkeypatch):
         slow = pg.connect()
@@ -266,9 +319,7 @@ class TestPostgres:
             pg.witness.drain()
 
     def test_it_runs_under_a_role_with_few_rights(self, pg):
-        pg.admin.execute("""GRANT USAGE ON SCHEMA otel_evidence TO application;
-          GRANT SELECT, DELETE ON otel_evidence.outbox TO application;
-          GRANT SELECT, UPDATE ON otel_evidence.state TO application""")
+        pg.admin.execute(READERS_RIGHTS)
         pg.witness.install()
         signer = pg.recorder("witness", signing_key=KEY)
         pg.watch(pg.mapping, pg.source.replace("postgres@", "application@"), signer)

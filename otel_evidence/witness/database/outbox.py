@@ -139,7 +139,7 @@ class Outbox(ABC):
     def watch(self) -> Watch | None:
         now, was_blind = ids.now(), self._is_blind
         self._is_blind = not self._is_sound()
-        if self._is_blind or was_blind:
+        if self._is_blind:
             self._blind_until = now
             self._has_gap |= not was_blind
             return None
@@ -148,6 +148,8 @@ class Outbox(ABC):
         if (since := self.intact_since()) is None:
             self._has_gap = True
             return None
+        if was_blind and since <= self._blind_until:  # They were put back by hand, at some time.
+            self._blind_until = now
         kinds = {kind for table in self.tables.values() for kind in table.rule.kinds}
         since = max(since, self._blind_until)
         return Watch(tuple(sorted(kinds)), since, now) if kinds and since <= now else None

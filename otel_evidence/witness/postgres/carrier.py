@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from otel_evidence.witness.database.aims import aim_of
 from otel_evidence.witness.postgres.statements import Head, heads
-from otel_evidence.witness.tokens import Sender, current_sender
+from otel_evidence.witness.tokens import UNKNOWN, Sender, current_sender
 
 # A pooler gives its client a process id of its own.
 IS_DIRECT = "SELECT WHERE pg_catalog.pg_backend_pid() = {}"
@@ -25,6 +25,7 @@ _WRITES = (
 _ENDS = ("commit", "end", "rollback", "abort")
 _CONTROLS = (*_ENDS, "begin", "start", "savepoint", "release")
 _MAY_COMMIT = re.compile(r"\b(commit|rollback|call)\b", re.I)
+_is_plain = re.compile(r"[A-Za-z0-9._:~-]*").fullmatch
 _RESET = "RESET evidence.context; RESET evidence.aim; RESET evidence.target"
 
 
@@ -59,7 +60,10 @@ class Carrier:
         )
         if not self._transaction_holds_token:
             return Plan()
-        statements, stands_alone = heads(text), is_idle and is_autocommit
+        stands_alone = is_idle and is_autocommit
+        if not stands_alone and ";" not in text and text[:6].lower() in _WRITES:
+            return Plan(_settings("LOCAL", sender, text))  # Most statements need no closer look.
+        statements = heads(text)
         if all(head[0] in _CONTROLS for head in statements):
             return Plan()
         if stands_alone and not any(map(_may_write, statements)):
@@ -86,14 +90,16 @@ class Carrier:
 
 
 def _settings(scope: str, sender: Sender, text: str) -> str:
-    """SET takes no parameter, so all that is sent is a token, a label or hex digits.
+    """SET takes no parameter, so only text that cannot leave its quotes is sent.
 
     The target's flags are C if the call declares a change, and K if a row may be skipped.
     """
     label, target, has_change = aim_of(sender.call)
+    token = sender.token if _is_plain(sender.token) else UNKNOWN.token
+    label = label if _is_plain(label) else ""
     flags = "C" * has_change + "K" * ("conflict" in text.lower())
     return (
-        f"SET {scope} evidence.context = '{sender.token}'; SET {scope} evidence.aim = '{label}'; "
+        f"SET {scope} evidence.context = '{token}'; SET {scope} evidence.aim = '{label}'; "
         f"SET {scope} evidence.target = '{flags}:{target.encode().hex()}'"
     )
 

@@ -39,6 +39,10 @@ ADD IF NOT EXISTS since timestamptz, ADD IF NOT EXISTS triggers jsonb""",
 WHERE NOT EXISTS (SELECT FROM otel_evidence.state)""",
 )
 GAP = "INSERT INTO otel_evidence.outbox (table_name, row_key, operation) VALUES ('', 0, 'gap')"
+_TOKEN = "current_setting('evidence.context', true)"
+_AIM = "current_setting('evidence.aim', true)"
+_TARGET = "current_setting('evidence.target', true)"
+_ISOLATION = "current_setting('transaction_isolation')"
 
 
 class _Event(NamedTuple):
@@ -54,16 +58,13 @@ _EVENTS = {
     "delete": _Event("AFTER DELETE ON {} FOR EACH ROW", 9),
     "truncate": _Event("BEFORE TRUNCATE ON {} FOR EACH STATEMENT", 34),
     "no_row": _Event("AFTER INSERT OR UPDATE OR DELETE ON {} FOR EACH STATEMENT"),
+    # A client that sends no target's flags has not said whether a row may be skipped.
     "conflict": _Event(
-        "BEFORE INSERT ON {} FOR EACH ROW\n"
-        "WHEN (strpos(current_setting('evidence.target', true), 'K') > 0)"
+        f"BEFORE INSERT ON {{}} FOR EACH ROW\n"
+        f"WHEN ({_TOKEN} <> '' AND strpos(coalesce(nullif({_TARGET}, ''), 'K'), 'K') > 0)"
     ),
     "move": _Event("BEFORE UPDATE OR DELETE ON {} FOR EACH STATEMENT"),
 }
-_TOKEN = "current_setting('evidence.context', true)"
-_AIM = "current_setting('evidence.aim', true)"
-_TARGET = "current_setting('evidence.target', true)"
-_ISOLATION = "current_setting('transaction_isolation')"
 _BODY = """
 #variable_conflict use_column
 DECLARE
@@ -167,7 +168,7 @@ class Triggers:
             after_statement = f"\n  _text := set_config({self._move}, '', true);"
         if self.shape.uniques:
             # Under SERIALIZABLE, one more read could make the application's transaction fail.
-            may_read = f"{_TOKEN} <> '' AND {_ISOLATION} <> 'serializable'"
+            may_read = f"{_ISOLATION} <> 'serializable'"
             steps = "\n    ".join(map(self._conflict, self.shape.uniques))
             bodies["conflict"] = _body(may_read, steps, result="NEW")
         for event, reading in (("insert", insert), ("update", update), ("delete", delete)):

@@ -1,6 +1,5 @@
 """The little that the clients need to know of PostgreSQL's SQL."""
 
-import functools
 import re
 from collections.abc import Iterator
 
@@ -13,25 +12,12 @@ _PIECE = re.compile(
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _HEAD_LENGTH = 6
-_CACHED_LENGTH = 200
 
 Head = tuple[str, ...]
 
 
 def heads(text: str) -> list[Head]:
     """The first words of each statement, in lower case."""
-    return _heads(text) if ";" in text else _head_of_single(text[:_CACHED_LENGTH]) or _heads(text)
-
-
-@functools.lru_cache(256)
-def _head_of_single(start: str) -> list[Head]:
-    """Empty if the start of the statement may be too little to tell."""
-    found = _heads(start)
-    is_whole = len(start) < _CACHED_LENGTH or (found and len(found[0]) == _HEAD_LENGTH)
-    return found if is_whole else []
-
-
-def _heads(text: str) -> list[Head]:
     found: list[list[str]] = [[]]
     is_single = ";" not in text
     for word in _words(text):

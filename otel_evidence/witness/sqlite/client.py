@@ -110,11 +110,13 @@ class Connection(sqlite3.Connection):
                 if first_word(sql) != "alter" or not stamps.detach_if_removed():
                     raise
                 result = run()
-            if is_stamped and stamps.records == records and (write := write_of(sql)):
-                if (aim := aim_of(sender.call)).label:
+            if self.total_changes != changes:
+                if sender.token and not is_stamped:
+                    self._report_if_unstamped(stamps)
+            elif is_stamped and stamps.records == records and (write := write_of(sql)):
+                aim = aim_of(sender.call)
+                if aim.label:
                     self._as_statement(stamps, lambda: stamps.record_no_row(write, aim))
-            elif sender.token and not is_stamped and self.total_changes != changes:
-                self._report_if_unstamped(stamps)
             return result
 
     def run_script(self, script: str, run: Callable[[], Any]) -> Any:

@@ -40,6 +40,11 @@ _TRIGGERS = {
 }
 _VIEW = """CREATE TEMP VIEW IF NOT EXISTS evidence_no_row (name, row_key, operation, old, new)
 AS SELECT NULL, NULL, NULL, NULL, NULL"""
+_LOOKUP = "SELECT query FROM main.evidence_lookups WHERE table_name = ?"
+# A witness of format 1 cannot look at a row, so an update of none has no effect under it.
+_FORMAT_1_LOOKUP = """SELECT 'SELECT ' || quote(substr(name, length('evidence_insert_') + 1))
+|| ', zeroblob(0), ''no_row'', NULL, :label WHERE :verb <> ''update'' OR length(:target) = 0'
+FROM main.sqlite_master WHERE name = 'evidence_insert_' || ? COLLATE NOCASE"""
 _OURS = "FROM sqlite_temp_master WHERE name GLOB 'evidence_*' AND type = 'trigger'"
 
 
@@ -63,15 +68,17 @@ class Stamps:
 
         This takes no lock on the database, which would turn the application's wait into an error.
         """
+        is_stamped = False
         with suppress(sqlite3.DatabaseError):
-            if self._rows(f"SELECT count(*) {_OURS}")[0][0] < len(_TRIGGERS):
-                self._rows("EXPLAIN SELECT * FROM main.evidence_outbox")
-                self._rows(_VIEW)
-                for name, definition in _TRIGGERS.items():
-                    self._rows(f"CREATE TEMP TRIGGER IF NOT EXISTS {name} {definition}")
-                self._file = ProgressFile(Path(self._rows("PRAGMA database_list")[0][2]))
-            return True
-        return False
+            if self._rows(f"SELECT count(*) {_OURS}")[0][0] == len(_TRIGGERS):
+                return True
+            for name, definition in _TRIGGERS.items():
+                self._rows(f"CREATE TEMP TRIGGER IF NOT EXISTS {name} {definition}")
+                if not is_stamped:  # There is an outbox, and the first trigger is on it.
+                    is_stamped = True
+                    self._file = ProgressFile(Path(self._rows("PRAGMA database_list")[0][2]))
+                    self._rows(_VIEW)
+        return is_stamped
 
     def is_missing(self) -> bool:
         """Whether the database has an outbox, whose records are not being stamped."""
@@ -93,8 +100,8 @@ class Stamps:
     def record_no_row(self, write: Write, aim: Aim) -> None:
         # If this fails, the call lacks its effect, and so does not pass.
         with suppress(sqlite3.DatabaseError):
-            lookup = "SELECT query FROM main.evidence_lookups WHERE table_name = ?"
-            for (query,) in self._rows(lookup, [write.table]):
+            has_lookups = self._rows("PRAGMA main.table_info(evidence_lookups)")
+            for (query,) in self._rows(_LOOKUP if has_lookups else _FORMAT_1_LOOKUP, [write.table]):
                 # `WITH` keeps sqlite3 from opening a transaction that nobody would commit.
                 insert = f"WITH found AS ({query}) INSERT INTO evidence_no_row SELECT * FROM found"
                 self._rows(insert, {"verb": write.verb, **aim._asdict()})

@@ -38,7 +38,7 @@ SET search_path = pg_catalog, pg_temp AS $watch$
 DECLARE
   _key bigint := 0; _operation text; _old text; _new text; _text text;
 BEGIN
-  IF current_setting('evidence.context', true) <> '' AND current_setting('transaction_isolation') <> 'serializable' THEN
+  IF current_setting('transaction_isolation') <> 'serializable' THEN
     BEGIN
       SELECT hashtextextended(ROW(held."name")::text, 0), json_build_object('balance', held."balance", 'name', held."name")::text INTO _key, _old
       FROM "public"."accounts" AS held WHERE (name) OPERATOR(pg_catalog.=) (SELECT name FROM (SELECT NEW.*) AS offered) LIMIT 1;
@@ -56,7 +56,7 @@ END
 $watch$;
 
 CREATE TRIGGER evidence_conflict BEFORE INSERT ON "public"."accounts" FOR EACH ROW
-WHEN (strpos(current_setting('evidence.target', true), 'K') > 0)
+WHEN (current_setting('evidence.context', true) <> '' AND strpos(coalesce(nullif(current_setting('evidence.target', true), ''), 'K'), 'K') > 0)
 EXECUTE FUNCTION otel_evidence.conflict_bc62a3c14fec277e();
 
 ALTER TABLE "public"."accounts" ENABLE ALWAYS TRIGGER evidence_conflict;
@@ -237,6 +237,6 @@ UPDATE otel_evidence.state SET format = 2, since = clock_timestamp(), triggers =
 
 COMMIT;
 
-INSERT INTO otel_evidence.outbox VALUES (726, 'accounts', 7534039437499479120, 1798541106686329, '2026-12-29 10:45:06.686498+00', 'v1~01a2c1675df27ef6805335942b104086~01a2c1675df57cc98af64af5c2b9b9ab~32503c1648c5b13947236bbd79463b5f~fa0cde5e~01a2c1675df27ef6805335942b104086~32503c1648c5b139', 'update', '{"balance" : 100, "name" : "acme"}', '{"balance" : 105, "name" : "acme"}');
-INSERT INTO otel_evidence.outbox VALUES (726, 'accounts', 7534039437499479120, 1798541106687591, '2026-12-29 10:45:06.687594+00', 'v1~01a2c1675df27ef6805335942b104086~01a2c1675df57cc98af64af5c2b9b9ab~32503c1648c5b13947236bbd79463b5f~fa0cde5e~01a2c1675df27ef6805335942b104086~32503c1648c5b139', 'update', '{"balance" : 105, "name" : "acme"}', '{"balance" : 112, "name" : "acme"}');
-INSERT INTO otel_evidence.outbox VALUES (727, 'accounts', 7534039437499479120, 1798541106691091, '2026-12-29 10:45:06.691094+00', 'v1~01a2c1675e017a3e99b9af1af74ddeb4~01a2c1675e017e5b947db5a97aa92a55~a8f952a8ec355fcd4a00767035a29c48~fa0cde5e~01a2c1675e017a3e99b9af1af74ddeb4~a8f952a8ec355fcd', 'same', '{"balance" : 112, "name" : "acme"}', '{"balance" : 112, "name" : "acme"}');
+INSERT INTO otel_evidence.outbox VALUES (726, 'accounts', 7534039437499479120, 1798541455694971, '2026-12-29 10:50:55.695087+00', 'v1~01a2c16cb13c7d5db733f837f67efd4e~01a2c16cb1447dbf81cdb07ab513c7db~2f5617c3c5bdfcfecaee51a3b4f4f32b~fa0cde5e~01a2c16cb13c7d5db733f837f67efd4e~2f5617c3c5bdfcfe', 'update', '{"balance" : 100, "name" : "acme"}', '{"balance" : 105, "name" : "acme"}');
+INSERT INTO otel_evidence.outbox VALUES (726, 'accounts', 7534039437499479120, 1798541455701734, '2026-12-29 10:50:55.701737+00', 'v1~01a2c16cb13c7d5db733f837f67efd4e~01a2c16cb1447dbf81cdb07ab513c7db~2f5617c3c5bdfcfecaee51a3b4f4f32b~fa0cde5e~01a2c16cb13c7d5db733f837f67efd4e~2f5617c3c5bdfcfe', 'update', '{"balance" : 105, "name" : "acme"}', '{"balance" : 112, "name" : "acme"}');
+INSERT INTO otel_evidence.outbox VALUES (727, 'accounts', 7534039437499479120, 1798541455710598, '2026-12-29 10:50:55.710601+00', 'v1~01a2c16cb15b756dbd854e3c558fcbd5~01a2c16cb15b796188a6cec2debe09da~85f3a4e65ff46447c903c0d77055614f~fa0cde5e~01a2c16cb15b756dbd854e3c558fcbd5~85f3a4e65ff46447', 'same', '{"balance" : 112, "name" : "acme"}', '{"balance" : 112, "name" : "acme"}');
