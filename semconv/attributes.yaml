@@ -467,13 +467,15 @@ attributes:
         rules: [delegation_exceeded]
   - key: evidence.idempotency.key
     type: string
-    brief: The application's own idempotency key, where it has one.
+    brief: >-
+      The application's own idempotency key, where it has one, as `digest:KEY:DIGEST`: the key's id,
+      and the `content` digest of the text. A key in clear is valid too.
     stability: stable
     annotations:
       evidence:
         form: text
         personal: false
-        rules: [idempotency_mismatch, receipt_reused, duplicate_effect]
+        rules: [idempotency_mismatch, receipt_reused, duplicate_effect, outcome_unknown]
   - key: evidence.tool.status
     type:
       members:

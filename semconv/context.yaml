@@ -18,5 +18,6 @@ attributes:
           mcp_questions_meta_key: otel-evidence/other-questions
     note: The token is `v1~RUN~ACTION~PARENT~KEY`, where PARENT is the id of the tool event that makes
       the call and KEY is the id of the digest key. `~TRACE~SPAN`, in hex, may follow, to put the
-      receiver's events in the caller's trace. A reader ignores further parts, and treats a token
-      of any other form as absent.
+      receiver's events in the caller's trace. A further part `pseudonyms` asks the receiver to record
+      principals as pseudonyms. A reader ignores any other, and treats a token of
+      any other form as absent.

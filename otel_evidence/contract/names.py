@@ -137,7 +137,7 @@ FIELDS: Final[dict[str, Field]] = {
     PAIRS: Field('ids', {'decision': 'optional'}, (), False, ('change_mismatch', 'duplicate_effect', 'missing_effect', 'unverifiable_binding')),
     CAPABILITIES: Field('texts', {'decision': 'optional', 'tool': 'optional'}, (), False, ('capability_escalation', 'receipt_reused', 'poisoned_memory', 'untrusted_authority')),
     DELEGATION_DEPTH: Field('integer', {'decision': 'optional', 'tool': 'optional'}, (), False, ('delegation_exceeded',)),
-    IDEMPOTENCY_KEY: Field('text', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('idempotency_mismatch', 'receipt_reused', 'duplicate_effect')),
+    IDEMPOTENCY_KEY: Field('text', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('idempotency_mismatch', 'receipt_reused', 'duplicate_effect', 'outcome_unknown')),
     TOOL_STATUS: Field('enum', {'tool': 'required'}, ('ok', 'error', 'pending', 'skipped'), False, ('*',)),
     TOOL_ENDED: Field('time', {'tool': 'optional'}, (), False, ('outcome_unknown',)),
     RECEIPT: Field('string', {'tool': 'optional'}, (), True, ('*',)),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from otel_evidence.contract import names
 from otel_evidence.contract.canonical import UnencodableError
 from otel_evidence.contract.digests import DigestKey
+from otel_evidence.contract.spellings import digested_key
 from otel_evidence.record import values
 from otel_evidence.record.changes import UnpairedError, count_pairs, fill, spell_pairs
 from otel_evidence.record.core import core
@@ -24,17 +25,24 @@ class Binder:
     def __init__(self, aliases: Aliases | None, label_targets: bool, pseudonymize: bool) -> None:
         self._resolve = target_resolver(aliases)
         self._label_targets = label_targets
-        self._pseudonymize = pseudonymize
+        self.pseudonymize = pseudonymize
 
     def person(self, key: DigestKey, who: object) -> str:
-        return key.digest("content", str(who)) if self._pseudonymize else values.text(who)
+        return key.digest("content", str(who)) if self.pseudonymize else values.text(who)
 
     def bind_principal(
-        self, event: Attributes, key: DigestKey, principal: object, approved_key_id: object
+        self,
+        event: Attributes,
+        key: DigestKey,
+        principal: object,
+        approved_key_id: object,
+        caller_pseudonymizes: bool,
     ) -> None:
+        if not (self.pseudonymize or caller_pseudonymizes):
+            event[names.PRINCIPAL] = values.text(principal)
         # A pseudonym under another key than the receipt's would differ, and convict.
-        if not self._pseudonymize or approved_key_id in (None, key.id):
-            event[names.PRINCIPAL] = self.person(key, principal)
+        elif approved_key_id in (None, key.id):
+            event[names.PRINCIPAL] = key.digest("content", str(principal))
 
     def bind_call(
         self,
@@ -63,7 +71,7 @@ class Binder:
             if declared.idempotency_key and (
                 found := fill(declared.idempotency_key, declared.with_defaults(arguments))
             ):
-                event[names.IDEMPOTENCY_KEY] = values.text(found[0])
+                event[names.IDEMPOTENCY_KEY] = digested_key(key, found[0])
             if declared.known_defaults:
                 _bind_defaults(event, key, sent, declared.known_defaults)
             # Equal digests mean equal arguments, so there is no difference to name.

@@ -76,6 +76,7 @@ class CallCore:
         self.enforcer = enforcer
         self.run = run
         self.event = producer.new_event("tool")
+        self.pseudonyms = producer.binder.pseudonymize
         self.is_hop = False
         self.is_body = False
         # Whether a decorated function is running as this call, or has, or can no longer.
@@ -97,9 +98,9 @@ class CallCore:
     @property
     def token(self) -> str:
         held = (names.RUN_ID, names.ACTION_ID, names.EVENT_ID, names.KEY_ID)
-        parts = [str(self.event[name]) for name in held]
-        parts += [f"{self.place.trace_id:032x}", f"{span_id_of(self.event[names.EVENT_ID]):016x}"]
-        return str(Token(*parts))
+        run_id, action_id, event_id, key_id = (str(self.event[name]) for name in held)
+        place = f"{self.place.trace_id:032x}", f"{span_id_of(event_id):016x}"
+        return str(Token(run_id, action_id, event_id, key_id, *place, self.pseudonyms))
 
     def __enter__(self) -> Self:
         self.admit()
@@ -129,6 +130,7 @@ class CallCore:
 
     def follow_token(self, token: Token) -> None:
         join_token(self.event, token)
+        self.pseudonyms |= token.pseudonyms
         self.place = application_span() or place_of(token)
 
     def stand_alone(self, run_id: str | None) -> None:
@@ -142,7 +144,7 @@ class CallCore:
         key = self.producer.keys.get(str(named_key or ""))
         event[names.KEY_ID] = key.id
         if principal is not None:
-            binder.bind_principal(event, key, principal, named_key)
+            binder.bind_principal(event, key, principal, named_key, self.pseudonyms)
         self._bound = tool, arguments
         self.targets = binder.bind_call(
             event, key, tool, arguments, core(self.receipt).event if self.receipt else None

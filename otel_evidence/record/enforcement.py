@@ -8,6 +8,7 @@ from typing import Any
 from otel_evidence.contract import names
 from otel_evidence.contract.arguments import BoundArguments, are_approved
 from otel_evidence.contract.events import PRIVILEGED
+from otel_evidence.contract.spellings import spelling
 from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.values import Attributes
@@ -86,12 +87,17 @@ def mismatches(approved: Attributes, tool: Attributes) -> list[str]:
         for rule, (field, must_be, _) in names.BINDINGS.items()
         if (name := names.PREFIX + field) in approved
         and name in tool
+        and (name != names.IDEMPOTENCY_KEY or _spelling(tool) == _spelling(approved))
         and not (
             are_approved(_arguments(tool), _arguments(approved))
             if name == names.ARGUMENTS_DIGEST
             else _HOLDS[must_be](tool[name], approved[name])
         )
     ]
+
+
+def _spelling(event: Attributes) -> str:
+    return spelling(str(event[names.IDEMPOTENCY_KEY]))
 
 
 def _arguments(event: Attributes) -> BoundArguments:

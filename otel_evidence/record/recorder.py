@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.patterns import matches
+from otel_evidence.contract.spellings import digested_key
 from otel_evidence.contract.token import Token
 from otel_evidence.record import context, decorator, values
 from otel_evidence.record.call import Call, CallCore, join_token, place_of
@@ -154,6 +155,7 @@ class BaseRecorder:
         ref: str | None = None,
         event_id: str | None = None,
         time: datetime | None = None,
+        has_kind: bool = True,
         fields: Fields | None = None,
     ) -> None:
         """Records what a target observed, under the token that came with the request.
@@ -161,10 +163,12 @@ class BaseRecorder:
         Several targets with as many changes are one effect each, in order. So are targets that
         repeat. For one item of a batch, `batch` is the change of the whole.
         A witness that may report one effect again passes the same `event_id` and `time`.
+        Without `has_kind`, what precedes the target's first colon is data, and is not recorded.
         """
         producer, binder = self._producer, self._producer.binder
         parsed = Token.parse(token)
-        key = producer.keys.get(parsed.key_id if parsed else None)
+        named_key, pseudonyms = (parsed.key_id, parsed.pseudonyms) if parsed else (None, False)
+        key = producer.keys.get(named_key)
         for number, (targets, changes) in enumerate(split_writes(target, change)):
             event = producer.new_event("effect")
             if parsed:
@@ -178,16 +182,16 @@ class BaseRecorder:
                 if time is not None:
                     event[names.TIME] = round(time.timestamp() * 1e6)
                 if principal is not None:
-                    binder.bind_principal(event, key, principal, parsed.key_id if parsed else None)
+                    binder.bind_principal(event, key, principal, named_key, pseudonyms)
                 if idempotency_key:
-                    event[names.IDEMPOTENCY_KEY] = values.text(idempotency_key)
+                    event[names.IDEMPOTENCY_KEY] = digested_key(key, idempotency_key)
                 if ref:
                     event[names.EFFECT_REF] = values.text(ref)
                 producer.add_fields(event, fields)
                 binder.bind_changes(event, key, changes, batch)
                 binder.bind_scopes(event, key, [scope] if isinstance(scope, str) else scope)
                 # Last, so that an effect that failed anywhere above is malformed.
-                binder.bind_targets(event, key, targets)
+                binder.bind_targets(event, key, targets, has_kind)
             with producer.recording("an effect", event.get(names.RUN_ID)):
                 place = place_of(parsed) if parsed else own_trace(event[names.EVENT_ID])
                 producer.emit(event, place)

@@ -9,6 +9,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.arguments import BoundArguments, are_approved, changed_defaults
 from otel_evidence.contract.events import CUSTOM, Event, Value
 from otel_evidence.contract.forms import integer
+from otel_evidence.contract.spellings import only_one_is_a_pseudonym, spelling
 from otel_evidence.validate.chain import Chain
 
 _DIGESTS = {
@@ -64,6 +65,8 @@ def _compare(chain: Chain, decision: Event, event: Event, presumed: bool) -> lis
             if field != "targets" or not _is_bound_by_scopes_alone(decision, event):
                 continue
             approved = ()
+        if observed != approved and _is_spelt_apart(chain, field, decision, event):
+            continue
         compared.append(field)
         if field == "arguments.digest" and (event.arguments_defaults or observed != approved):
             if _may_be_approved_arguments(decision, event):
@@ -84,6 +87,19 @@ def _compare(chain: Chain, decision: Event, event: Event, presumed: bool) -> lis
             provisional=presumed,
         )
     return compared
+
+
+def _is_spelt_apart(chain: Chain, field: str, decision: Event, event: Event) -> bool:
+    """A value in clear cannot be compared with a digest."""
+    if field == "idempotency.key":
+        return spelling(decision.idempotency_key or "") != spelling(event.idempotency_key or "")
+    if field == "principal" and only_one_is_a_pseudonym(
+        decision.principal or "", event.principal or ""
+    ):
+        message = "Only one of the principals is a pseudonym; set `pseudonymize` on the agent."
+        chain.flag("unverifiable_binding", event.stage, message, (decision, event), field=field)
+        return True
+    return False
 
 
 def _may_be_approved_arguments(decision: Event, tool: Event) -> bool:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 
 from otel_evidence.contract.events import WITHHOLDING, Event
+from otel_evidence.contract.spellings import spelling
 from otel_evidence.contract.tallies import process_in
 from otel_evidence.validate.chain import Chain, Receipt
 from otel_evidence.validate.graph import Node, in_order
@@ -167,7 +168,7 @@ def _check_reuse(chain: Chain, receipts: list[Receipt], parents: set[Node | None
 
 def _may_share_a_key(events: list[Event]) -> bool:
     keys = {event.idempotency_key for event in events if "idempotency.key" not in event.malformed}
-    return len(keys) <= 1 and None not in keys
+    return None not in keys and len({spelling(key) for key in keys if key}) == len(keys)
 
 
 def _check_writes(chain: Chain, repeats: Mapping[Node, Node]) -> None:

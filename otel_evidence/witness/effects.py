@@ -49,6 +49,8 @@ class Effect(NamedTuple):
     content: str | None = None
     # For an item of a batch, the change of the whole batch.
     batch: Values | None = None
+    # False if a field supplies the start of the target, which is then content and no label.
+    has_kind: bool = True
 
 
 class Term(NamedTuple):
@@ -108,7 +110,8 @@ class Rule:
             for target, own in items:
                 if target and target not in earlier:
                     effect = seen._replace(event_id=derived_id(seen.event_id, len(effects)))
-                    effects.append(self._effect(effect._replace(target=target), own, change))
+                    effect = effect._replace(target=target, has_kind=template.has_kind)
+                    effects.append(self._effect(effect, own, change))
         if not effects:
             needed = ", ".join(path for template in self.target for path in template.paths)
             raise UnmappableError(f"it has no value for the target ({needed})")

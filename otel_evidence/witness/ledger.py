@@ -125,6 +125,7 @@ class Ledger:
             ref=effect.ref,
             event_id=effect.event_id,
             time=effect.time,
+            has_kind=effect.has_kind,
         )
 
     def _record_digest(self, effect: Effect, digest: str) -> None:

@@ -116,7 +116,7 @@ var specs = [FieldCount]spec{
 	{"evidence.pairs", formIDs, [stageCount]string{"", "optional", "", "", "", ""}, nil, false, []string{"change_mismatch", "duplicate_effect", "missing_effect", "unverifiable_binding"}},
 	{"evidence.capabilities", formTexts, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"capability_escalation", "receipt_reused", "poisoned_memory", "untrusted_authority"}},
 	{"evidence.delegation.depth", formInteger, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"delegation_exceeded"}},
-	{"evidence.idempotency.key", formText, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"idempotency_mismatch", "receipt_reused", "duplicate_effect"}},
+	{"evidence.idempotency.key", formText, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"idempotency_mismatch", "receipt_reused", "duplicate_effect", "outcome_unknown"}},
 	{"evidence.tool.status", formEnum, [stageCount]string{"", "", "required", "", "", ""}, []string{"ok", "error", "pending", "skipped"}, false, []string{"*"}},
 	{"evidence.tool.ended", formTime, [stageCount]string{"", "", "optional", "", "", ""}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.receipt", formString, [stageCount]string{"", "", "optional", "", "", ""}, nil, true, []string{"*"}},

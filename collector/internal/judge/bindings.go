@@ -79,6 +79,12 @@ func compareBuiltin(binding *policy.Binding, decision, event *node) outcome {
 	if field == contract.ArgumentsDigest {
 		return holdsIf(mayBeApprovedArguments(decision, event))
 	}
+	if field == contract.IdempotencyKey && spelling(event.Text(field)) != spelling(decision.Text(field)) {
+		return notCompared
+	}
+	if field == contract.Principal && isPseudonym(event.Text(field)) != isPseudonym(decision.Text(field)) {
+		return incomparable
+	}
 	switch binding.MustBe {
 	case policy.AtMost:
 		return holdsIf(event.Number(field) <= decision.Number(field))
@@ -88,6 +94,19 @@ func compareBuiltin(binding *policy.Binding, decision, event *node) outcome {
 	default:
 		return holdsIf(event.Text(field) == decision.Text(field))
 	}
+}
+
+// spelling is the same for the idempotency keys that can be compared: all those in clear, or all
+// the digests under one key.
+func spelling(key string) string {
+	if !strings.HasPrefix(key, "digest:") {
+		return ""
+	}
+	return key[:strings.LastIndexByte(key, ':')]
+}
+
+func isPseudonym(principal string) bool {
+	return len(principal) == 32 && strings.Trim(principal, "0123456789abcdef") == ""
 }
 
 // mayBeApprovedArguments counts the defaults that are known too.

@@ -121,16 +121,16 @@ func (c *chain) checkReuse() {
 }
 
 func mayShareAKey(events []*node) bool {
-	shared := ""
+	bySpelling := map[string]string{}
 	for _, event := range events {
 		if event.Malformed.Has(contract.IdempotencyKey) {
 			continue
 		}
 		key := event.Text(contract.IdempotencyKey)
-		if key == "" || shared != "" && key != shared {
+		if shared, found := bySpelling[spelling(key)]; key == "" || found && key != shared {
 			return false
 		}
-		shared = key
+		bySpelling[spelling(key)] = key
 	}
 	return true
 }
