@@ -3,8 +3,8 @@
 Throughput is spans for each second of the Collector's CPU time. It takes OTLP/HTTP in requests of
 512 spans, and exports OTLP/gRPC with the exporter's defaults to a second Collector. The evidence is
 the recorder's, unsigned: one run and one trace to each action of four events, whose tool
-carries its receipt. The time includes every verdict span, and the eviction of settled runs once
-the state is full.
+carries its receipt, and their tallies. The time includes every verdict span, and the eviction of
+settled runs once the state is full.
 
 Memory is the live heap after a collection, or the peak resident size where the name says so.
 It needs Go, and Linux for /proc.
@@ -63,13 +63,13 @@ def measure() -> dict[str, Result]:
         "collector_bytes_per_open_action": at_most(held, 2048),
         "collector_resident_at_10x_state_limit_over_3x": at_most(_growth(evidence, held), 1.1),
         "collector_evidence_spans_per_cpu_second": Result(
-            REQUESTS * SPANS_PER_REQUEST / judged["with"]
+            REQUESTS * len(evidence) / judged["with"]
         ),
     }
 
 
 def _tail_sampling(wait: str) -> Processors:
-    keep = {"key": names.STAGE, "values": ["prompt", "decision", "tool", "effect"]}
+    keep = {"key": names.STAGE, "values": ["prompt", "decision", "tool", "effect", "tally"]}
     policy = {"name": "evidence", "type": "string_attribute", "string_attribute": keep}
     traces = REQUESTS * ACTIONS_PER_REQUEST
     return {"tail_sampling": {"decision_wait": wait, "num_traces": traces, "policies": [policy]}}
@@ -84,7 +84,7 @@ def _best_cpu_seconds(
         for name, processors in contenders.items():
             judges = "evidence" in processors and names.STAGE in spans[0].attributes
             actions = REQUESTS * ACTIONS_PER_REQUEST if judges else 0
-            wanted = sink.received() + REQUESTS * SPANS_PER_REQUEST + actions
+            wanted = sink.received() + REQUESTS * len(spans) + actions
             with _collector(processors, sink) as collector:
                 start = collector.cpu_seconds()
                 collector.load(spans, range(REQUESTS))
@@ -147,10 +147,11 @@ def _reusable(span: Span) -> Span:
     attributes = {
         name: re.sub(r"\b[0-9a-f]{8}(?=[0-9a-f]{24}\b)", TEXT_MARK, value)
         if isinstance(value, str)
-        else value + 86_400_000_000 * (name in (names.TIME, names.DECISION_EXPIRES))
+        else value
+        + 86_400_000_000 * (name in (names.TIME, names.DECISION_EXPIRES, names.TALLY_SINCE))
         for name, value in span.attributes.items()
     }
-    trace_id = BYTES_MARK.hex() + attributes[names.RUN_ID][8:]
+    trace_id = BYTES_MARK.hex() + attributes.get(names.RUN_ID, span.trace_id)[8:]
     return span._replace(trace_id=trace_id, parent_span_id=trace_id[16:], attributes=attributes)
 
 

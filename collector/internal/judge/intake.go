@@ -45,6 +45,21 @@ func Admit(event *contract.Event, attributes pcommon.Map, rules *policy.Policy) 
 	return true
 }
 
+// Readmit is for a stored event, which may have been admitted before the policy listed producers.
+// Its signature was not kept, so only the lack of one can still be held against it.
+func Readmit(event *contract.Event, rules *policy.Policy) {
+	if !rules.IsSigned() || event.Is(contract.Rejected) || !event.Has(contract.Component) && IsOfRun(event) {
+		return
+	}
+	var decision contract.Event
+	if event.CarriedDecision(&decision) && !decision.Is(contract.HasSignature) {
+		event.Carry(nil)
+	}
+	if !event.Is(contract.HasSignature) {
+		event.Marks, event.Rejection = event.Marks|contract.Rejected, contract.UnsignedEvidence
+	}
+}
+
 // lastText reads a field that an event does not keep. Of two with one key, a signature covers the last.
 func lastText(attributes pcommon.Map, field contract.Field) (text string, found bool) {
 	for key, value := range attributes.All() {

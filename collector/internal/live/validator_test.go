@@ -165,26 +165,32 @@ func TestAnUnknownStorageIsRefused(t *testing.T) {
 	require.ErrorContains(t, r.Start(t.Context(), componenttest.NewNopHost()), "memory is not a storage extension")
 }
 
-// The sample holds a prompt and a decision of action a, and a conviction of b. It is never written
-// again: if this fails, the packed form has changed.
-func TestAStoreOfFormat1StillOpens(t *testing.T) {
-	sample, err := os.ReadFile("testdata/store-format-1.json")
-	require.NoError(t, err)
-	var records map[string][]byte
-	require.NoError(t, json.Unmarshal(sample, &records))
-	r := unstarted(t, soon, nil)
-	saved, err := (&store{client: et.NewStorage(records)}).load(t.Context())
-	require.NoError(t, err)
-	const now = 1_798_200_419_534_560
-	require.NoError(t, r.window.Restore(saved.records, nil, now))
+// Each sample holds a prompt and a decision of action a, and a conviction of b. That of format 2 also
+// has a tally that lists a lost run. A sample is never written again.
+func TestAStoreOfEachFormatStillOpens(t *testing.T) {
+	for format, wanted := range map[int][]string{1: {"a pass"}, 2: {"a pass", "run-c quarantine"}} {
+		sample, err := os.ReadFile(fmt.Sprintf("testdata/store-format-%d.json", format))
+		require.NoError(t, err)
+		var records map[string][]byte
+		require.NoError(t, json.Unmarshal(sample, &records))
+		now := time.UnixMicro(1_798_200_419_534_560)
+		// The first start rewrites it in this release's layout.
+		kept := et.NewStorage(records)
+		require.NoError(t, unstarted(t, soon, kept).restore(t.Context(), kept))
+		saved, err := (&store{client: kept}).load(t.Context())
+		require.NoError(t, err)
+		r := unstarted(t, soon, nil)
+		require.NoError(t, r.window.Restore(saved.records, nil, now.UnixMicro()))
 
-	var rules []string
-	Read(et.Traces(et.Chain("a", sampleTime)[2:]...), r.policy, func(batch window.Batch) {
-		for _, verdict := range append(r.window.Add(batch, now), r.window.Advance(now+1_000_000)...) {
-			rules = append(rules, verdict.ActionID+" "+verdict.Result())
-		}
-	})
-	assert.Equal(t, []string{"a pass"}, rules)
+		var results []string
+		Read(et.Traces(et.Chain("a", sampleTime)[2:]...), r.policy, func(batch window.Batch) {
+			at := r.window.Now()
+			for _, verdict := range append(r.window.Add(batch, at), r.window.Advance(at+1_000_000)...) {
+				results = append(results, verdict.ActionID+" "+verdict.Result())
+			}
+		})
+		assert.ElementsMatch(t, wanted, results, "format %d", format)
+	}
 }
 
 var sampleTime = time.UnixMicro(1_790_000_000_000_000)

@@ -35,6 +35,8 @@ type account struct {
 	IsLost      bool  `json:"lost,omitempty"`
 	IsHole      bool  `json:"hole,omitempty"`
 	IsOfNoRun   bool  `json:"no_run,omitempty"`
+	// InHoleSince is set once a hole that bears on it is no longer followed, and so counts for good.
+	InHoleSince int64 `json:"in_hole_since,omitempty"`
 	// IsEarlyCopy says that its tally began before the window's input did, and that another validator keeps
 	// track of the stream.
 	IsEarlyCopy bool `json:"early_copy,omitempty"`
@@ -45,7 +47,7 @@ func (a *account) isShort() bool { return a.held+a.gone < a.Listed }
 func (a *account) isBalanced() bool { return a.Listed > 0 && !a.isOpen() }
 
 // isOpen reports whether it has more to say than counting the held events again would.
-func (a *account) isOpen() bool { return a.isShort() || a.IsLost || a.IsHole }
+func (a *account) isOpen() bool { return a.isShort() || a.IsLost || a.IsHole || a.InHoleSince != 0 }
 
 // counted is one event in one account.
 type counted struct{ run, account, event key }
@@ -209,7 +211,7 @@ func (w *Window) tallyGapsOf(r *run) (gaps []tallyGap) {
 		if a.isShort() {
 			add(judge.ShortCount(a.Stage), a.Since, a.IsEarlyCopy || numbers.StartsAt(a.Number))
 		}
-		if len(numbers) < 2 {
+		if add(judge.AbsentTally(a.Stage), a.InHoleSince, !a.IsHole); len(numbers) < 2 {
 			continue
 		}
 		switch {

@@ -211,6 +211,16 @@ func TestAfterARestartAnotherEventOfASignedRunCutsNoWaitShort(t *testing.T) {
 	assert.Equal(t, map[string]string{"a0": "pass", "a1": "pass"}, d.last)
 }
 
+func TestListingProducersKeepsASealedPassAndRejectsWhatIsUnsigned(t *testing.T) {
+	d := driveStored(t, small, "")
+	d.send(31, signed(append(chain(0), sealsOf(chain(0))...)...)...)
+	d.send(1, chain(1)...)
+	d.policy = drive(t, small, sealedPolicy).policy
+	d.restartAfter(0)
+	d.finish()
+	assert.Equal(t, []string{"pass", "unsigned_evidence"}, []string{d.last["a0"], d.last["a1"]})
+}
+
 func TestAnEvictionSoonAfterARestartIsStateLost(t *testing.T) {
 	d := driveStored(t, small, "")
 	d.send(1, chain(0)[2:]...)

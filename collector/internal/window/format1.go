@@ -24,3 +24,15 @@ var layoutOfFormat1 = contract.Layout{
 		"nothing_changed",
 	},
 }
+
+// isOfFormat1 goes by the earliest time, which that format does not have.
+func (s *storedGroup) isOfFormat1() bool { return s.Earliest < 0 }
+
+// assumeSigned is for an event of format 1, which does not say whether it had a signature.
+func assumeSigned(event *contract.Event) {
+	var decision contract.Event
+	if event.Marks |= contract.HasSignature; event.CarriedDecision(&decision) {
+		decision.Marks = contract.HasSignature
+		event.Carry(&decision)
+	}
+}

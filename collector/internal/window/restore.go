@@ -177,6 +177,8 @@ func (w *Window) restoreLayout(records []Record) (_ *contract.Translation, err e
 		if err = json.Unmarshal(value, &stored); bytes.Equal(value, w.journal.layout) {
 			w.journal.layout = nil
 		}
+	} else if len(records) > 0 {
+		w.countsFrom = w.now - w.lead
 	}
 	return contract.NewTranslation(stored, own), err
 }
@@ -229,13 +231,13 @@ func (t *table) restore(name string, value []byte) error {
 
 func decodeGroup(record Record) (stored storedGroup, err error) {
 	head, packed, _ := bytes.Cut(record.Value, []byte("\n"))
-	stored.packed, stored.Earliest = packed, never
+	stored.packed, stored.Earliest = packed, -1
 	stored.serial, err = strconv.ParseUint(strings.TrimPrefix(record.Key, groupPrefix), 16, 64)
 	if err != nil || len(packed) == 0 {
 		return stored, errUnknownRecord
 	}
-	if err = json.Unmarshal(head, &stored.savedGroup); stored.Earliest == never {
-		// Format 1 has one horizon for all, and no earliest time.
+	if err = json.Unmarshal(head, &stored.savedGroup); stored.isOfFormat1() {
+		// It has one horizon for all.
 		stored.Unseen = max(stored.Unseen, stored.IDs)
 	}
 	return stored, err
@@ -249,7 +251,9 @@ func (w *Window) restoreGroup(stored storedGroup, layout *contract.Translation) 
 	}
 	d.contextChanged = stored.ContextChanged
 	d.run.firstSeen, d.run.horizons = min(d.run.firstSeen, stored.FirstSeen), d.run.horizons.with(stored.horizons)
-	d.run.earliest = min(d.run.earliest, stored.Earliest)
+	if !stored.isOfFormat1() {
+		d.run.earliest = min(d.run.earliest, stored.Earliest)
+	}
 	w.restoreAccounts(d.run, stored.Accounts, layout)
 	d.run.noteLoss(stored.IsPartial, stored.IsAllInDoubt)
 	for _, entry := range stored.Sent {
@@ -283,6 +287,10 @@ func (w *Window) refile(stored storedGroup, layout *contract.Translation) (d *gr
 	}
 	events, err := unpackEvents(nil, stored.packed, layout.Unpack)
 	for position := 0; position < len(events) && err == nil; position++ {
+		if stored.isOfFormat1() {
+			assumeSigned(&events[position])
+		}
+		judge.Readmit(&events[position], w.policy)
 		note(w.fileEvent(&events[position]), events[position].Arrived)
 	}
 	return d, count, err

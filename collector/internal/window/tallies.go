@@ -13,7 +13,7 @@ const (
 	streamShare = 64
 	streamBytes = 256
 	minStreams  = 64
-	// Past this, a stream's oldest hole is no longer followed. Its verdict stays as it is.
+	// Past this, a stream's oldest hole is no longer followed.
 	maxStretches = 32
 )
 
@@ -64,6 +64,7 @@ func (w *Window) useStream(wanted key) *stream {
 	}
 	if s.byUse.append(used); len(s.byKey) > s.capacity {
 		oldest := s.byUse.first
+		w.keepHoles(oldest, never)
 		w.bury(oldest.key, min(oldest.numbers[len(oldest.numbers)-1].Last, neverWhole-1), extent{})
 		s.byUse.remove(oldest)
 		delete(s.byKey, oldest.key)
@@ -78,7 +79,7 @@ func (w *Window) fileTally(tally *Tally, horizon int64) {
 	}
 	w.noteWatch(&tally.Event)
 	for runID, count := range tally.Counts() {
-		if tally.speaksFor(runID) {
+		if tally.speaksFor(runID) && tally.Number(contract.TallySince) >= w.countsFrom {
 			w.enter(tally, runID, count, false, horizon)
 		}
 	}
@@ -140,6 +141,7 @@ func (w *Window) noteNumber(tally *contract.Event, horizon int64) {
 	before := slices.Collect(s.numbers.Holes())
 	s.numbers.Add(number, time, horizon, w.now)
 	if len(s.numbers) > maxStretches {
+		w.keepHoles(s, s.numbers[1].First)
 		s.numbers[1].First, s.numbers[1].HoleSince = s.numbers[0].First, 0
 		s.numbers = slices.Delete(s.numbers, 0, 1)
 	}
@@ -147,6 +149,22 @@ func (w *Window) noteNumber(tally *contract.Event, horizon int64) {
 	for first := range s.numbers.Holes() {
 		if !slices.Contains(before, first) {
 			w.openHole(component, contract.TallyName(name, first))
+		}
+	}
+}
+
+// keepHoles is for the holes below a number that a stream is about to forget, which must not look
+// as if they had been filled.
+func (w *Window) keepHoles(s *stream, below int64) {
+	if len(s.numbers) < 2 {
+		return
+	}
+	for _, r := range w.allRuns() {
+		for _, gap := range w.tallyGapsOf(r) {
+			if a := gap.account; a.Stream == s.key && a.Number <= below && gap.Finding == judge.AbsentTally(a.Stage) {
+				a.InHoleSince = gap.Since
+				w.markUnsaved(w.ownGroupOf(r, a))
+			}
 		}
 	}
 }

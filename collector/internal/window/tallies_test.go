@@ -110,6 +110,22 @@ func TestAHoleShowsInAStreamThatHadToMakeRoom(t *testing.T) {
 	assert.Equal(t, map[string]string{"w:2": "evidence_gap"}, d.last)
 }
 
+func TestAHoleThatIsNoLongerFollowedIsNotTakenBack(t *testing.T) {
+	for name, next := range map[string]func(int) et.Attributes{
+		"more holes":   func(n int) et.Attributes { return tally(5+2*n, "") },
+		"more streams": func(n int) et.Attributes { return tally(1, "").With("evidence.tally.stream", fmt.Sprint(n)) },
+	} {
+		d := driveStored(t, small, "")
+		d.send(31, append(stamped(chain(0), 1), tally(1, "run-a0=1"), tally(3, ""))...)
+		for number := range 2 * minStreams {
+			d.send(1, next(number))
+		}
+		d.restartAfter(0)
+		d.finish()
+		assert.Equal(t, []string{"evidence_gap", "evidence_gap"}, []string{d.last["a0"], d.last["w:2"]}, name)
+	}
+}
+
 func TestALongTalliedConversationPassesAndStillShowsALoss(t *testing.T) {
 	d := driveStored(t, Limits{small.Wait, small.Retain, 4 << 20, 256 << 10}, "")
 	for number := range 400 {
@@ -135,7 +151,7 @@ func TestALateWatchCorrectsAnUnknownOutcome(t *testing.T) {
 	d.restartAfter(0)
 	d.send(31, watching(tally(1, ""), began-3600*second, began))
 	assert.Equal(t, "outcome_unknown", d.last["a0"])
-	d.send(0, watching(tally(2, ""), began-3600*second, began+3600*second))
+	d.send(31, watching(tally(2, ""), began-3600*second, began+3600*second))
 	assert.Equal(t, "pass", d.last["a0"])
 	d.restartAfter(0)
 	d.send(31, events[0])

@@ -159,6 +159,10 @@ func (w *Window) sendFinal(action *judge.Action, d *group) {
 }
 
 func (w *Window) dueOf(action *judge.Action, d *group) int64 {
+	if len(action.Events) == 0 && action.RestsOnTalliesAlone() {
+		// Its gaps have had their wait.
+		return w.now
+	}
 	changed := w.changed
 	if !w.graph.IsOneAction() || d.kind == ofToolSpans {
 		changed = lastArrivalOf(action, changed)

@@ -71,7 +71,8 @@ func (w *Window) noteWatch(tally *contract.Event) {
 		w.addWatch(kind, watch)
 		for d, questions := range w.watches.asking[kind] {
 			if slices.ContainsFunc(questions, func(asked question) bool { return asked.isAnsweredBy(watch) }) {
-				w.reopen(d, w.now)
+				// The effects that the witness has counted may still be on their way.
+				w.reopen(d, w.now+w.limits.Wait)
 			}
 		}
 	}

@@ -205,7 +205,7 @@ func (w *Window) applyYoungGaps(r *run) {
 // hasLasted reports whether a gap counts. If not, it has the run looked at again when it does.
 func (w *Window) hasLasted(gap judge.Gap, r *run) bool {
 	due := gap.Since + w.limits.Wait
-	if due > w.now && !r.hasEnded {
+	if gap.Provisional && due > w.now && !r.hasEnded {
 		w.timers.noLaterThan(timer{due: due, run: r})
 		return false
 	}

@@ -70,6 +70,8 @@ type Window struct {
 	timers         timers
 	streams        streams
 	watches        watches
+	// countsFrom is set after a store of format 1, whose events do not name their tallies.
+	countsFrom int64
 	// source is that of the last batch.
 	source unique.Handle[string]
 	// firstKeyed is the earliest time at which a first tier keyed any of its input.
