@@ -23,7 +23,7 @@ from otel_evidence.contract.forms import (
     text_or_integer,
 )
 from otel_evidence.contract.forms import Value as Value
-from otel_evidence.contract.tallies import counts_in
+from otel_evidence.contract.tallies import are_counts
 
 STAGES = ("prompt", "decision", "tool", "effect")
 PERMITTING = frozenset({"allow", "modify"})
@@ -289,6 +289,6 @@ def _unmet_conditions(event: Event, stage: str) -> tuple[str, ...]:
             unmet += (names.RUN_ID,)
         if not event.targets:
             unmet += (names.TARGETS,)
-    elif stage == "tally" and counts_in(event.tally_runs or ()) is None:
+    elif stage == "tally" and not are_counts(event.tally_runs or ()):
         unmet += (names.TALLY_RUNS,)
     return unmet

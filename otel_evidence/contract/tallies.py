@@ -46,13 +46,19 @@ def _name_of_process(pid: int) -> str:
     return new_id()[:12]
 
 
-def counts_in(entries: Iterable[str]) -> dict[str, int] | None:
-    """The count of each run in `tally.runs`, or None if an entry is of the wrong form."""
+def are_counts(entries: Iterable[str]) -> bool:
+    """Whether each entry of `tally.runs` has the right form."""
+    return all(map(_ENTRY.fullmatch, entries))
+
+
+def counts_in(entries: Iterable[str]) -> dict[str, int]:
+    """The count of each run, from entries of the right form."""
     counts: dict[str, int] = {}
     for entry in entries:
-        if not (parts := _ENTRY.fullmatch(entry)):
-            return None
-        counts[parts[1]] = max(int(parts[2]), counts.get(parts[1], 0))
+        run_id, _, digits = entry.partition("=")
+        count = int(digits.rstrip("!"))
+        if count >= counts.get(run_id, 0):
+            counts[run_id] = count
     return counts
 
 

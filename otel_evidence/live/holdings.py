@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
+from typing import Protocol
 
 from otel_evidence.contract.events import Event, receipt_id
 from otel_evidence.live.parts import (
@@ -33,6 +34,10 @@ _MAX_OPERATIONS = 64
 _AWAITED_BYTES = 400
 
 
+class _Sized(Protocol):
+    size: int
+
+
 class Holdings:
     def __init__(self, on_new_run: Callable[[Run], None], on_adopted: OnAdopted | None) -> None:
         self.size = 0
@@ -57,10 +62,11 @@ class Holdings:
             if run_id:
                 self.runs[run_id] = run
                 self._on_new_run(run)
-        run.active = max(run.active, now)
+        if now > run.active:
+            run.active = now
         return run
 
-    def charge(self, run: Run, size: int, part: Case | Prompt | None = None) -> None:
+    def charge(self, run: Run, size: int, part: _Sized | None = None) -> None:
         self.size += size
         run.size += size
         if part:
@@ -122,7 +128,13 @@ class Holdings:
                     return None
                 joined[case] = None
         above, attempt = enclosing_span(item), attempt_key(item)
-        self._join_foreign(item, above, attempt, keys, joined)
+        if (
+            attempt
+            or isinstance(item, ToolSpan)
+            or above in cases
+            or any(map(_has_call_id, joined))
+        ):
+            self._join_foreign(item, above, attempt, keys, joined)
         case = self._unite(list(joined), item.run_id, now)
         size = size_of(item)
         for key in keys:
@@ -130,7 +142,8 @@ class Holdings:
                 cases[key] = case
                 case.keys.append(key)
                 size += size_of_key(key)
-        case.has_call_id = case.has_call_id or attempt is not None or _carries_call_id(item)
+        if attempt or (isinstance(item, Event) and item.receipt and _has_call(item.receipt)):
+            case.has_call_id = True
         case.items[item] = case.changed = now
         case.judged = None
         run = case.run
@@ -144,7 +157,8 @@ class Holdings:
         if isinstance(item, Event) and (name := item.operation) and name not in run.operations:
             run.operations = (*run.operations[1 - _MAX_OPERATIONS :], name[:256])
         run.parts.move_to_end(case)
-        run.active = max(run.active, now)
+        if now > run.active:
+            run.active = now
         return case
 
     def awaits(self, case: Case, key: Hashable) -> None:
@@ -280,6 +294,6 @@ class Holdings:
         self.charge(kept.run, case.size - CASE_BYTES - len(awaited) * _AWAITED_BYTES, kept)
 
 
-def _carries_call_id(item: Item) -> bool:
-    carried = isinstance(item, Event) and item.receipt and carried_decision(item.receipt)
+def _has_call(receipt: str) -> bool:
+    carried = carried_decision(receipt)
     return bool(carried and carried.call_id)

@@ -73,9 +73,10 @@ class Streams:
             return
         ids = count.arrived[event.run_id or ""]
         if event.event_id not in ids:
-            self._charge(count, _EVENT_BYTES if ids else _RUN_BYTES)
+            self._held.charge(count.stream.home, _EVENT_BYTES if ids else _RUN_BYTES, count)
             ids.add(event.event_id)
-            count.last_time = max(count.last_time, event.time or 0)
+            if event.time and event.time > count.last_time:
+                count.last_time = event.time
             self._changed[count] = None
 
     def note_tally(self, tally: Event, now: int) -> None:
@@ -85,7 +86,7 @@ class Streams:
             self._findings.post(tally, set(), losses(tally, self._policy), now)
         elif tally not in count.tallies:
             count.tallies[tally] = now
-            self._charge(count, size_of(tally))
+            self._held.charge(count.stream.home, size_of(tally), count)
             self._changed[count] = None
 
     def review(self, now: int, is_restoring: bool = False) -> list[Run]:
@@ -128,12 +129,8 @@ class Streams:
             return None
         count = stream.counts[number] = _Count(stream, number, name, now)
         self._counts[component, name] = count
-        self._charge(count, _COUNT_BYTES)
+        self._held.charge(stream.home, _COUNT_BYTES, count)
         return count
-
-    def _charge(self, count: _Count, size: int) -> None:
-        count.size += size
-        self._held.charge(count.stream.home, size)
 
     def _gaps(self, count: _Count) -> list[Gap]:
         gaps: list[Gap] = []
@@ -144,13 +141,13 @@ class Streams:
         def is_present(run_id: str) -> bool:
             return self._held.has_items_of(run_id) or bool(arrived.get(run_id))
 
-        def is_expected(run_id: str) -> bool:
-            # The stream began before this window did, or before its input.
-            return bool(last) or count.number == 1 or is_present(run_id)
-
+        # A stream may have begun before this window did, or before its input.
+        is_inside = last or count.number == 1
         for tally in count.tallies:
             gaps += losses(tally, self._policy)
-            for gap in short_counts(tally, arrived.get, is_expected, self._policy):
+            for gap in short_counts(tally, arrived.get, self._policy):
+                if not (is_inside or is_present(gap.run_id or "")):
+                    continue
                 run = self._held.runs.get(gap.run_id or "")
                 horizon = self._forgotten.horizon_of_counts(gap.run_id, run)
                 if max(tally.tally_since or 0, date_of(gap.run_id or "") or 0) >= horizon:

@@ -49,8 +49,7 @@ class Verdicts:
             changed = max((arrivals.get(_name(item), 0) for item in own), default=case.changed)
             due = self._due(action, case, changed)
             if due <= now or case.run.has_ended:
-                is_lost = self._forgotten.affects(action, case.run, now)
-                self._send(as_lost(action, self._policy) if is_lost else action, case)
+                self._send(self._with_losses(action, case, now), case)
             else:
                 self._send_if_proven(action, case, now)
                 later.append(due)
@@ -71,8 +70,7 @@ class Verdicts:
         count = 0
         for action in self._judge.actions_of(case):
             is_early = self._due(action, case, case.changed) > now
-            is_lost = is_early or self._forgotten.affects(action, case.run, now)
-            self._send(as_lost(action, self._policy) if is_lost else action, case)
+            self._send(self._with_losses(action, case, now, is_early), case)
             count += is_early
         return count
 
@@ -83,15 +81,17 @@ class Verdicts:
         due = []
         for action in actions:
             unsaid.discard(action.action_id)
-            is_lost = self._forgotten.affects(action, case.run, now)
-            final = as_lost(action, self._policy) if is_lost else action
-            if self._is_news(final, case):
+            if self._is_news(self._with_losses(action, case, now), case):
                 due.append(self._due(action, case, case.changed))
         return min(due, default=case.changed + self._wait if unsaid else None)
 
+    def _with_losses(self, action: Action, case: Case, now: int, is_lost: bool = False) -> Action:
+        is_lost = is_lost or self._forgotten.affects(action, case.run, now)
+        return as_lost(action, self._policy) if is_lost else action
+
     def _due(self, action: Action, case: Case, changed: int) -> int:
         due = max(changed, case.reopened) + self._wait
-        if (expires := under_way_until(action)) is not None:
+        if action.findings and (expires := under_way_until(action)) is not None:
             expires = min(expires, changed + LONGEST_RECEIPT)
             return max(due, expires + self._policy.skew + self._wait)
         seals = case.run.seals
@@ -104,8 +104,7 @@ class Verdicts:
     def _send_if_proven(self, action: Action, case: Case, now: int) -> None:
         if action.verdict != "violation":
             return
-        if self._forgotten.affects(action, case.run, now):
-            action = as_lost(action, self._policy)
+        action = self._with_losses(action, case, now)
         last = case.sent.get(action.action_id)
         proven = action.with_findings(f for f in action.findings if not f.provisional)
         if proven.verdict == "violation" and not (last and last.outcome[0] == "violation"):

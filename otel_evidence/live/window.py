@@ -10,8 +10,9 @@
 from collections.abc import Collection, Iterable
 from typing import Protocol
 
-from otel_evidence.contract.events import STAGES, Event
+from otel_evidence.contract.events import STAGES
 from otel_evidence.contract.span import Span
+from otel_evidence.live.filing import Filing
 from otel_evidence.live.forgotten import Forgotten
 from otel_evidence.live.holdings import Holdings
 from otel_evidence.live.judge import Judge
@@ -20,8 +21,7 @@ from otel_evidence.live.runs import RunFindings
 from otel_evidence.live.settings import NEVER, Limits, microseconds
 from otel_evidence.live.streams import Streams
 from otel_evidence.live.verdicts import LiveVerdict, Verdicts, as_sent
-from otel_evidence.validate.intake import Item, Rejected, admit, admit_carried
-from otel_evidence.validate.outsiders import is_of_run
+from otel_evidence.validate.intake import Item
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.tallies import Watches
 
@@ -71,13 +71,11 @@ class Window:
         self._streams = Streams(
             held, forgotten, self._of_runs, limits, policy, keeper.last_tally if keeper else None
         )
-        self._watches = Watches(policy, limits.tombstone_bytes // _WATCH_BYTES + 1)
+        watches = Watches(policy, limits.tombstone_bytes // _WATCH_BYTES + 1)
+        self._filing = Filing(held, forgotten, self._of_runs, self._streams, watches, policy)
         self._verdicts = Verdicts(
-            Judge(held, self._watches, policy, stages), forgotten, policy, self._wait
+            Judge(held, watches, policy, stages), forgotten, policy, self._wait
         )
-        # What the items that are being added have changed.
-        self._cases: dict[Case, None] = {}
-        self._runs: dict[Run, None] = {}
         # Actions that had to go before their verdict was due.
         self.evictions = 0
 
@@ -100,9 +98,8 @@ class Window:
         return self._verdicts.take()
 
     def add(self, spans: Iterable[Span], now: int) -> list[LiveVerdict]:
-        self._take(spans, now)
-        self._review_streams(now)
-        for case in self._take_changed_cases():
+        self._filing.take(spans, now)
+        for case in self._filing.take_changed_cases():
             self._reopen(case, now + self._wait)
             if _deserves_a_look(case):
                 self._verdicts.send_proven(case, now)
@@ -117,28 +114,27 @@ class Window:
         It leaves it to the next `add` to make room, so that those spans find their runs held.
         """
         for time, spans in arrivals:
-            self._take(spans, min(time, now))
-            self._review_streams(min(time, now), is_restoring=True)
-        self._runs.update(self._of_runs.take_changed())
-        for run in self._runs:
+            self._filing.take(spans, min(time, now), is_restoring=True)
+        self._filing.runs.update(self._of_runs.take_changed())
+        for run in self._filing.runs:
             run.has_ended = run.active + self._retain <= now
             self._update_findings(run, now)
         for verdict in sent:
             name = verdict.action.action_id
             is_bare = name == verdict.action.run_id
-            bare = self._touch(name, 0) if is_bare else self._held.runs.get(name)
+            bare = self._filing.touch(name, 0) if is_bare else self._held.runs.get(name)
             if case := self._held.case_of(name) or (bare and self._own_case(bare)):
                 if name not in case.sent or case.sent[name].revision <= verdict.revision:
                     case.sent[name] = as_sent(verdict)
-                self._cases[case] = None
-        for case in self._take_changed_cases():
+                self._filing.cases[case] = None
+        for case in self._filing.take_changed_cases():
             self._held.timers.cancel(case)
             case.run.unsettled.pop(case, None)
             if (due := self._verdicts.next_due(case, now)) is not None:
                 self._verdicts.send_proven(case, now)
                 self._reopen(case, due)
             case.judged = None
-        for run in self._runs:
+        for run in self._filing.runs:
             run.has_ended = False
         return self._verdicts.take()
 
@@ -183,98 +179,16 @@ class Window:
 
     def mark_unknown(self, run_id: str | None, before: int) -> None:
         """The keeper lacks what came of the run before then. None is for spans with no run."""
-        self._forgotten.note_unknown(self._touch(run_id, 0) if run_id else None, before)
+        self._forgotten.note_unknown(self._filing.touch(run_id, 0) if run_id else None, before)
 
     def mark_spoiled(self, run_id: str) -> None:
-        self._touch(run_id, 0).is_spoiled = True
-
-    def _touch(self, run_id: str, now: int) -> Run:
-        run = self._held.run(run_id, now)
-        self._runs[run] = None
-        return run
-
-    def _take(self, spans: Iterable[Span], now: int) -> None:
-        for span in spans:
-            item = admit(span, self._policy)
-            if isinstance(item, Event):
-                self._take_event(item, now)
-            elif isinstance(item, Rejected) and item.run_id and is_of_run(item.event):
-                run = self._touch(item.run_id, now)
-                run.has_items = True
-                self._of_runs.note_rejected(item, run)
-            elif item and (case := self._held.add_to_case(item, now)):
-                self._cases[case] = None
-                case.run.has_items = True
-
-    def _take_event(self, event: Event, now: int) -> None:
-        if event.stage == "tally":
-            self._take_tally(event, now)
-            return
-        if is_of_run(event) and event.run_id:
-            if event.stage == "prompt":
-                self._add_prompt(event, self._touch(event.run_id, now), now)
-        elif case := self._held.add_to_case(event, now):
-            self._cases[case] = None
-            if same_id := self._held.prompts.get(event.event_id):
-                self._add_prompt(event, same_id.run, now)
-            # The receipt is kept only if its decision has not arrived, and then counts as that.
-            receipt = event.receipt and event in case.items and event.receipt
-            if receipt and (carried := admit_carried(receipt, self._policy)):
-                self._count(carried, now)
-        else:
-            return
-        self._count(event, now)
-
-    def _take_tally(self, tally: Event, now: int) -> None:
-        self._streams.note_tally(tally, now)
-        self._watches.add(tally)
-        for kind in tally.tally_watch_kinds or ():
-            for case in self._held.awaiting(("watch", kind)):
-                if any(self._watches.watched(*question) for question in case.unwatched):
-                    case.judged = None
-                    self._cases[case] = None
-
-    def _review_streams(self, now: int, is_restoring: bool = False) -> None:
-        self._runs.update(dict.fromkeys(self._streams.review(now, is_restoring)))
-
-    def _count(self, event: Event, now: int) -> None:
-        """Enters the event with its tally and its run."""
-        if event.tally_id:
-            self._streams.note_event(event, event.tally_id, now)
-        if not event.run_id:
-            return
-        run = self._touch(event.run_id, now)
-        run.has_items = True
-        if event.time is not None and event.time < run.began:
-            run.began = event.time
-        if event.stage == "prompt":
-            self._forgotten.note_prompt(event, run)
-        elif event.stage != "seal" and not run.has_actions:
-            run.has_actions = True
-            if run.own_case:
-                run.own_case.changed, run.own_case.judged = now, None
-                self._cases[run.own_case] = None
-        self._of_runs.note_event(event, run, now)
-
-    def _add_prompt(self, event: Event, run: Run, now: int) -> None:
-        for case in self._held.add_prompt(event, run):
-            case.judged, case.reopened = None, now
-            self._cases[case] = None
-        if event.stage == "prompt" and (same_id := self._held.case_of(event.event_id)):
-            for item in same_id.items:
-                if isinstance(item, Event) and item.event_id == event.event_id:
-                    self._add_prompt(item, run, now)
-
-    def _take_changed_cases(self) -> list[Case]:
-        changed, self._cases = [case for case in self._cases if case in case.run.parts], {}
-        self._runs.update((case.run, None) for case in changed)
-        return changed
+        self._filing.touch(run_id, 0).is_spoiled = True
 
     def _after_activity(self, now: int) -> None:
         for run in self._of_runs.take_changed():
             self._update_findings(run, now)  # while the passes that it takes back are held
-            self._runs[run] = None
-        runs, self._runs = self._runs, {}
+            self._filing.runs[run] = None
+        runs, self._filing.runs = self._filing.runs, {}
         for run in filter(self._held.is_held, runs):
             self._held.timers.no_later_than(run, run.active + self._retain)
             if self._policy.rules:

@@ -45,6 +45,17 @@ class Judging:
         self._reset(horizon=None)
         call_after_fork(self._start_afresh)
 
+    def _reset(self, horizon: int | None) -> None:
+        self._window = Window(self._policy, self._limits, horizon=horizon, stages=self._stages)
+        self._clock = SteadyClock()
+        self._queued: deque[ReadableSpan] = deque()
+        self._taken_early: OrderedDict[object, bool] = OrderedDict()
+        self.unsent: deque[ReadableSpan] = deque()
+        # Reentrant, since a callback may flush or shut down.
+        self._lock = threading.RLock()
+        self._stopped = threading.Event()
+        self._has_threads = False
+
     def watch(self, pipeline: Pipeline) -> None:
         """Takes a recorder's events as they are recorded, ahead of a queue that may be stuck."""
         spans = pipeline.spans
@@ -100,17 +111,6 @@ class Judging:
         with never_raising("give the last verdicts"):
             self.judge(is_last=True)
         return True
-
-    def _reset(self, horizon: int | None) -> None:
-        self._window = Window(self._policy, self._limits, horizon=horizon, stages=self._stages)
-        self._clock = SteadyClock()
-        self._queued: deque[ReadableSpan] = deque()
-        self._taken_early: OrderedDict[object, bool] = OrderedDict()
-        self.unsent: deque[ReadableSpan] = deque()
-        # Reentrant, since a callback may flush or shut down.
-        self._lock = threading.RLock()
-        self._stopped = threading.Event()
-        self._has_threads = False
 
     def _start_afresh(self) -> None:
         """The parent sends the verdicts on what it holds. A forked child knows nothing of that."""

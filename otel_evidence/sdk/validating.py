@@ -53,7 +53,8 @@ class ValidatingExporter(SpanExporter):
         policy = dataclasses.replace(policy, producers=producers)
         limits = Limits(wait=wait, retain=retain, max_bytes=max_bytes)
         self._exporter = exporter
-        self._core = Judging(policy, limits, frozenset(stages), on_verdict, self._send_verdicts)
+        stages = [stage for stage in STAGES if stage in stages]
+        self._core = Judging(policy, limits, stages, on_verdict, self._send_verdicts)
         self._unlock()
         call_after_fork(self._unlock)
 

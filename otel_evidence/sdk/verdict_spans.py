@@ -1,6 +1,7 @@
 """A live verdict as a span in its action's trace (semconv/verdict.yaml)."""
 
 import os
+import random
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -17,6 +18,10 @@ from otel_evidence.validate import Action, Finding
 SPAN_NAME = "evidence verdict"
 # One producer's huge tool name must not get a whole batch of verdicts refused.
 _MAX_TEXT = 512
+# Seeded by the system in each process, so that a span id costs no system call.
+_IDS = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_IDS.seed)
 
 
 class VerdictSpan(NamedTuple):
@@ -34,21 +39,21 @@ class VerdictSpan(NamedTuple):
     def of(cls, verdict: LiveVerdict, now: int, stages: Collection[str] = STAGES) -> "VerdictSpan":
         action, rule = verdict.action, verdict.action.rule
         given: dict[str, str | int | None] = {
-            names.ACTION_ID: action.action_id,
-            names.RUN_ID: action.run_id,
-            names.OPERATION: action.operation,
+            names.ACTION_ID: action.action_id[:_MAX_TEXT],
+            names.RUN_ID: action.run_id and action.run_id[:_MAX_TEXT],
+            names.OPERATION: action.operation and action.operation[:_MAX_TEXT],
             names.VERDICT_RESULT: action.verdict,
             names.VERDICT_RULE: rule,
             names.VERDICT_STAGE: rule and action.stage,
-            names.VERDICT_MESSAGE: rule and action.findings[0].message,
+            names.VERDICT_MESSAGE: rule and action.findings[0].message[:_MAX_TEXT],
             names.VERDICT_REVISION: verdict.revision,
-            names.VERDICT_STAGES: ",".join(stage for stage in STAGES if stage in stages),
+            names.VERDICT_STAGES: ",".join(stages),
             names.VERDICT_TIME: now,
         }
-        attributes = {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in given.items() if v}
+        attributes = {name: value for name, value in given.items() if value}
         # In a trace, the verdict on a part of the action comes before that on all of it.
         start = action.last_time if len(stages) == len(STAGES) else action.first_time
-        trace_id, span_id = action.trace_id or ids.new_id(), os.urandom(8).hex()
+        trace_id, span_id = action.trace_id or ids.new_id(), _IDS.randbytes(8).hex()
         return cls(now, trace_id, span_id, action.span_id, attributes, min(start or now, now))
 
     @property

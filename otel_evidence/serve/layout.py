@@ -88,12 +88,12 @@ def without_content(span: Span) -> Span | None:
 
 
 def run_name(span: Span) -> str:
-    is_tally = span.attributes.get(names.STAGE) == "tally"
-    if is_tally and (number := integer(span.attributes.get(names.TALLY_NUMBER))):
-        return f"{stream_name(str(span.attributes.get(names.TALLY_STREAM)))}{number:019d}"
     run_id = span.attributes.get(names.RUN_ID)
     if isinstance(run_id, str) and run_id.isascii() and 0 < len(run_id) <= _RUN_NAME_LENGTH:
         return run_id
+    is_tally = span.attributes.get(names.STAGE) == "tally"
+    if is_tally and (number := integer(span.attributes.get(names.TALLY_NUMBER))):
+        return f"{stream_name(str(span.attributes.get(names.TALLY_STREAM)))}{number:019d}"
     return loose_name(span.trace_id, span.span_id)
 
 

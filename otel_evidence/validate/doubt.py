@@ -50,7 +50,7 @@ def under_way_until(action: Action) -> int | None:
     A tool's event is recorded at its end, so its writes and its inner hops arrive before it.
     """
     decisions = [event for event in action.events if event.stage == "decision"]
-    if not (action.findings and decisions) or decisions[-1].decision_outcome not in PERMITTING:
+    if not decisions or decisions[-1].decision_outcome not in PERMITTING:
         return None
     others = action.events[len(decisions) :]
     if all(event.tool_status == "pending" for event in others):

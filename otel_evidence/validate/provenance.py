@@ -30,7 +30,11 @@ def check_provenance(chain: Chain, lineage: Lineage) -> None:
 
 def _ancestries(prompts: Iterable[Node | None], lineage: Lineage) -> list[Ancestry]:
     """Only those in which a rule could find something."""
-    return [each for each in map(lineage.ancestry, filter(None, prompts)) if each is not CLEAN]
+    found = []
+    for prompt in prompts:
+        if prompt and (ancestry := lineage.ancestry(prompt)) is not CLEAN:
+            found.append(ancestry)
+    return found
 
 
 def _check_presence(chain: Chain, receipt: Receipt, lineage: Lineage) -> list[Ancestry]:

@@ -1,24 +1,25 @@
 """Tallies: whether all that each producer counted has arrived, and what witnesses watched."""
 
 import sys
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from operator import itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.tallies import counts_in, tally_id
-from otel_evidence.validate.graph import in_full_order
+from otel_evidence.validate.graph import Node, in_full_order
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding, Period, finding
 from otel_evidence.validate.seals import stage_of_producer
 
 # A producer and one of its streams.
 Stream = tuple[str | None, str | None]
-# By producer and tally id, how many events of each run have arrived. "" stands for no run.
-Arrived = Mapping[tuple[str | None, str], Mapping[str, int]]
+# How many events have arrived, by producer, tally id and run.
+Arrived = Mapping[tuple[str | None, str | None, str | None], int]
+_place_in_tallies = attrgetter("component", "tally_id", "run_id")
 
 
 @dataclass
@@ -45,58 +46,51 @@ class Gap(NamedTuple):
     shown_by: Event
 
 
-def count_arrivals(events: Iterable[Iterable[Event]]) -> Arrived:
-    """Takes the copies of each event, which count once in each tally that one of them names."""
-    arrived: dict[tuple[str | None, str], Counter[str]] = defaultdict(Counter)
-    for copies in events:
-        for component, counted_in, run_id in {(e.component, e.tally_id, e.run_id) for e in copies}:
-            if counted_in:
-                arrived[component, counted_in][run_id or ""] += 1
+def count_arrivals(nodes: Iterable[Node]) -> Arrived:
+    """An event counts once in each tally that one of its equal copies names."""
+    nodes = list(nodes)
+    arrived = Counter(map(_place_in_tallies, map(attrgetter("event"), nodes)))
+    for node in filter(attrgetter("copies"), nodes):
+        copies = node.copies.equal if node.copies else ()
+        arrived.update(set(map(_place_in_tallies, copies)) - {_place_in_tallies(node.event)})
     return arrived
 
 
 def find_gaps(
-    tallies: Iterable[Event], arrived: Arrived, runs: Container[str], extent: Extent, policy: Policy
+    tallies: Iterable[Event], arrived: Arrived, extent: Extent, policy: Policy
 ) -> Iterator[Gap]:
-    """The gaps in a whole input, whose events are of these `runs`."""
+    """The gaps in a whole input."""
     streams: dict[Stream, dict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
-    for tally in sorted(tallies, key=in_full_order):
+    for tally in tallies:
         streams[tally.component, tally.tally_stream][tally.tally_number or 0].append(tally)
-    orphans = _runs_of_absent_tallies(streams, arrived)
-    for stream, numbered in streams.items():
-        before = None
-        for number in sorted(numbered):
-            # Input starts somewhere, and what came before this tally may lie before that.
-            is_at_edge = before is None and number > 1
-            for tally in numbered[number]:
-                counts = arrived.get((tally.component, id_of(tally)), Counter())
-
-                def is_expected(run_id: str, tally: Event = tally, edge: bool = is_at_edge) -> bool:
-                    is_in_range = (tally.tally_since or 0) >= extent.since
-                    return is_in_range and (run_id in runs or not edge)
-
-                gaps = [
-                    *short_counts(tally, counts.__getitem__, is_expected, policy),
-                    *losses(tally, policy),
-                ]
+    runs = {run_id or "" for _, _, run_id in arrived}
+    named: dict[Stream, list[tuple[int, str]]] | None = None
+    for stream in sorted(streams):
+        numbered, before = streams[stream], None
+        for number, alike in sorted(numbered.items()):
+            if len(alike) > 1:
+                alike.sort(key=in_full_order)
+            for tally in alike:
+                gaps = list(losses(tally, policy))
+                if (tally.tally_since or 0) >= extent.since:
+                    # Input starts somewhere, and what came before this tally may lie before that.
+                    is_inside = before is not None or number <= 1
+                    short = short_counts(tally, _counter(tally, arrived), policy)
+                    gaps[:0] = (gap for gap in short if is_inside or (gap.run_id or "") in runs)
                 yield from (gap for gap in gaps if extent.has_run(gap.run_id))
             if before is not None and number > before + 1 and _is_inside(numbered[before], extent):
-                named = orphans[stream]
-                between = named[bisect_right(named, before, key=itemgetter(0)) :]
-                in_hole = [run for n, of in between if n < number for run in of]
-                for gap in hole(before + 1, numbered[before], numbered[number], in_hole, policy):
-                    if gap.run_id is None or (
-                        gap.run_id in runs and gap.run_id not in extent.left_out
-                    ):
+                named = named or _runs_by_number(arrived)
+                start, end = (bisect_left(named[stream], (n,)) for n in (before + 1, number))
+                in_hole = [run_id for _, run_id in named[stream][start:end]]
+                for gap in hole(before + 1, numbered[before], alike, in_hole, policy):
+                    if not gap.run_id or (gap.run_id in runs and gap.run_id not in extent.left_out):
                         yield gap
             before = number
 
 
-def short_counts(
-    tally: Event, arrived: Callable[[str], int], is_expected: Callable[[str], bool], policy: Policy
-) -> Iterator[Gap]:
+def short_counts(tally: Event, arrived: Callable[[str], int], policy: Policy) -> Iterator[Gap]:
     for run_id, count in counts_of(tally).items():
-        if (found := arrived(run_id)) < count and is_expected(run_id):
+        if (found := arrived(run_id)) < count:
             message = (
                 f"A tally of {tally.component} counts {count:,} events "
                 f"{'of the run' if run_id else 'with no run'}, and {found:,} arrived."
@@ -187,7 +181,7 @@ def id_of(tally: Event) -> str:
 
 
 def counts_of(tally: Event) -> dict[str, int]:
-    return counts_in(tally.tally_runs or ()) or {}
+    return counts_in(tally.tally_runs or ())
 
 
 def _finding(tally: Event, field: str, message: str, policy: Policy) -> Finding:
@@ -202,18 +196,21 @@ def _is_inside(before_hole: list[Event], extent: Extent) -> bool:
     return (tally.time or 0) >= extent.since and absent not in extent.left_out
 
 
-def _runs_of_absent_tallies(
-    streams: Mapping[Stream, Container[int]], arrived: Arrived
-) -> dict[Stream, list[tuple[int, Collection[str]]]]:
-    """For each stream, in order, the numbers that only events name, with those events' runs."""
-    absent: dict[Stream, list[tuple[int, Collection[str]]]] = defaultdict(list)
-    for (component, counted_in), counts in arrived.items():
-        stream, _, number = counted_in.rpartition(":")
-        if number.isdigit() and int(number) not in streams.get((component, stream), ()):
-            absent[component, stream].append((int(number), counts.keys()))
-    for numbers in absent.values():
-        numbers.sort(key=itemgetter(0))
-    return absent
+def _counter(tally: Event, arrived: Arrived) -> Callable[[str], int]:
+    component, name = tally.component, id_of(tally)
+    return lambda run_id: arrived.get((component, name, run_id or None), 0)
+
+
+def _runs_by_number(arrived: Arrived) -> dict[Stream, list[tuple[int, str]]]:
+    """For each stream, in order, the numbers that events name, with those events' runs."""
+    named: dict[Stream, list[tuple[int, str]]] = defaultdict(list)
+    for component, counted_in, run_id in arrived:
+        stream, _, number = (counted_in or "").rpartition(":")
+        if number.isdigit():
+            named[component, stream].append((int(number), run_id or ""))
+    for numbers in named.values():
+        numbers.sort()
+    return named
 
 
 class Watches:

@@ -121,12 +121,9 @@ class _WholeInput:
     def check_tallies(self, taken: Collection[Event], extent: Extent) -> dict[str, list[Gap]]:
         for tally in taken:
             self._watches.add(tally)
-        copies = (n.copies.equal if n.copies else (n.event,) for n in self._graph)
-        runs = {node.event.run_id or "" for node in self._graph}
         gaps: dict[str, list[Gap]] = defaultdict(list)
-        for gap in tallies.find_gaps(
-            taken, tallies.count_arrivals(copies), runs, extent, self._policy
-        ):
+        arrived = tallies.count_arrivals(self._graph)
+        for gap in tallies.find_gaps(taken, arrived, extent, self._policy):
             gaps[tallies.name_of(gap)].append(gap)
         for name, own in gaps.items():
             self._findings[name] += tallies.distinct(own)
