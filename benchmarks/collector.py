@@ -24,6 +24,7 @@ from typing import Any
 
 import httpx
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from benchmarks.harness import Result, at_least, at_most, report
@@ -51,12 +52,14 @@ def measure() -> dict[str, Result]:
     ours = {"evidence": {"wait": "500ms", "max_bytes": 64 << 20}}
     with _collector({}, None) as sink:
         plain = _best_cpu_seconds({"without": {}, "with": ours}, ordinary, sink)
+        logged = _best_cpu_seconds_on_logs({"without": {}, "with": ours}, sink)
         contenders = {"without": {}, "with": ours, "tail": _tail_sampling("500ms")}
         judged = _best_cpu_seconds(contenders, evidence, sink)
     held = _heap_per_action({"evidence": {"wait": "1h"}}, evidence)
     buffered = _heap_per_action(_tail_sampling("1h"), evidence)
     return {
         "collector_throughput_on_ordinary_spans": at_least(plain["without"] / plain["with"], 0.95),
+        "collector_throughput_on_ordinary_logs": at_least(logged["without"] / logged["with"], 0.9),
         "collector_throughput_on_evidence": at_least(judged["without"] / judged["with"], 0.7),
         "collector_throughput_over_tail_sampling": at_least(judged["tail"] / judged["with"], 1),
         "collector_memory_over_tail_sampling": at_most(held / buffered, 1),
@@ -88,10 +91,26 @@ def _best_cpu_seconds(
             with _collector(processors, sink) as collector:
                 start = collector.cpu_seconds()
                 collector.load(spans, range(REQUESTS))
-                sink.await_spans(wanted)
+                sink.await_count(wanted)
                 best[name] = min(best[name], collector.cpu_seconds() - start)
                 if collector.metric('otelcol_evidence_verdicts.*result="pass"') != actions:
                     raise RuntimeError("not every action passed, so other work was timed")
+    return best
+
+
+def _best_cpu_seconds_on_logs(
+    contenders: dict[str, Processors], sink: "_Collector"
+) -> dict[str, float]:
+    best, body = dict.fromkeys(contenders, float("inf")), _ordinary_logs()
+    for _ in range(ROUNDS):
+        for name, processors in contenders.items():
+            wanted = sink.received("log_records") + REQUESTS * SPANS_PER_REQUEST
+            with _collector(processors, sink) as collector:
+                start = collector.cpu_seconds()
+                for _ in range(REQUESTS):
+                    collector.post(body, "logs").raise_for_status()
+                sink.await_count(wanted, "log_records")
+                best[name] = min(best[name], collector.cpu_seconds() - start)
     return best
 
 
@@ -183,6 +202,28 @@ def _ordinary() -> list[Span]:
     return spans
 
 
+def _ordinary_logs() -> bytes:
+    """A request of as many records as the others have spans, as a logging library makes them."""
+    request = ExportLogsServiceRequest()
+    scope = request.resource_logs.add().scope_logs.add(scope={"name": "shop.orders"})
+    for number in range(SPANS_PER_REQUEST):
+        attributes = {
+            "code.file.path": "/app/shop/orders.py",
+            "code.function.name": "place_order",
+            "thread.name": f"worker-{number % 8}",
+            "order_id": os.urandom(8).hex(),
+        }
+        scope.log_records.add(
+            time_unix_nano=time.time_ns(),
+            severity_text="INFO",
+            trace_id=os.urandom(16),
+            span_id=os.urandom(8),
+            body={"string_value": f"order {number} was placed in {number * 3} ms"},
+            attributes=[{"key": k, "value": {"string_value": v}} for k, v in attributes.items()],
+        )
+    return request.SerializeToString()
+
+
 class _Collector:
     def __init__(self, process: subprocess.Popen[bytes], ports: list[int], log: Path) -> None:
         self._proc, self._log = Path(f"/proc/{process.pid}"), log
@@ -194,10 +235,10 @@ class _Collector:
         for number in numbers:
             body = template.replace(TEXT_MARK.encode(), b"%08x" % number)
             body = body.replace(BYTES_MARK, (number + 1).to_bytes(4))
-            self._post(body).raise_for_status()
+            self.post(body).raise_for_status()
 
-    def _post(self, body: bytes) -> httpx.Response:
-        url = f"http://127.0.0.1:{self.http_port}/v1/traces"
+    def post(self, body: bytes, signal: str = "traces") -> httpx.Response:
+        url = f"http://127.0.0.1:{self.http_port}/v1/{signal}"
         return self.client.post(
             url, content=body, headers={"content-type": "application/x-protobuf"}
         )
@@ -206,11 +247,11 @@ class _Collector:
         text = self.client.get(f"http://127.0.0.1:{self._metrics_port}/metrics").text
         return sum(map(float, re.findall(rf"^{pattern}.* (\S+)$", text, re.MULTILINE)))
 
-    def received(self) -> float:
-        return self.metric("otelcol_receiver_accepted_spans")
+    def received(self, kind: str = "spans") -> float:
+        return self.metric(f"otelcol_receiver_accepted_{kind}")
 
-    def await_spans(self, count: float) -> None:
-        _wait(lambda: self.received() >= count)
+    def await_count(self, count: float, kind: str = "spans") -> None:
+        _wait(lambda: self.received(kind) >= count)
 
     def cpu_seconds(self) -> float:
         user, system = (self._proc / "stat").read_text().rpartition(")")[2].split()[11:13]
@@ -229,7 +270,7 @@ class _Collector:
         # The receiver reads a request whole before it finds that it is not OTLP.
         # What is allocated during a collection counts as live, so the requests are small.
         garbage = b"\xff" * (1 << 15)
-        _wait(lambda: self._post(garbage).is_error and len(heaps()) >= wanted, pause=0)
+        _wait(lambda: self.post(garbage).is_error and len(heaps()) >= wanted, pause=0)
         return min(map(int, heaps()[wanted - 2 :])) << 20
 
 
@@ -247,13 +288,15 @@ def _collector(
         "grpc": {"endpoint": f"127.0.0.1:{grpc}"},
     }
     pipeline = {"receivers": ["otlp"], "processors": [*processors], "exporters": [*exporters]}
+    # Tail sampling takes no logs.
+    signals = ["traces"] if "tail_sampling" in processors else ["traces", "logs"]
     reader = {"pull": {"exporter": {"prometheus": {"host": "127.0.0.1", "port": metrics}}}}
     configuration = {
         "receivers": {"otlp": {"protocols": protocols}},
         "processors": processors,
         "exporters": exporters,
         "service": {
-            "pipelines": {"traces": pipeline},
+            "pipelines": dict.fromkeys(signals, pipeline),
             "telemetry": {"metrics": {"readers": [reader]}},
         },
     }

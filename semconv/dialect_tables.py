@@ -60,7 +60,8 @@ def go(registry: Registry) -> str:
     for name, go_name in zip(_LISTS, ("notTools", "pauses", "errorTypeKeys"), strict=True):
         lines.append(f"var {go_name} = {_go_strings(table[name])}")
     markers = dict.fromkeys(json.dumps(each["marker"]) for each in table["dialects"])
-    lines += ["", "func isMarker(key string) bool {", "\tswitch key {"]
+    lines += ["", "// IsMarker reports whether some library marks a tool's span by this key."]
+    lines += ["func IsMarker(key string) bool {", "\tswitch key {"]
     lines += [f"\tcase {', '.join(markers)}:", "\t\treturn true", "\t}", "\treturn false", "}"]
     return "\n".join([*lines, ""])
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from semconv import (
+    content_filters,
     content_tables,
     dialect_tables,
     go_tables,
@@ -20,9 +21,9 @@ def generated_files() -> dict[Path, str]:
     texts = {path: path.read_text(encoding="utf-8") for path in configurations}
     return {
         **{
-            path: dialect_tables.with_filters(loaded, text)
+            path: content_filters.with_processor(loaded, dialect_tables.with_filters(loaded, text))
             for path, text in texts.items()
-            if "gen_ai.operation.name" in text
+            if "gen_ai.operation.name" in text or content_filters.PROCESSOR in text
         },
         ROOT / "otel_evidence/contract/dialect_table.py": dialect_tables.python(loaded),
         ROOT / "collector/internal/contract/dialects.go": dialect_tables.go(loaded),

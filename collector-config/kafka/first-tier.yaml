@@ -13,6 +13,9 @@ processors:
   memory_limiter:
     check_interval: 1s
     limit_mib: ${env:MEMORY_LIMIT_MIB:-1024}
+  # Removes prompts, arguments and results. The validators judge.
+  evidence/strip:
+    judge: false
   evidence_partition:
     # A framework's span for a tool call can hold the arguments and the result. No rule reads those.
     strip: true
@@ -74,10 +77,10 @@ service:
   pipelines:
     traces:
       receivers: [otlp]
-      processors: [memory_limiter, transform/fit]
+      processors: [memory_limiter, evidence/strip, transform/fit]
       exporters: [otlp_http/jaeger]
     # A sampler belongs in the pipeline above, never in this one.
     traces/validators:
       receivers: [otlp]
-      processors: [memory_limiter, evidence_partition]
+      processors: [memory_limiter, evidence/strip, evidence_partition]
       exporters: [kafka]

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from otel_evidence.acs import attach_receipt, step_token
+from otel_evidence.contract.content import without_content
 from otel_evidence.contract.span import Span, SpanEvent
 from tests.acs.deployment import ACME, TRANSFER, ForeignAgent, judged
 from tests.acs.guardian import ASK, DENY, SECRET, TOOL_REQUEST, modify
@@ -273,6 +274,7 @@ def test_both_parties_spans_are_one_step(check, events, status, rules):
         result = {"exit_status": status, "request_id_ref": "2"}
         spans.append(traced("gen_ai.tool.result", "3", decided("allow"), **result))
     assert check(saved(*spans))[1] == rules
+    assert list(map(without_content, spans)) == spans
 
 
 def test_spans_join_with_effects(acs, check):

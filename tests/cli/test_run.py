@@ -63,6 +63,21 @@ def test_a_sound_command_passes_and_its_evidence_can_be_kept(cli):
     assert cli("check", "kept/e.jsonl").out.splitlines()[1:] == done.stdout.splitlines()[2:]
 
 
+def test_the_kept_file_has_no_content_and_is_its_owners_alone(cli):
+    program = """
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider, export
+provider = TracerProvider()
+provider.add_span_processor(export.SimpleSpanProcessor(OTLPSpanExporter()))
+attributes = {"mlflow.spanType": "TOOL", "mlflow.spanInputs": "SECRET"}
+provider.get_tracer("app").start_span("pay", attributes=attributes).end()
+"""
+    (kept := Path("e.jsonl")).touch(0o644)
+    subprocess.run([*RUN, "--out", kept, "--", sys.executable, "-c", program], capture_output=True)
+    assert ("SECRET" in kept.read_text(), kept.stat().st_mode & 0o777) == (False, 0o600)
+    assert "missing_decision" in cli("check", kept).out
+
+
 @pytest.mark.parametrize(
     ("script", "status", "command_status"),
     [

@@ -20,8 +20,8 @@ _DEFAULT_ADDRESS = re.compile(r"\$\{env:(\w+):-[^}]*:\d+\}")
 class ShippedCollector(Collector):
     """Besides the environment, only the ports of its receiver and own metrics are the test's."""
 
-    def __init__(self, binary, folder, name, **environment):
-        super().__init__(binary, folder, {})
+    def __init__(self, binary, folder, name, settings=None, **environment):
+        super().__init__(binary, folder, settings or {})
         self._arguments[:0] = ["--config", FOLDER / name]
         self._text = (FOLDER / name).read_text()
         self._environment = {

@@ -5,6 +5,7 @@ package content
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
@@ -20,9 +21,7 @@ const (
 )
 
 var (
-	namespaces = newNames(tableNamespaces)
-	// A span inside an action has the action's id, and may well hold one of its arguments.
-	signsOfAI   = newNames(tableNamespaces, []string{contract.ActionID.Key()})
+	namespaces  = newNames(tableNamespaces)
 	scopes      = newNames(tableScopes)
 	suspects    = newNames(tableNamespaces, tableBesideAI)
 	known       = newNames(tableHarmless, tableRead)
@@ -52,15 +51,15 @@ func IsAlwaysRead(key string) bool {
 type Stripper struct {
 	rules      Rules
 	also, keep *names
-	// isPlain is true of the default rules, which leave what is not an AI's as it is.
-	isPlain bool
-	failed  failedTraces
+	failed     failedTraces
+	caches     sync.Pool
 }
 
 // New returns a stripper.
 func New(rules Rules) *Stripper {
-	isPlain := !rules.Personal && !rules.KeepOnly && len(rules.Also) == 0
-	return &Stripper{rules: rules, also: newNames(rules.Also), keep: newNames(rules.Keep), isPlain: isPlain}
+	s := &Stripper{rules: rules, also: newNames(rules.Also), keep: newNames(rules.Keep)}
+	s.caches.New = s.newKeyCache
+	return s
 }
 
 // origin is who made a span or a record.
@@ -86,19 +85,11 @@ var removedNames = []string{"content", "personal", "attributes"}
 // item is one span, record, scope or resource while it is stripped.
 type item struct {
 	*Stripper
+	keys   *keyCache
 	origin origin
 	// own are its own attributes, and not those of its events or links.
 	own     pcommon.Map
 	removed removed
-}
-
-func hasSignOfAI(attributes pcommon.Map) bool {
-	for key := range attributes.All() {
-		if signsOfAI.has(key) {
-			return true
-		}
-	}
-	return false
 }
 
 func isVerdict(attributes pcommon.Map) bool {
@@ -112,8 +103,6 @@ func (it *item) reasonToRemove(key string) removed {
 	switch rules := &it.rules; {
 	case rules.Content && it.isContent(key):
 		reason = asContent
-	case it.isPlain:
-		return 0
 	case rules.Personal && personal.has(key):
 		reason = asPersonal
 	case rules.KeepOnly || it.also.has(key):
@@ -154,18 +143,9 @@ func (it *item) hasSuspectTexts() bool {
 	return (it.rules.KeepOnly || it.rules.Content && it.origin != ordinary) && !isVerdict(it.own)
 }
 
-func (it *item) hasAnyToRemove(attributes pcommon.Map) bool {
-	for key := range attributes.All() {
-		if it.reasonToRemove(key) != 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// strip returns the texts that it has removed as content.
+// strip returns the texts that it has removed.
 func (it *item) strip(attributes pcommon.Map) (texts []string) {
-	if !it.hasAnyToRemove(attributes) {
+	if !it.keys.traitsOf(attributes).takesFrom(it.origin) {
 		return nil
 	}
 	// The item's own attributes cannot be read while some are being removed.
@@ -201,17 +181,21 @@ func Mark(attributes pcommon.Map, name string) {
 	attributes.PutStr(KeyStripped, name)
 }
 
+func (c *keyCache) item(from origin, own pcommon.Map) item {
+	return item{Stripper: c.stripper, keys: c, origin: from, own: own}
+}
+
 // stripShared works on a resource or a scope.
-func (s *Stripper) stripShared(attributes pcommon.Map, from origin) {
-	it := item{Stripper: s, origin: from, own: attributes}
+func (c *keyCache) stripShared(attributes pcommon.Map, from origin) {
+	it := c.item(from, attributes)
 	it.strip(attributes)
 	it.mark()
 }
 
-func (s *Stripper) stripScope(scope pcommon.InstrumentationScope) (from origin) {
+func (c *keyCache) stripScope(scope pcommon.InstrumentationScope) (from origin) {
 	if scopes.has(scope.Name()) {
 		from = ai
 	}
-	s.stripShared(scope.Attributes(), from)
+	c.stripShared(scope.Attributes(), from)
 	return from
 }

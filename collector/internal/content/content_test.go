@@ -28,6 +28,12 @@ func TestNamesMatchAsPatternsDo(t *testing.T) {
 	}
 }
 
+func TestKeysThatShareASlotAreToldApart(t *testing.T) {
+	content, plain := "llm.a.x.b.value", "lib.a.x.b.value"
+	require.Equal(t, slotOf(content), slotOf(plain))
+	assert.Equal(t, et.Attributes{plain: 1.5, KeyStripped: "content"}, stripped(Rules{Content: true}, et.Attributes{content: 1.5, plain: 1.5}))
+}
+
 func TestAnAdminAddsNamesSparesSomeOrKeepsOnlyThose(t *testing.T) {
 	read := et.Attributes{"logfire.msg_template": "Function: {name}", "name": "pay", "evidence.run.id": "r"}
 	span := read.With("app.note", "a").With("http.route", "/").With("input", "b")

@@ -7,16 +7,19 @@ import (
 
 // Logs strips the logs in place.
 func (s *Stripper) Logs(logs plog.Logs) {
+	keys := s.caches.Get().(*keyCache)
+	defer s.caches.Put(keys)
 	for _, resource := range logs.ResourceLogs().All() {
-		s.stripShared(resource.Resource().Attributes(), ordinary)
+		keys.stripShared(resource.Resource().Attributes(), ordinary)
 		for _, scope := range resource.ScopeLogs().All() {
-			from := s.stripScope(scope.Scope())
+			from := keys.stripScope(scope.Scope())
 			for _, record := range scope.LogRecords().All() {
-				it := item{Stripper: s, origin: from, own: record.Attributes()}
-				if isAIs(record) {
+				own := keys.traitsOf(record.Attributes())
+				it := keys.item(from, record.Attributes())
+				if isAIs(record, own) {
 					it.origin = ai
 				}
-				if it.origin != ordinary || !s.isPlain {
+				if it.origin == ai || own.takesFrom(ordinary) || s.rules.KeepOnly {
 					it.stripRecord(record)
 				}
 			}
@@ -24,13 +27,13 @@ func (s *Stripper) Logs(logs plog.Logs) {
 	}
 }
 
-func isAIs(record plog.LogRecord) bool {
-	for key, value := range record.Attributes().All() {
-		if signsOfAI.has(key) || key == "event.name" && namespaces.has(value.Str()) {
+func isAIs(record plog.LogRecord, own traits) bool {
+	if own&mayNameEvent != 0 {
+		if name, _ := record.Attributes().Get(eventNameKey); namespaces.has(name.Str()) {
 			return true
 		}
 	}
-	return namespaces.has(record.EventName()) || namesAnEvent(record.Body())
+	return own&isSignOfAI != 0 || namespaces.has(record.EventName()) || namesAnEvent(record.Body())
 }
 
 // namesAnEvent is true of a body such as Claude Code's, which is `claude_code.tool_decision`.

@@ -13,16 +13,21 @@ import (
 
 // Traces strips the traces in place.
 func (s *Stripper) Traces(traces ptrace.Traces) {
+	keys := s.caches.Get().(*keyCache)
+	defer s.caches.Put(keys)
 	var withErrors []ptrace.Span
 	for _, resource := range traces.ResourceSpans().All() {
-		s.stripShared(resource.Resource().Attributes(), ordinary)
+		keys.stripShared(resource.Resource().Attributes(), ordinary)
 		for _, scope := range resource.ScopeSpans().All() {
-			from := s.stripScope(scope.Scope())
+			from := keys.stripScope(scope.Scope())
 			for _, span := range scope.Spans().All() {
-				it := item{Stripper: s, origin: originOfSpan(span, from), own: span.Attributes()}
-				if it.origin != ordinary || !s.isPlain {
-					it.stripSpan(span)
+				own := keys.traitsOf(span.Attributes())
+				hasMore := span.Events().Len() > 0 || span.Links().Len() > 0 || span.Status().Message() != ""
+				if !hasMore && keepsAll(span, own, from) {
+					continue
 				}
+				it := keys.item(keys.originOfSpan(span, own, from), span.Attributes())
+				it.stripSpan(span, own)
 				if it.origin == ordinary && s.rules.Content && hasError(span) {
 					withErrors = append(withErrors, span)
 				}
@@ -32,7 +37,7 @@ func (s *Stripper) Traces(traces ptrace.Traces) {
 	// A tool's exception rises through the application's own spans, and each one records it again.
 	for _, span := range withErrors {
 		if s.failed.has(span.TraceID()) && !isVerdict(span.Attributes()) {
-			it := item{Stripper: s, origin: ai, own: span.Attributes()}
+			it := keys.item(ai, span.Attributes())
 			it.stripStatus(span)
 			for _, event := range span.Events().All() {
 				if isException(event) {
@@ -44,20 +49,27 @@ func (s *Stripper) Traces(traces ptrace.Traces) {
 	}
 }
 
-func originOfSpan(span ptrace.Span, scope origin) origin {
-	isAI := scope == ai || namespaces.has(span.Name())
-	for key, value := range span.Attributes().All() {
-		if isAI = isAI || signsOfAI.has(key); contract.MarksTool(key, value) {
-			return tool
-		}
+// keepsAll is a quick test, which is true of most spans that have only a name and attributes.
+func keepsAll(span ptrace.Span, own traits, scope origin) bool {
+	if own&(goesFromOrdinary|goesFromAI) == 0 {
+		return !isTooMuchForAName(span.Name())
+	}
+	return own&(isSignOfAI|mayMarkTool|goesFromOrdinary) == 0 && scope == ordinary && !namespaces.has(span.Name())
+}
+
+func (c *keyCache) originOfSpan(span ptrace.Span, own traits, scope origin) origin {
+	if own&mayMarkTool != 0 && contract.KindOf(span.Attributes()) == contract.ForeignTool {
+		return tool
 	}
 	for _, event := range span.Events().All() {
-		isAI = isAI || namespaces.has(event.Name()) || hasSignOfAI(event.Attributes())
+		if own |= c.traitsOf(event.Attributes()); namespaces.has(event.Name()) {
+			return ai
+		}
 	}
 	for _, link := range span.Links().All() {
-		isAI = isAI || hasSignOfAI(link.Attributes())
+		own |= c.traitsOf(link.Attributes())
 	}
-	if isAI {
+	if own&isSignOfAI != 0 || scope == ai || namespaces.has(span.Name()) {
 		return ai
 	}
 	return ordinary
@@ -74,8 +86,8 @@ func hasError(span ptrace.Span) bool {
 	return span.Status().Message() != ""
 }
 
-func (it *item) stripSpan(span ptrace.Span) {
-	if it.origin == tool && it.hasAnyToRemove(it.own) {
+func (it *item) stripSpan(span ptrace.Span, own traits) {
+	if it.origin == tool && own.takesFrom(tool) {
 		contract.KeepOutcome(it.own)
 	}
 	if it.origin != ordinary && hasError(span) && !isVerdict(it.own) {
@@ -117,10 +129,14 @@ func isIdentifier(name string) bool {
 
 const identifierBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
+func isTooMuchForAName(name string) bool {
+	return len(name) > longestName || strings.Contains(name, "://")
+}
+
 // holdsContent reports whether a name is too long to be one, has a URI in it, quotes a text that
 // was removed, or is a phrase out of one.
 func (it *item) holdsContent(name string, texts []string) bool {
-	if len(name) > longestName || strings.Contains(name, "://") {
+	if isTooMuchForAName(name) {
 		return true
 	}
 	return slices.ContainsFunc(texts, func(text string) bool {

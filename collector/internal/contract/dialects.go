@@ -20,7 +20,8 @@ var notTools = []string{"(merged tools)"}
 var pauses = []string{"GraphInterrupt", "ApprovalRequired", "CallDeferred"}
 var errorTypeKeys = []string{"error.type", "pydantic_ai.tool.deferral.name", "pydantic_ai.tool.failure_stage"}
 
-func isMarker(key string) bool {
+// IsMarker reports whether some library marks a tool's span by this key.
+func IsMarker(key string) bool {
 	switch key {
 	case "gen_ai.operation.name", "mcp.method.name", "openinference.span.kind", "ai.operationId", "traceloop.span.kind", "langfuse.observation.type", "langsmith.span.kind", "mlflow.spanType", "logfire.msg_template", "span.type":
 		return true

@@ -31,19 +31,14 @@ func KindOf(attributes pcommon.Map) Kind {
 		if key == Prefix+"stage" {
 			return Staged
 		}
-		isMarked = isMarked || MarksTool(key, value)
+		isMarked = isMarked || IsMarker(key) && slices.ContainsFunc(dialects, func(d dialect) bool {
+			return d.marker == key && slices.Contains(d.values, value.Str())
+		})
 	}
 	if isMarked && !slices.Contains(notTools, firstText(attributes, keysIn(attributes).tool)) {
 		return ForeignTool
 	}
 	return Ordinary
-}
-
-// MarksTool reports whether the attribute is how some library marks a tool's span.
-func MarksTool(key string, value pcommon.Value) bool {
-	return isMarker(key) && slices.ContainsFunc(dialects, func(d dialect) bool {
-		return d.marker == key && slices.Contains(d.values, value.Str())
-	})
 }
 
 // A span is in a dialect if its marker has one of the values. The rest are names of attributes.

@@ -19,6 +19,8 @@ const (
 	verdictPrefix = contract.Prefix + "verdict."
 	// wasCut is what an item says was stripped from it, once a value of it has been cut.
 	wasCut = "long_values"
+	// acsPrincipal is where `check` finds the principal of an acs-trace span.
+	acsPrincipal = "acs.user.id"
 )
 
 // Retention applies checked settings to spans and logs. It never changes a field of a signed event.
@@ -92,6 +94,10 @@ func (r *Retention) stripAndMark(attributes pcommon.Map) {
 		for _, key := range r.stripFields(attributes) {
 			content.Mark(attributes, key)
 		}
+	}
+	if user, found := attributes.Get(acsPrincipal); found && r.stripped[contract.Principal.Key()] {
+		user.SetStr(content.Placeholder)
+		content.Mark(attributes, acsPrincipal)
 	}
 }
 

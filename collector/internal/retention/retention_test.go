@@ -80,7 +80,8 @@ func TestPersonalFieldsGoFromReceiptsAndFromOtherSpans(t *testing.T) {
 		tool := et.Chain("a", time.Now())[2].With("evidence.receipt", receipt)
 		assert.Equal(t, wanted, apply(personal, tool)["evidence.receipt"])
 	}
-	assert.Empty(t, apply(personal, et.Attributes{"evidence.principal": "ann"}))
+	assert.Empty(t, apply(personal, et.Attributes{"evidence.principal": "ann", "user.email": "ann"}))
+	assert.Equal(t, "stripped", apply(personal, et.Attributes{"acs.user.id": "ann"})["acs.user.id"])
 }
 
 func TestASettingThatBlindsARuleIsRefusedUntilTheRuleIsGivenUp(t *testing.T) {
