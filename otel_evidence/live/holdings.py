@@ -30,7 +30,6 @@ from otel_evidence.validate.tool_spans import ToolSpan
 
 OnAdopted = Callable[[Item, str], None]
 _has_call_id = attrgetter("has_call_id")
-_MAX_OPERATIONS = 64
 _AWAITED_BYTES = 400
 
 
@@ -155,7 +154,8 @@ class Holdings:
         elif not item.run_id and self._on_adopted:
             self._on_adopted(item, run.id)
         if isinstance(item, Event) and (name := item.operation) and name not in run.operations:
-            run.operations = (*run.operations[1 - _MAX_OPERATIONS :], name[:256])
+            run.operations.add(name)
+            self.charge(run, KEY_BYTES + len(name))
         run.parts.move_to_end(case)
         if now > run.active:
             run.active = now

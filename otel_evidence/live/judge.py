@@ -1,13 +1,15 @@
 """Has one case judged as `check` would judge it among all that is held."""
 
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 
 from otel_evidence.contract.events import STAGES, Event
+from otel_evidence.contract.span import Span
 from otel_evidence.live.holdings import Holdings
 from otel_evidence.live.parts import Case, Run
+from otel_evidence.live.settings import NEVER
 from otel_evidence.validate.graph import Graph, Node, in_one_run
 from otel_evidence.validate.groups import Group
-from otel_evidence.validate.intake import Item
+from otel_evidence.validate.intake import Item, admit
 from otel_evidence.validate.judgement import Judged, judge_group, judge_runs
 from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.partial_view import as_seen_from, past_absent_hops
@@ -18,8 +20,15 @@ from otel_evidence.validate.tallies import Watches, with_tallies
 
 class Judge:
     def __init__(
-        self, held: Holdings, watches: Watches, policy: Policy, stages: Collection[str]
+        self,
+        held: Holdings,
+        watches: Watches,
+        policy: Policy,
+        stages: Collection[str],
+        stored: Callable[[str], Iterable[Span]] | None,
     ) -> None:
+        self._stored = stored
+        self._from_store: tuple[object, dict[str, Action]] = None, {}
         self._watches = watches
         self._held = held
         self._policy = policy
@@ -31,6 +40,21 @@ class Judge:
             of_run = self._with_own_rules(case.run)
             actions = [of_run[action.action_id] for action in actions]
         return [as_seen_from(a, self._stages) for a in actions] if self._stages else actions
+
+    def in_stored_run(self, action_id: str, case: Case) -> Action | None:
+        """The action among all that is stored of a run which is too large to be held whole."""
+        run, policy = case.run, self._policy
+        if not (self._stored and run.id) or run.is_spoiled or run.whole_from > -NEVER:
+            return None
+        state = run.id, run.active, run.findings, case, case.judged
+        if self._from_store[0] != state:
+            items = filter(None, (admit(span, policy) for span in self._stored(run.id)))
+            group = _group_of({*case.items, *filter(_is_in_a_group, items)}, policy)
+            graph = group.graph()
+            around = _Around(self._held, self._watches, case, policy, graph)
+            judged = judge_group(graph, group.rejected, group.tool_spans, {}, around, policy)
+            self._from_store = state, {a.action_id: a for a in judge_runs(*judged, policy)}
+        return self._from_store[1].get(action_id) if action_id != run.id else None
 
     def _look_at(self, case: Case) -> Judged:
         if case.judged is None:
@@ -71,20 +95,30 @@ class Judge:
 class _Around:
     """Implements `Held` for one case, and notes what the case would have to be judged again for."""
 
-    def __init__(self, held: Holdings, watches: Watches, case: Case, policy: Policy) -> None:
+    def __init__(
+        self,
+        held: Holdings,
+        watches: Watches,
+        case: Case,
+        policy: Policy,
+        whole_run: Graph | None = None,
+    ) -> None:
+        self._whole_run = whole_run
         self._watches = watches
         case.unwatched = ()
         self._held = held
         self._case = case
         self._policy = policy
-        self.ancestries: Ancestries = case.run.ancestries
+        self.ancestries: Ancestries = {} if whole_run else case.run.ancestries
 
     def prompt(self, referrer: Event, event_id: str) -> Node | None:
+        if self._whole_run and (stored := self._whole_run.find(referrer, event_id, ("prompt",))):
+            return stored
         prompt, found = self._held.prompts.get(event_id), None
         if prompt:
             prompt.run.parts.move_to_end(prompt)
             if len(prompt.copies) > 1:
-                graph: Graph = _group_of(prompt.copies, self._policy).graph()
+                graph = _group_of(prompt.copies, self._policy).graph()
                 found = graph.find(referrer, event_id, ("prompt",))
             elif in_one_run(referrer, prompt.copies[0]):
                 found = Node(prompt.copies[0])
@@ -108,6 +142,10 @@ class _Around:
             self._held.awaits(self._case, ("watch", kind))
             self._case.unwatched += ((kind, start, end, apart_from),)
         return is_watched
+
+
+def _is_in_a_group(item: Item) -> bool:
+    return not isinstance(item, Event) or item.stage in STAGES
 
 
 def _group_of(items: Iterable[Item], policy: Policy) -> Group:

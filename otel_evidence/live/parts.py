@@ -24,7 +24,7 @@ from otel_evidence.validate.tallies import Gap
 # A larger case is judged again only once it has grown by an eighth, or after a wait.
 SMALL = 64
 # What each takes beside its items, with its entries in the indexes and the timers.
-RUN_BYTES = 1400
+RUN_BYTES = 1600
 CASE_BYTES = 1700
 KEY_BYTES = 90
 SEAL_ENTRY_BYTES = 330
@@ -105,7 +105,7 @@ class Run(Timed):
         # What is dated earlier may belong with items that a store has deleted.
         self.whole_from = -NEVER
         self.has_items = self.has_actions = self.has_ended = self.has_rivals = False
-        self.operations: tuple[str, ...] = ()
+        self.operations: set[str] = set()
         self.ancestries: Ancestries = {}
         # What counts against all of its actions: seals, and prompts or seals that were rejected.
         self.seals: SealLedger | None = None

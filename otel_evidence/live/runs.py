@@ -66,8 +66,9 @@ class RunFindings:
     def leave(self, owner: Hashable, names: Iterable[str], now: int) -> None:
         """The owner goes, and its gaps stay. One that had yet to count may never have been one."""
         for name in names:
-            if (run := self._held.runs.get(name)) and owner in run.gaps:
-                run.is_partial |= run.gaps[owner][0] > now
+            run = self._held.runs.get(name)
+            if run and owner in run.gaps and run.gaps[owner][0] > now:
+                run.is_partial, run.whole_from = True, max(run.whole_from, 0)
             if self._on_left:
                 self._on_left(name)
 

@@ -86,7 +86,10 @@ class Verdicts:
         return min(due, default=case.changed + self._wait if unsaid else None)
 
     def _with_losses(self, action: Action, case: Case, now: int, is_lost: bool = False) -> Action:
-        is_lost = is_lost or self._forgotten.affects(action, case.run, now)
+        if not is_lost and self._forgotten.affects(action, case.run, now):
+            if whole := self._judge.in_stored_run(action.action_id, case):
+                return whole
+            is_lost = True
         return as_lost(action, self._policy) if is_lost else action
 
     def _due(self, action: Action, case: Case, changed: int) -> int:

@@ -39,6 +39,9 @@ class Keeper(Protocol):
     def note_spoiled(self, run_id: str) -> None:
         """What counted against every action of the run is no longer held."""
 
+    def spans_of(self, run_id: str) -> Iterable[Span]:
+        """All that it has of the run."""
+
     def last_tally(self, component: str | None, stream: str) -> int:
         """The highest number of the stream among those that it will not restore, or 0."""
 
@@ -74,7 +77,10 @@ class Window:
         watches = Watches(policy, limits.tombstone_bytes // _WATCH_BYTES + 1)
         self._filing = Filing(held, forgotten, self._of_runs, self._streams, watches, policy)
         self._verdicts = Verdicts(
-            Judge(held, watches, policy, stages), forgotten, policy, self._wait
+            Judge(held, watches, policy, stages, keeper.spans_of if keeper else None),
+            forgotten,
+            policy,
+            self._wait,
         )
         # Actions that had to go before their verdict was due.
         self.evictions = 0

@@ -121,6 +121,9 @@ class Engine:
     def note_spoiled(self, run_id: str) -> None:
         self._spoiled.add(run_id)
 
+    def spans_of(self, run_id: str) -> Iterable[Span]:
+        return (span for _, spans in self.store.spans_of([run_id]) for span in spans)
+
     def last_tally(self, component: str | None, stream: str) -> int:
         items = (admit(span, self._policy) for span in self.store.last_tallies(stream, self._edge))
         own = (item for item in items if isinstance(item, Event) and item.component == component)

@@ -277,6 +277,19 @@ def test_a_tally_that_is_lost_after_a_rest_and_a_restart_is_missed(start):
     assert ("w:2", "evidence_gap", 1) in service.verdicts()
 
 
+def test_a_run_that_is_too_large_to_hold_is_looked_up_before_it_is_doubted(start):
+    service = start(max_bytes=64 << 10)
+    service.take(0, to_spans([prompt("first"), prompt()]))
+    turns = [*((n, "p", n) for n in range(1, 40)), (40, "first", 40), (41, "p", 1)]
+    for turn, rests_on, key in turns:
+        fields = {"time": at(turn * 70), "idempotency_key": f"k{key}"}
+        decided, *rest = (edit(event, **fields) for event in action(turn, rests_on))
+        decided = edit(decided, decision_expires=at(DAY))
+        service.take(turn * 70, to_spans([decided, *rest]))
+        service.take(turn * 70 + 40)
+    assert [rule for _, rule, _ in service.verdicts()] == ["pass"] * 40 + ["duplicate_effect"]
+
+
 def test_spans_that_the_disk_refused_are_waited_for(start):
     service, run = start(), run_of(1)
     service.take(1, run[:3])
