@@ -26,6 +26,7 @@ from otel_evidence.serve.reader import STORE
 from otel_evidence.sources.edges import note_surroundings, within_range
 from otel_evidence.sources.files import read_paths
 from otel_evidence.sources.reading import Reading, Wanted
+from otel_evidence.sources.stripping import note_stripped
 from otel_evidence.sources.time_range import TimeRange, parse_range
 from otel_evidence.validate import Report
 
@@ -171,7 +172,7 @@ def open_spans(
         # A parsed batch is many objects and no cycles. Searching it for cycles is slow.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(max(gc.get_threshold()[0], 200_000))
-        yield acs.convert(spans, reading), reading
+        yield acs.convert(note_stripped(spans, reading), reading), reading
 
 
 def as_read(report: Report, reading: Reading) -> Report:

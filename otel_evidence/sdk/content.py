@@ -18,8 +18,10 @@ from opentelemetry.trace import Link, Status
 from otel_evidence.contract import content, names
 from otel_evidence.contract.canonical import UnencodableError
 from otel_evidence.contract.content import Attributes, Origin
+from otel_evidence.contract.dialects import read_call
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record.values import never_raising
 from otel_evidence.sdk.processors import edit_logs_of, front_of
 
 _FAILED_TRACES_KEPT = 4096
@@ -44,12 +46,28 @@ class Digester:
     def cover(self, tracer_provider: TracerProvider | None, logger_provider: object = None) -> None:
         """Has the providers' processors, later ones too, see digests in the place of content."""
         if tracer_provider and tracer_provider not in self._covered:
-            front_of(tracer_provider).rewrite = self._span
+            front_of(tracer_provider).rewrite = self._span_or_outline
             self._covered.add(tracer_provider)
         logger_provider = logger_provider or _global_logger_provider()
         if logger_provider and logger_provider not in self._covered:
-            edit_logs_of(logger_provider, self._edit_log)
+            edit_logs_of(logger_provider, self._edit_or_empty_log)
             self._covered.add(logger_provider)
+
+    def _span_or_outline(self, span: ReadableSpan) -> ReadableSpan:
+        """A span that cannot be digested still goes on, since it may be a tool's."""
+        with never_raising("digests of a span's content"):
+            return self._span(span)
+        own = dict(span.attributes or {})
+        call = read_call(own, str(span.name))
+        return ReadableSpan(
+            name=call.tool if call else content.PLACEHOLDER,
+            context=span.context,
+            parent=span.parent,
+            resource=self._resource(span.resource),
+            attributes=own | self._digests(own, Origin.TOOL if call else Origin.AI),
+            start_time=span.start_time,
+            end_time=span.end_time,
+        )
 
     def _span(self, span: ReadableSpan) -> ReadableSpan:
         own, scope = dict(span.attributes or {}), span.instrumentation_scope
@@ -58,7 +76,8 @@ class Digester:
             scope.name if scope else "",
             [span.name, *(event.name for event in events)],
             own,
-            *(part.attributes or {} for part in (*events, *links)),
+            *(event.attributes or {} for event in events),
+            *(link.attributes or {} for link in links),
         )
         is_suspect = content.has_suspect_texts(origin, own)
         has_error = status.description or any(event.name == "exception" for event in events)
@@ -131,6 +150,12 @@ class Digester:
         attributes = {**scope.attributes, **digests}
         return InstrumentationScope(scope.name, scope.version, scope.schema_url, attributes)
 
+    def _edit_or_empty_log(self, emitted: Any) -> None:
+        with never_raising("digests of a log record's content"):
+            self._edit_log(emitted)
+            return
+        emitted.log_record.body, emitted.log_record.attributes = content.PLACEHOLDER, {}
+
     def _edit_log(self, emitted: Any) -> None:
         record, scope = emitted.log_record, emitted.instrumentation_scope
         own, body = dict(record.attributes or {}), record.body
@@ -163,7 +188,10 @@ class Digester:
 
     def _digest(self, value: Any, is_again: bool = False) -> Any:
         # A digest of no result would read as a result.
-        if value in (None, "", "null") or (is_again and _is_digest(str(value))):
+        is_text = isinstance(value, str)
+        if value is None or (
+            is_text and (value in ("", "null") or (is_again and _is_digest(value)))
+        ):
             return value
         try:
             return self._key.digest("content", value)

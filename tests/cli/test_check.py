@@ -30,6 +30,21 @@ def test_a_slip_in_an_option_gets_its_cause(cli, options, cause):
     assert ran.status == 2 and cause in ran.err
 
 
+@pytest.mark.parametrize(
+    ("marks", "named"),
+    [
+        ("content,evidence.scopes,evidence.custom.a", "stripped custom.*, scopes from"),
+        ("content", ""),
+    ],
+)
+def test_it_says_which_fields_a_collector_stripped(cli, marks, named):
+    first, *rest = chain("a")
+    first = first._replace(attributes={**first.attributes, "otel_evidence.stripped": marks})
+    ran = cli("check", saved(first, *rest))
+    assert (ran.status, "stripped" in ran.out + ran.err) == (0, bool(named))
+    assert named in ran.out + ran.err
+
+
 def test_a_closed_standard_input_is_named(cli, monkeypatch):
     monkeypatch.setattr(sys, "stdin", None)
     assert cli("check", "-") == (2, "", "error: standard input: is closed\n")

@@ -139,6 +139,18 @@ def test_no_result_does_not_become_one(result):
         assert call_of(app.span("pay", attributes).attributes, "pay") == ("pay", "", "")
 
 
+def test_a_span_that_cannot_be_digested_goes_on_as_an_outline():
+    app = App()
+    attributes = SPANS["GenAI tool"].harmless | {"input.value": MARK}
+    span = app.traces.get_tracer("app").start_span("execute_tool pay", attributes=attributes)
+    span.add_event(KeyError(MARK))  # The SDK takes anything as a name.
+    span.end()
+    app.loggers.get_logger("openai").emit(LogRecord(body=KeyError(MARK)))
+    assert MARK.encode() not in app.exported()
+    kept = app.spans.get_finished_spans()[0]
+    assert call_of(kept.attributes, kept.name) == ("pay", "c1", "")
+
+
 def test_names_can_be_added_and_spared_or_all_be_left():
     attributes = {"app.note": "a", "gen_ai.tool.description": "b", "gen_ai.tool.name": "c"}
     for options, readable in [
