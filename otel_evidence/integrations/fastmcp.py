@@ -24,6 +24,7 @@ from otel_evidence.integrations._options import Decide
 from otel_evidence.record.call import CallCore, Status
 from otel_evidence.record.core import core
 from otel_evidence.sdk.recorder import Recorder
+from otel_evidence.witness import FileWitness
 
 __all__ = ["instrument_client", "instrument_server"]
 
@@ -39,10 +40,11 @@ def instrument_client(
     own_server: bool = False,
     prefixes: Sequence[str] = (),
     confirmations: Confirmations | None = None,
+    witness: FileWitness | None = None,
 ) -> _Client:
     """Records a client's tool calls, and returns it. The options are those for the official SDK."""
     _expect(client, fastmcp.Client)
-    hook = ClientHook(Catalog(evidence, prefixes, confirmations), decide, own_server)
+    hook = ClientHook(Catalog(evidence, prefixes, confirmations), decide, own_server, witness)
     sessions.attach_to_client(client, hook, caches_reads=False)
     return client
 

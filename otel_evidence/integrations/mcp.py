@@ -18,6 +18,7 @@ from otel_evidence.integrations._mcp.client import ClientHook
 from otel_evidence.integrations._mcp.server import PrincipalOf, ServerHook
 from otel_evidence.integrations._options import Decide
 from otel_evidence.sdk.recorder import Recorder
+from otel_evidence.witness import FileWitness
 
 __all__ = ["instrument_client", "instrument_server"]
 
@@ -34,15 +35,17 @@ def instrument_client(
     own_server: bool = False,
     prefixes: Sequence[str] = (),
     confirmations: Confirmations | None = None,
+    witness: FileWitness | None = None,
 ) -> _Client:
     """Records the tool calls of a `Client` or a `ClientSession`, and returns it.
 
     `decide` is asked about each call that has no receipt yet. One that it withholds is not sent,
     and raises `CallRefusedError`. Only an `own_server` gets the receipt, which names the principal.
     `prefixes` are left out of tools' names. `confirmations` names the tools whose elicitation asks
-    for approval, each with the field that says yes, or None if accepting does.
+    for approval, each with the field that says yes, or None if accepting does. A `witness` declares
+    the server's tools by its preset, and reports what each call does to files.
     """
-    hook = ClientHook(Catalog(evidence, prefixes, confirmations), decide, own_server)
+    hook = ClientHook(Catalog(evidence, prefixes, confirmations), decide, own_server, witness)
     if isinstance(client, mcp.ClientSession):
         sessions.attach_to_session(client, hook)
     elif isinstance(client, getattr(mcp, "Client", ())):

@@ -73,6 +73,8 @@ class Producer:
         self.sink = sink
         # Hears of each call as it begins, so that one which never ends can be reported.
         self.on_call: Callable[[Attributes], None] = lambda event: None
+        # Witnesses that share the sink. Each can be told to report, and whether for the last time.
+        self.companions: dict[Producer, Callable[[bool], None]] = {}
         self._signing_key = signing_key
         self._start_books()
         # The parent counts and seals its own events, so a child starts with empty books.
@@ -81,6 +83,12 @@ class Producer:
     def with_sink(self, sink: Sink) -> "Producer":
         """The same component and keys, with a stream and seals of its own."""
         return Producer(self.component, self.keys, self.binder, sink, self._signing_key)
+
+    def add_companion(self, component: str, catch_up: Callable[[bool], None]) -> "Producer":
+        """Another component with the same keys and sink, which is flushed and closed with this."""
+        companion = Producer(component, self.keys, self.binder, self.sink, self._signing_key)
+        self.companions = {**self.companions, companion: catch_up}
+        return companion
 
     def new_event(self, stage: str) -> Attributes:
         return {

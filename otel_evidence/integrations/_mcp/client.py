@@ -16,6 +16,7 @@ from otel_evidence.integrations._mcp.questions import (
     replies_in,
 )
 from otel_evidence.integrations._mcp.tasks import HeldCalls
+from otel_evidence.integrations._mcp.watching import Watching
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.integrations._options import Decide
 from otel_evidence.record import context, deciding, values
@@ -25,15 +26,23 @@ from otel_evidence.record.deciding import ToolRequest
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import Origin
 from otel_evidence.record.tools import Arguments, Tool
+from otel_evidence.witness import FileWitness
 
 Send = Callable[[Json], Awaitable[Json]]
 
 
 class ClientHook:
-    def __init__(self, catalog: Catalog, decide: Decide | None, own_server: bool) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        decide: Decide | None,
+        own_server: bool,
+        witness: FileWitness | None = None,
+    ) -> None:
         self._catalog = catalog
         self._point = None if decide is None else deciding.as_point(decide)
         self._own_server = own_server
+        self._watching = Watching(witness, catalog.evidence)
         self._pauses = Pauses()
         self._tasks: deque[tuple[str, Tool]] = deque(maxlen=MAX_REMEMBERED)
         self._held: HeldCalls[Flight] = HeldCalls()
@@ -142,22 +151,23 @@ class ClientHook:
     ) -> Json:
         is_sent = False
         try:
-            with self._held.running(call):
-                flight = Flight(attempt, call, contextvars.copy_context())
-                flights.add(flight)
-                is_sent = True
-                try:
-                    result = await send(self._outgoing(params, attempt, call))
-                finally:
-                    flights.discard(flight)
-                task_id, will_ask = (
-                    wire.task_id_of(result),
-                    self._catalog.confirmation(attempt.tool),
-                )
-                if task_id and will_ask and approvals.is_unanswered(call):
-                    self._held.hold(task_id, call, flight)
-                else:
-                    call.status = call.status or wire.status_of(result)
+            async with self._watching.around(attempt, call, send) as watched_send:
+                with self._held.running(call):
+                    flight = Flight(attempt, call, contextvars.copy_context())
+                    flights.add(flight)
+                    is_sent = True
+                    try:
+                        result = await watched_send(self._outgoing(params, attempt, call))
+                    finally:
+                        flights.discard(flight)
+                    task_id, will_ask = (
+                        wire.task_id_of(result),
+                        self._catalog.confirmation(attempt.tool),
+                    )
+                    if task_id and will_ask and approvals.is_unanswered(call):
+                        self._held.hold(task_id, call, flight)
+                    else:
+                        call.status = call.status or wire.status_of(result)
         except Exception as error:
             if is_sent:  # an error's message reaches the model too
                 await self._returned(attempt, call, str(error), failed=True)

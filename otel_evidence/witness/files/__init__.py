@@ -1,0 +1,1 @@
+"""The witness of folders and git repositories. See docs/files.md."""
