@@ -1,6 +1,5 @@
 """Replaces content on the application's own spans and log records with keyed digests."""
 
-import functools
 import re
 import sys
 import weakref
@@ -35,9 +34,7 @@ class Digester:
         if isinstance(also, str) or isinstance(keep, str):
             raise ConfigError("digest_attributes and keep_attributes are lists of names")
         self._key = key
-        self._holds_content = functools.partial(
-            content.holds_content, also=tuple(also), keep=tuple(keep)
-        )
+        self._also, self._keep = tuple(also), tuple(keep)
         self._covered: weakref.WeakSet[object] = weakref.WeakSet()
         # A tool's exception rises through the application's own spans, and each records it again.
         self._failed_traces: OrderedDict[int, None] = OrderedDict()
@@ -79,8 +76,12 @@ class Digester:
             *(event.attributes or {} for event in events),
             *(link.attributes or {} for link in links),
         )
-        is_suspect = content.has_suspect_texts(origin, own)
         has_error = status.description or any(event.name == "exception" for event in events)
+        resource, new_scope = self._resource(span.resource), self._scope(scope)
+        is_plain = origin is Origin.ORDINARY and not (has_error or self._also)
+        if is_plain and resource is span.resource and new_scope is scope:
+            return span
+        is_suspect = content.has_suspect_texts(origin, own)
         quotes_error = has_error and self._follows_failure(span, is_suspect)
         if quotes_error and status.description:
             status = Status(status.status_code, self._digest(status.description))
@@ -91,7 +92,6 @@ class Digester:
         ]
         new_links = [self._link(link, origin) for link in links]
         name = content.safe_span_name(span.name, own, digests) if is_suspect else span.name
-        resource, new_scope = self._resource(span.resource), self._scope(scope)
         new = (name, status, resource, new_scope, *new_events, *new_links)
         old = (span.name, span.status, span.resource, scope, *events, *links)
         if not digests and all(one is other for one, other in zip(new, old, strict=True)):
@@ -179,11 +179,11 @@ class Digester:
         holder.resource = holder.resource and self._resource(holder.resource)
 
     def _digests(self, attributes: Attributes, origin: Origin) -> dict[str, Any]:
-        is_again = names.DIGESTED in attributes
+        is_again, also, keep = names.DIGESTED in attributes, self._also, self._keep
         return {
             name: self._digest(value, is_again)
             for name, value in attributes.items()
-            if self._holds_content(name, origin)
+            if content.holds_content(name, origin, also, keep)
         }
 
     def _digest(self, value: Any, is_again: bool = False) -> Any:
