@@ -91,10 +91,15 @@ func (w *Window) accountIn(r *run, component, tallyName, runID string, since int
 	} else {
 		runID = strings.Clone(runID)
 	}
+	var gone int32
+	// Most runs are new, and a search of the tombstones is slow.
+	if r.isPartial || len(r.accounts) >= maxBalancedAccounts/2 || since < w.forgotten.ids.inMemoryAfter() {
+		gone = w.goneFrom(wanted, since)
+	}
 	stream, number := contract.SplitTallyName(tallyName)
 	r.accounts = append(r.accounts, account{
 		Key: wanted, RunID: runID, Stream: keyOf(streamSpace, component, stream), Number: number,
-		Stage: w.policy.LastStageOf(component), IsOfNoRun: runID == tallyName, gone: w.goneFrom(wanted, since),
+		Stage: w.policy.LastStageOf(component), IsOfNoRun: runID == tallyName, gone: gone,
 	})
 	w.chargeRun(r, accountBytes)
 	return &r.accounts[len(r.accounts)-1]

@@ -100,13 +100,15 @@ func (w *Window) enter(tally *Tally, runID string, count int32, isLost bool, hor
 	runID = cmp.Or(runID, name)
 	since := cmp.Or(tally.Number(contract.TallySince), tally.Number(contract.Time))
 	r := w.runs[keyOf(runSpace, runID)]
-	if wanted := keyOfAccount(component, name, runID); r.account(wanted) == nil && !isLost && w.goneFrom(wanted, since) >= count {
+	wanted := keyOfAccount(component, name, runID)
+	a := r.account(wanted)
+	if a == nil && !isLost && w.goneFrom(wanted, since) >= count {
 		return
 	}
-	if held := r.account(keyOfAccount(component, name, runID)); held == nil || isLost || held.held+held.gone < count {
+	if a == nil || isLost || a.held+a.gone < count {
 		r = w.openRun(runID, runID == name).run
+		a = w.accountIn(r, component, name, runID, since)
 	}
-	a := w.accountIn(r, component, name, runID, since)
 	a.Since, a.Listed, a.IsLost = cmp.Or(a.Since, w.now), max(a.Listed, count), a.IsLost || isLost
 	a.IsEarlyCopy = !tally.speaksFor("") && number > 1 && since-w.policy.Skew <= w.firstKeyed
 	if since < max(horizon, r.horizons.Unseen, w.forgotten.ids.Horizon.Happened) {
