@@ -145,8 +145,17 @@ func (w *Window) count(d *group, event *contract.Event) {
 func (w *Window) changeCount(entry counted, change int32) {
 	r := w.runs[entry.run]
 	if a := r.account(entry.account); a != nil {
-		if a.held += change; a.Listed > 0 && r.whole != nil {
+		if a.held += change; a.isShort() || a.Listed > 0 && r.whole != nil {
 			w.reviewSoon(r)
+		}
+	}
+}
+
+// saveOpenAccounts is needed because a count can also fall, when a copy displaces another.
+func (w *Window) saveOpenAccounts(r *run) {
+	for position := 0; w.journal != nil && position < len(r.accounts); position++ {
+		if a := &r.accounts[position]; a.isOpen() {
+			w.markUnsaved(w.ownGroupOf(r, a))
 		}
 	}
 }

@@ -68,4 +68,3 @@ func (w *Window) OpenSince() int64 {
 	}
 	return since
 }
-

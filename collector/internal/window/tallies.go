@@ -115,7 +115,6 @@ func (w *Window) enter(tally *Tally, runID string, count int32, isLost bool, hor
 		a.UnsureUntil = w.reachOf(tally.Number(contract.Time), w.now).Happened
 	}
 	if a.isShort() || isLost {
-		w.markUnsaved(w.ownGroupOf(r, a))
 		r.active = max(r.active, w.now)
 	}
 	if a.isOpen() || len(w.streams.numbersOf(a.Stream)) > 1 {

@@ -217,6 +217,7 @@ func (w *Window) lookAtTouched() {
 
 func (w *Window) afterActivity() {
 	for _, r := range w.touchedRuns {
+		w.saveOpenAccounts(r)
 		if r.isTouched = false; !r.isGone {
 			w.scheduleRun(r)
 			w.trim(r)
