@@ -104,7 +104,8 @@ class Graph:
         versions = [sorted(group, key=_arrival) for group in equal.values()]
         if len(versions) > 1:
             versions.sort(key=lambda group: _canonical(group[0]))
-        redelivered = any(sum(copies[event] for event in group) > 1 for group in versions)
+        delivered = (group for group in versions if not group[0].carried)
+        redelivered = any(sum(copies[event] for event in group) > 1 for group in delivered)
         standing: dict[str | None, Node] = {}
         for position, group in enumerate(versions):
             event = group[0]
