@@ -7,7 +7,8 @@ import time
 ID_PATTERN = r"[A-Za-z0-9._:-]{1,128}"
 _ID = re.compile(ID_PATTERN)
 _UUID_7 = re.compile(r"([0-9a-f]{12})7([0-9a-f]{3})[89ab][0-9a-f]{15}")
-_YEAR_2020 = 1_577_836_800_000_000
+# A time before 2020 or after 2100 shows that an id only looks dated.
+_PLAUSIBLE = range(1_577_836_800_000_000, 4_102_444_800_000_000)
 
 
 def new_id() -> str:
@@ -16,16 +17,23 @@ def new_id() -> str:
 
 
 def dated_id(time: int) -> str:
-    """A UUIDv7 in hex. It tells a live validator whether it can have missed what has this id."""
+    """Its time tells a live validator whether it can have missed what has this id.
+
+    It is a UUIDv7 in hex with the random half first, because people go by the start of an id.
+    """
     milliseconds, rest = divmod(time, 1000)
     random = int.from_bytes(os.urandom(8)) >> 2 | 1 << 63
-    return f"{milliseconds:012x}7{-(-rest * 4096 // 1000):03x}{random:016x}"
+    return f"{random:016x}{milliseconds:012x}7{-(-rest * 4096 // 1000):03x}"
 
 
 def date_of(name: str) -> int | None:
-    parts = _UUID_7.fullmatch(name)
-    time = int(parts[1], 16) * 1000 + int(parts[2], 16) * 1000 // 4096 if parts else 0
-    return time if time >= _YEAR_2020 else None
+    """The time in an id from `dated_id`, or in an application's own UUIDv7."""
+    for uuid in (name[16:] + name[:16], name.replace("-", "")):
+        if parts := _UUID_7.fullmatch(uuid):
+            time = int(parts[1], 16) * 1000 + int(parts[2], 16) * 1000 // 4096
+            if time in _PLAUSIBLE:
+                return time
+    return None
 
 
 def is_id(value: object) -> bool:

@@ -106,7 +106,7 @@ class _Chance:
         new_id, real_dated_id = here(self._new_id, ids.new_id), ids.dated_id
 
         def dated_id(time: int) -> str:
-            return f"{real_dated_id(time)[:16]}8{new_id()[:15]}"
+            return f"8{new_id()[:15]}{real_dated_id(time)[16:]}"
 
         with (
             mock.patch.multiple(
