@@ -773,6 +773,16 @@ attributes:
         form: time
         personal: false
         rules: []
+  - key: evidence.verdict.policy
+    type: string
+    brief: The identity of the policy that it was judged under, which is a short digest of its settings.
+    stability: stable
+    examples: ['3f9a1c07be52']
+    annotations:
+      evidence:
+        form: string
+        personal: false
+        rules: []
 spans:
   - type: evidence.verdict
     kind: internal
@@ -798,6 +808,8 @@ spans:
         requirement_level:
           conditionally_required: Unless the action passes.
       - ref: evidence.verdict.message
+        requirement_level: recommended
+      - ref: evidence.verdict.policy
         requirement_level: recommended
       - ref: evidence.verdict.revision
         requirement_level: required

@@ -85,7 +85,7 @@ func TestSpansGoOnAtOnceAndAViolationIsNoError(t *testing.T) {
 			"evidence.verdict.stages": "prompt,decision,tool,effect", "evidence.verdict.time": judged.Int(),
 			"evidence.action.id": "a", "evidence.run.id": "run-a", "evidence.operation": "transfer",
 			"evidence.verdict.result": "violation", "evidence.verdict.rule": "target_mismatch",
-			"evidence.verdict.stage": "effect", "evidence.verdict.revision": int64(1),
+			"evidence.verdict.stage": "effect", "evidence.verdict.revision": int64(1), "evidence.verdict.policy": "1048e2aeb121",
 			"evidence.verdict.message": "It reached a target that was not approved.",
 		}, span.Attributes().AsRaw())
 		return

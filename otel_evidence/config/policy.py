@@ -11,11 +11,12 @@ from typing import Any
 from otel_evidence.config.files import read_toml
 from otel_evidence.config.section import Section
 from otel_evidence.config.settings import KEYS, POLICY_SETTINGS
+from otel_evidence.contract.durations import SECOND, parse_duration
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.ids import new_id
 from otel_evidence.contract.signatures import PublicKey
 from otel_evidence.validate.hypotheses import Hypothesis
-from otel_evidence.validate.policy import Binding, OperationLevels, Policy, Producer
+from otel_evidence.validate.policy import CLASSES, Binding, OperationLevels, Policy, Producer
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
@@ -35,8 +36,9 @@ def parse_policy(document: dict[str, Any], folder: Path = Path()) -> Policy:
     if "producers" in document and not producers:
         raise ConfigError("producers: lists nobody, so no signature would be checked")
     operations = [] if document.get("operations", []) == [] else top.sections("operations")
-    levels = top.section("levels")
-    for table in (levels, *operations, *producers.values(), *bindings.values(), *rules.values()):
+    levels, retention = top.section("levels"), top.section("retention")
+    entries = (*producers.values(), *bindings.values(), *rules.values())
+    for table in (levels, retention, *operations, *entries):
         # The commonest slip in TOML is a setting that was added at the file's end.
         for name in table.values.keys() & POLICY_SETTINGS:
             table.refuse(name, "must come before the first table in the file")
@@ -48,7 +50,15 @@ def parse_policy(document: dict[str, Any], folder: Path = Path()) -> Policy:
         bindings={name: _binding(table) for name, table in bindings.items()},
         hypotheses={name: _hypothesis(table) for name, table in (bindings | rules).items()},
         rules={name: _python_rule(table, folder) for name, table in rules.items()},
+        retention={name: _lifetime(retention, name) for name in retention.values},
     )
+
+
+def _lifetime(table: Section, name: str) -> float:
+    table.allow(*CLASSES)
+    if not (nanoseconds := parse_duration(table.require(name, str), bare_seconds=True)):
+        table.refuse(name, 'must be a length of time, such as "36h" or "180d"')
+    return nanoseconds / SECOND
 
 
 def _operation(table: Section) -> OperationLevels:

@@ -14,7 +14,7 @@ POLICY_SETTINGS = (
     "trusted_sources",
     "shared_memory_owners",
 )
-POLICY_TABLES = ("levels", "operations", "producers", "bindings", "rules")
+POLICY_TABLES = ("levels", "operations", "producers", "bindings", "rules", "retention")
 KEYS = (*POLICY_SETTINGS, *POLICY_TABLES, "tools", "trusted_fields", "witnesses")
 # What a witness's table holds besides its mapping: where the witness looks, and how it is started.
 _PLACE = ("source", "position", "command")

@@ -91,6 +91,7 @@ VERDICT_MESSAGE: Final = 'evidence.verdict.message'
 VERDICT_REVISION: Final = 'evidence.verdict.revision'
 VERDICT_STAGES: Final = 'evidence.verdict.stages'
 VERDICT_TIME: Final = 'evidence.verdict.time'
+VERDICT_POLICY: Final = 'evidence.verdict.policy'
 
 HTTP_HEADER: Final = 'Evidence-Context'
 MCP_META_KEY: Final = 'otel-evidence/context'

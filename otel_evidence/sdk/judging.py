@@ -136,7 +136,7 @@ class Judging:
                 work()
 
     def _report(self, verdicts: list[LiveVerdict], now: int, evictions: int) -> None:
-        spans = [VerdictSpan.of(verdict, now, self._stages) for verdict in verdicts]
+        spans = [VerdictSpan.of(verdict, now, self._policy, self._stages) for verdict in verdicts]
         self.unsent.extend([span.as_sdk_span(self._resource) for span in spans])
         if evictions:
             meter = metrics.get_meter("otel_evidence")

@@ -13,7 +13,7 @@ from otel_evidence.contract import ids, names
 from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.live import LiveVerdict
 from otel_evidence.sdk.event_spans import SAMPLED, SCOPE
-from otel_evidence.validate import Action, Finding
+from otel_evidence.validate import Action, Finding, Policy
 
 SPAN_NAME = "evidence verdict"
 # One producer's huge tool name must not get a whole batch of verdicts refused.
@@ -36,7 +36,9 @@ class VerdictSpan(NamedTuple):
     start: int = 0
 
     @classmethod
-    def of(cls, verdict: LiveVerdict, now: int, stages: Collection[str] = STAGES) -> "VerdictSpan":
+    def of(
+        cls, verdict: LiveVerdict, now: int, policy: Policy, stages: Collection[str] = STAGES
+    ) -> "VerdictSpan":
         action, rule = verdict.action, verdict.action.rule
         given: dict[str, str | int | None] = {
             names.ACTION_ID: action.action_id[:_MAX_TEXT],
@@ -46,6 +48,7 @@ class VerdictSpan(NamedTuple):
             names.VERDICT_RULE: rule,
             names.VERDICT_STAGE: rule and action.stage,
             names.VERDICT_MESSAGE: rule and action.findings[0].message[:_MAX_TEXT],
+            names.VERDICT_POLICY: policy.identity,
             names.VERDICT_REVISION: verdict.revision,
             names.VERDICT_STAGES: ",".join(stages),
             names.VERDICT_TIME: now,

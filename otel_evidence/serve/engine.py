@@ -154,7 +154,7 @@ class Engine:
         self._has_news = self._has_news or bool(verdicts)
 
     def _note(self, verdicts: list[LiveVerdict], now: int) -> None:
-        self._unsaved += (VerdictSpan.of(verdict, now) for verdict in verdicts)
+        self._unsaved += (VerdictSpan.of(verdict, now, self._policy) for verdict in verdicts)
 
     def _recall(self, names: Iterable[str], now: int, is_starting: bool = False) -> None:
         """Gives the window all that the store has of those of these runs that it does not hold."""

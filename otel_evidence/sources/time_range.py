@@ -1,17 +1,14 @@
 """The time that a backend is asked about."""
 
-import re
 import time
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from otel_evidence.contract.durations import SECOND as SECOND
+from otel_evidence.contract.durations import parse_duration as parse_duration
 from otel_evidence.contract.errors import ConfigError
 
-SECOND = 10**9
 EPOCH = datetime.fromtimestamp(0, UTC)
-
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhdw])")
 
 
 class TimeRange(NamedTuple):
@@ -60,13 +57,3 @@ def _moment(flag: str, text: str, now_ns: int) -> int:
     if moment.year > 2200:
         raise ConfigError(f"{flag}: {text!r} is too far in the future")
     return max(since_epoch(moment), SECOND)
-
-
-def parse_duration(text: str, *, bare_seconds: bool = False) -> int | None:
-    """In nanoseconds. Where a date may stand instead, a number alone is not taken for seconds."""
-    if bare_seconds and _DURATION_PART.fullmatch(f"{text}s"):
-        text += "s"
-    if text != "0" and (not text or _DURATION_PART.sub("", text)):
-        return None
-    seconds = sum(float(n) * _UNIT_SECONDS[unit] for n, unit in _DURATION_PART.findall(text))
-    return round(min(seconds, 100 * 365 * 86400) * SECOND)

@@ -1,9 +1,11 @@
 """The policy: what an operator may change about how evidence is judged."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, cast
 
 from otel_evidence.contract import names
@@ -16,6 +18,8 @@ from otel_evidence.validate.own_rules import Rule
 from otel_evidence.validate.results import LEVELS, Level
 
 MAX_CLOCK_SKEW_SECONDS = 365 * 24 * 3600
+# What a run is worth keeping for, from the least to the most.
+CLASSES = ("routine", "privileged", "violation")
 _RULE_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 
@@ -52,9 +56,12 @@ class Policy:
     bindings: Mapping[str, Binding] = field(default_factory=dict)
     rules: Mapping[str, Rule] = field(default_factory=dict)
     hypotheses: Mapping[str, Hypothesis] = field(default_factory=dict)
+    # How many seconds a run of each class is kept.
+    retention: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._check_settings()
+        self._check_retention()
         self._check_own_rules()
         self._check_levels("levels", self.levels)
         for position, entry in enumerate(self.operations, 1):
@@ -70,6 +77,28 @@ class Policy:
     @cached_property
     def rule_names(self) -> tuple[str, ...]:
         return (*names.RULE_LEVELS, *sorted((*self.bindings, *self.rules)))
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of the settings. collector/internal/policy/identity.go computes the same."""
+        rows: list[tuple[object, ...]] = [("skew", self.skew)]
+        rows += (("privileged", name) for name in self.privileged_capabilities)
+        rows += (("verified", name) for name in self.require_verified)
+        rows += (("trusted", name) for name in self.trusted_sources)
+        rows += (("shared", name) for name in self.shared_memory_owners)
+        rows += (("level", *pair) for pair in self.levels.items())
+        for position, entry in enumerate(self.operations):
+            rows.append(("operation", position, entry.match))
+            rows += (("operation level", position, *pair) for pair in entry.levels.items())
+        for name, producer in self.producers.items():
+            rows.append(("producer", name, producer.seals or ""))
+            rows += (("key", name, key) for key in producer.keys)
+            rows += (("stage", name, stage) for stage in producer.stages)
+        rows += (("binding", name, *binding) for name, binding in self.bindings.items())
+        rows += (("rule", name, type(rule).__name__) for name, rule in self.rules.items())
+        rows += (("lifetime", name, int(seconds)) for name, seconds in self.retention.items())
+        lines = sorted({"\t".join(map(str, row)) for row in rows})
+        return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:12]
 
     def level(self, rule: str, operation: str | None = None) -> Level:
         level = self.levels.get(rule, _default_level(rule))
@@ -135,6 +164,15 @@ class Policy:
         bound += (binding.field for binding in self.bindings.values())
         for name in self.require_verified:
             check_choice("require_verified", name, bound)
+
+    def _check_retention(self) -> None:
+        for name, seconds in self.retention.items():
+            check_choice("retention", name, CLASSES)
+            if type(seconds) not in (int, float) or not 0 < seconds < 1e10:
+                raise ConfigError(f"retention.{name}: must be a number of seconds above 0")
+        for lower, higher in pairwise(name for name in CLASSES if name in self.retention):
+            if self.retention[higher] < self.retention[lower]:
+                raise ConfigError(f"retention.{higher}: must not be shorter than {lower}")
 
     def _check_own_rules(self) -> None:
         for table, own in (("bindings", self.bindings), ("rules", self.rules)):

@@ -17,6 +17,7 @@ VALUES = [
     *("[]", "[3]", '[""]', '["tool"]', '["targets"]', "[[]]", f"[{KEY}]", "[{}]", "{}"),
     *("{a = 3}", '{a = "b"}', '{boundary = "b"}', '{boundary = ""}', '{clock_skew = "note"}'),
     '[{match = "a"}]',
+    *('"90"', '"1.5d12h"', '"0s"', '"5ms"', '{routine = "2d", violation = "1d"}'),
 ]
 # Each has a place for one of the values.
 POLICIES = [
@@ -26,6 +27,7 @@ POLICIES = [
     *(f"{key} = %s" for key in ("levels.clock_skew", "producers.host", "bindings.a", "Levels")),
     *(f"{key} = %s" for key in ("bindings.a.field", "Levels.clock_skew", "levels.clock_skew.a")),
     'Bindings.a.field = "custom.a"\nbindings.b.field = %s',
+    *(f"{key} = %s" for key in ("retention", "retention.routine", "retention.ordinary")),
     "[[operations]]\nmatch = %s",
     '[[operations]]\nmatch = "a"\nlevels = %s',
     '[[operations]]\nmatch = "a"\nlevels = %s\n[[operations]]\nmatch = "b"\nlevels = {}',

@@ -273,6 +273,7 @@ const KeyVerdictMessage = "evidence.verdict.message"
 const KeyVerdictRevision = "evidence.verdict.revision"
 const KeyVerdictStages = "evidence.verdict.stages"
 const KeyVerdictTime = "evidence.verdict.time"
+const KeyVerdictPolicy = "evidence.verdict.policy"
 
 const (
 	PrincipalMismatch Rule = iota

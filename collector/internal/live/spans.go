@@ -35,6 +35,7 @@ type outgoing struct {
 	JudgedAt                     int64
 	ActionID, RunID, Operation   string
 	Result, Rule, Stage, Message string `json:",omitempty"`
+	Policy                       string `json:",omitempty"`
 	Revision                     int32
 }
 
@@ -42,7 +43,7 @@ func outgoingOf(verdict *window.Verdict, rules *policy.Policy, now int64) outgoi
 	n := outgoing{
 		Place: placeUnder(verdict.Anchor), Time: pcommon.Timestamp(min(cmp.Or(verdict.Time, now), now) * 1000), JudgedAt: now,
 		ActionID: safeName(verdict.ActionID), RunID: safeName(verdict.RunID), Operation: safeName(verdict.Operation),
-		Result: verdict.Result(), Revision: verdict.Revision,
+		Result: verdict.Result(), Revision: verdict.Revision, Policy: rules.Identity,
 	}
 	if verdict.Level != contract.Note {
 		rule := rules.Rules[verdict.Rule]
@@ -92,7 +93,7 @@ func (n *outgoing) fill(span ptrace.Span) {
 	span.SetSpanID(n.SpanID)
 	span.SetParentSpanID(n.ParentSpanID)
 	attributes := span.Attributes()
-	attributes.EnsureCapacity(7)
+	attributes.EnsureCapacity(8)
 	put := func(key, value string) {
 		if value != "" {
 			attributes.PutStr(key, value)
@@ -103,6 +104,7 @@ func (n *outgoing) fill(span ptrace.Span) {
 	put(contract.Operation.Key(), n.Operation)
 	put(contract.KeyVerdictResult, n.Result)
 	attributes.PutInt(contract.KeyVerdictRevision, int64(n.Revision))
+	put(contract.KeyVerdictPolicy, n.Policy)
 	put(contract.KeyVerdictStages, allStages)
 	attributes.PutInt(contract.KeyVerdictTime, cmp.Or(n.JudgedAt, int64(n.Time/1000)))
 	put(contract.KeyVerdictRule, n.Rule)

@@ -42,6 +42,7 @@ type document struct {
 	Producers map[string]producerTable `toml:"producers"`
 	Bindings  map[string]bindingTable  `toml:"bindings"`
 	Rules     map[string]any           `toml:"rules"`
+	Retention map[string]string        `toml:"retention"`
 	// The agent and the witnesses read these from the same file.
 	Tools         map[string]any `toml:"tools"`
 	TrustedFields map[string]any `toml:"trusted_fields"`
@@ -116,7 +117,7 @@ func Parse(text string) (*Policy, error) {
 		Rules:     slices.Clone(contract.BuiltinRules[:]),
 		Producers: map[string]Producer{},
 	}
-	steps := []func(*document) error{policy.setBindings, policy.setSettings, policy.setLevels, policy.setProducers}
+	steps := []func(*document) error{policy.setBindings, policy.setSettings, policy.setLevels, policy.setProducers, policy.setLifetimes, policy.setIdentity}
 	for _, step := range steps {
 		if err := step(&file); err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,4 +63,17 @@ func TestABadPolicyNamesItsFileAndTheCause(t *testing.T) {
 		assert.ErrorContains(t, err, path, "%.80s", text)
 		assert.ErrorContains(t, err, cause, "%.80s", text)
 	}
+}
+
+func TestIdentityAndLifetimesAreThoseThatPythonFinds(t *testing.T) {
+	for path, identity := range map[string]string{"": "1048e2aeb121", "testdata/every-setting.toml": "9e3c41902ba4"} {
+		policy, err := Load(path)
+		require.NoError(t, err)
+		assert.Equal(t, identity, policy.Identity)
+	}
+	policy, err := Parse("[retention]\nroutine = \"90\"\nviolation = \"1.5d30m\"")
+	require.NoError(t, err)
+	assert.Equal(t, map[string]time.Duration{"routine": 90 * time.Second, "violation": 2190 * time.Minute}, policy.Lifetimes)
+	_, err = Parse("[retention]\nroutine = \"2d\"\nviolation = \"1d\"")
+	assert.ErrorContains(t, err, "retention.violation: must not be shorter than routine")
 }

@@ -3,6 +3,7 @@ package policy
 
 import (
 	"slices"
+	"time"
 
 	"otel-evidence.example/collector/internal/contract"
 )
@@ -69,6 +70,10 @@ type Policy struct {
 	// Rules is indexed by contract.Rule, and has the levels that the policy gives.
 	Rules     []contract.RuleSpec
 	Producers map[string]Producer
+	// Lifetimes has an entry for each of Classes that the file's [retention] names.
+	Lifetimes map[string]time.Duration
+	// Identity is a short digest of the settings, which each verdict carries.
+	Identity string
 
 	operations []operationLevels
 }
