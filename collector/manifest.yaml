@@ -27,7 +27,6 @@ connectors:
   - gomod: otel-evidence.example/collector v0.1.0
     import: otel-evidence.example/collector/evidenceconnector
   - gomod: go.opentelemetry.io/collector/connector/forwardconnector v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/connector/routingconnector v0.165.0
 
 exporters:
   - gomod: go.opentelemetry.io/collector/exporter/nopexporter v0.165.0
