@@ -422,7 +422,7 @@ attributes:
       evidence:
         form: digests
         personal: false
-        rules: [change_mismatch, unverifiable_binding]
+        rules: [change_mismatch, duplicate_effect, missing_effect, unverifiable_binding]
   - key: evidence.change.verbatim
     type: string
     brief: The digest of the change with a batch left whole, and JSON text and bytes left as

@@ -133,7 +133,7 @@ FIELDS: Final[dict[str, Field]] = {
     SCOPES: Field('digests', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('target_mismatch', 'unverifiable_binding')),
     TARGET_LABEL: Field('string', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), True, ()),
     TARGET_KINDS: Field('texts', {'tool': 'optional'}, (), False, ('outcome_unknown',)),
-    CHANGES: Field('digests', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('change_mismatch', 'unverifiable_binding')),
+    CHANGES: Field('digests', {'decision': 'optional', 'tool': 'optional', 'effect': 'optional'}, (), False, ('change_mismatch', 'duplicate_effect', 'missing_effect', 'unverifiable_binding')),
     CHANGE_VERBATIM: Field('digest', {'effect': 'optional'}, (), False, ('change_mismatch',)),
     PAIRS: Field('ids', {'decision': 'optional'}, (), False, ('change_mismatch', 'duplicate_effect', 'missing_effect', 'unverifiable_binding')),
     CAPABILITIES: Field('texts', {'decision': 'optional', 'tool': 'optional'}, (), False, ('capability_escalation', 'receipt_reused', 'poisoned_memory', 'untrusted_authority')),

@@ -111,7 +111,7 @@ var specs = [FieldCount]spec{
 	{"evidence.scopes", formDigests, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"target_mismatch", "unverifiable_binding"}},
 	{"evidence.target.label", formString, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, true, nil},
 	{"evidence.target.kinds", formTexts, [stageCount]string{"", "", "optional", "", "", ""}, nil, false, []string{"outcome_unknown"}},
-	{"evidence.changes", formDigests, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"change_mismatch", "unverifiable_binding"}},
+	{"evidence.changes", formDigests, [stageCount]string{"", "optional", "optional", "optional", "", ""}, nil, false, []string{"change_mismatch", "duplicate_effect", "missing_effect", "unverifiable_binding"}},
 	{"evidence.change.verbatim", formDigest, [stageCount]string{"", "", "", "optional", "", ""}, nil, false, []string{"change_mismatch"}},
 	{"evidence.pairs", formIDs, [stageCount]string{"", "optional", "", "", "", ""}, nil, false, []string{"change_mismatch", "duplicate_effect", "missing_effect", "unverifiable_binding"}},
 	{"evidence.capabilities", formTexts, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"capability_escalation", "receipt_reused", "poisoned_memory", "untrusted_authority"}},
