@@ -689,3 +689,13 @@ attributes:
         form: time
         personal: false
         rules: [outcome_unknown]
+  - key: evidence.tally.watch.noise
+    type: string
+    brief: For reports, the patterns of what the witness leaves out of its watch. Never judged.
+    stability: stable
+    examples: ['{git}/logs, {git}/ORIG_HEAD']
+    annotations:
+      evidence:
+        form: string
+        personal: false
+        rules: []

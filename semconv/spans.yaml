@@ -311,3 +311,5 @@ spans:
         requirement_level: recommended
       - ref: evidence.tally.watch.until
         requirement_level: recommended
+      - ref: evidence.tally.watch.noise
+        requirement_level: recommended

@@ -100,6 +100,7 @@ class Event(NamedTuple):
     tally_watch_kinds: tuple[str, ...] | None = None
     tally_watch_since: int | None = None
     tally_watch_until: int | None = None
+    tally_watch_noise: str | None = None
     # The application's own fields, sorted by name. One that is of no usable form has None.
     custom: tuple[tuple[str, str | int | None], ...] = ()
     malformed: tuple[str, ...] = ()

@@ -80,6 +80,7 @@ TALLY_LOST_RUNS: Final = 'evidence.tally.lost.runs'
 TALLY_WATCH_KINDS: Final = 'evidence.tally.watch.kinds'
 TALLY_WATCH_SINCE: Final = 'evidence.tally.watch.since'
 TALLY_WATCH_UNTIL: Final = 'evidence.tally.watch.until'
+TALLY_WATCH_NOISE: Final = 'evidence.tally.watch.noise'
 CANARY: Final = 'evidence.canary'
 DIGESTED: Final = 'evidence.digested'
 CONTEXT: Final = 'evidence.context'
@@ -157,6 +158,7 @@ FIELDS: Final[dict[str, Field]] = {
     TALLY_WATCH_KINDS: Field('texts', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
     TALLY_WATCH_SINCE: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
     TALLY_WATCH_UNTIL: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
+    TALLY_WATCH_NOISE: Field('string', {'tally': 'optional'}, (), False, ()),
 }
 
 # In the order that decides between findings of one stage.

@@ -28,6 +28,8 @@ class Watch(NamedTuple):
     kinds: tuple[str, ...]
     since: int
     until: int
+    # What it leaves out, for reports.
+    noise: str = ""
 
 
 def tally_id(stream: object, number: object) -> str:
@@ -130,6 +132,8 @@ class TallyBook:
         if watch:
             tally[names.TALLY_WATCH_SINCE] = watch.since
             tally[names.TALLY_WATCH_UNTIL] = watch.until
+            if watch.noise:
+                tally[names.TALLY_WATCH_NOISE] = watch.noise
         self._open(self.number + 1)
         return tally
 

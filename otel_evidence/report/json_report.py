@@ -33,6 +33,7 @@ def head(outcome: Outcome) -> dict[str, Any]:
         "warnings": outcome.all_warnings,
         "signatures": outcome.report.signatures,
         "complete": [period._asdict() for period in outcome.report.complete],
+        "noise": [{"component": by, "patterns": noise} for by, noise in outcome.report.noise],
         "command_status": outcome.command_status,
     }
 

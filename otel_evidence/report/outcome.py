@@ -168,6 +168,7 @@ class Outcome:
         """What a reader must know, though it fails nothing."""
         return [
             *(f"Relaxed by the policy: {relaxed}" for relaxed in self.report.relaxed),
+            *(f"Ignored as noise by {witness}: {noise}" for witness, noise in self.report.noise),
             *(f"Warning: {warning}" for warning in self.all_warnings),
         ]
 

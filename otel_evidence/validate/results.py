@@ -125,6 +125,8 @@ class Report(NamedTuple):
     signatures: Literal["verified", "unverified", "absent"] = "absent"
     # By component, then by time.
     complete: tuple[Period, ...] = ()
+    # Each witness that leaves something out of its watch, and what.
+    noise: tuple[tuple[str, str], ...] = ()
 
     @property
     def summary(self) -> dict[str, int]:

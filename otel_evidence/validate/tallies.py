@@ -176,6 +176,11 @@ def complete_periods(tallies: Iterable[Event], gaps: Iterable[Gap]) -> tuple[Per
     return tuple(periods)
 
 
+def noise_in(tallies: Iterable[Event]) -> tuple[tuple[str, str], ...]:
+    listed = {(t.component or "", t.tally_watch_noise) for t in tallies if t.tally_watch_noise}
+    return tuple(sorted(listed))
+
+
 def id_of(tally: Event) -> str:
     return tally_id(tally.tally_stream, tally.tally_number)
 

@@ -77,6 +77,7 @@ class Validator:
             self._spans,
             policy.relaxed(),
             complete=tallies.complete_periods(counted, chain.from_iterable(gaps.values())),
+            noise=tallies.noise_in(self._tallies),
         )
         if policy.producers or self._saw_a_signature:
             report = report._replace(signatures="verified" if policy.producers else "unverified")

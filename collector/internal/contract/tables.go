@@ -73,6 +73,7 @@ const (
 	TallyWatchKinds
 	TallyWatchSince
 	TallyWatchUntil
+	TallyWatchNoise
 	FieldCount
 )
 
@@ -135,6 +136,7 @@ var specs = [FieldCount]spec{
 	{"evidence.tally.watch.kinds", formTexts, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.tally.watch.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.tally.watch.until", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
+	{"evidence.tally.watch.noise", formString, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
 }
 
 const numberCount = 10
@@ -258,6 +260,8 @@ func FieldNamed(name string) (Field, bool) {
 		return TallyWatchSince, true
 	case "tally.watch.until":
 		return TallyWatchUntil, true
+	case "tally.watch.noise":
+		return TallyWatchNoise, true
 	}
 	return 0, false
 }

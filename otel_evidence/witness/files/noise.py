@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
+from otel_evidence.contract.errors import ConfigError
 from otel_evidence.witness.files.entries import Entry
 
 GIT = "{git}/"
@@ -15,7 +16,12 @@ class Noise:
 
     def __init__(self, ignored: Sequence[str], added: Sequence[str]) -> None:
         self._ignored, self._added = ignored, added
-        self.listed = [*ignored, *(f"new {pattern}" for pattern in added)]
+        self.listed = ", ".join([*ignored, *(f"new {pattern}" for pattern in added)])
+        for pattern in (*ignored, *added):
+            if pattern.startswith(("/", "./", "../")) or not pattern.strip("*/"):
+                raise ConfigError(
+                    f"{pattern!r}: name a part of a watched folder, as in 'build' or '**/*.swp'"
+                )
         self.place((), ())
 
     def place(self, folders: Sequence[str], git_folders: Sequence[str]) -> None:

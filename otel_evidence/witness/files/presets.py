@@ -167,7 +167,7 @@ def _writer(table: Section, folders: Sequence[str], bases: Sequence[str]) -> Wri
     return Writer(does, arguments, folders, bases)
 
 
-def _edits(old: object, new: object) -> list[tuple[str, str]] | None:
+def _edits(old: Any, new: Any) -> list[tuple[str, str]] | None:
     olds, news = (each if isinstance(each, list) else [each] for each in (old, new))
     if len(olds) == len(news) and all(type(text) is str for text in (*olds, *news)):
         return list(zip(olds, news, strict=True))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import weakref
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
@@ -10,12 +11,12 @@ from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.tallies import Watch
 from otel_evidence.contract.token import Token
+from otel_evidence.record import values
 from otel_evidence.record.changes import Arguments
 from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.record.tools import Tool
-from otel_evidence.record.values import logger
 from otel_evidence.witness.files.attribution import Attribution, Seen, WatchedCall
 from otel_evidence.witness.files.entries import is_within
 from otel_evidence.witness.files.noise import Noise
@@ -59,7 +60,8 @@ class FileWitness:
         ignored = [*(pattern for each in presets for pattern in each.ignored), *_listed(ignore)]
         self._noise = Noise(ignored, [pattern for each in presets for pattern in each.added])
         self._component, self._is_shared = component, shared
-        self._host: object = None
+        # Weak, so that a recorder which is dropped closes its witness.
+        self._host: weakref.ref[object] | None = None
         self._lock = threading.RLock()
         self._closed = threading.Event()
         # The calls that write, in the order in which they came, whether in flight or waiting.
@@ -70,14 +72,14 @@ class FileWitness:
     def attach(self, evidence: BaseRecorder) -> None:
         """Declares the preset's tools, and watches until the recorder shuts down."""
         host = core(evidence)
-        if self._host is host:
+        if self._host and self._host() is host:
             return
         if self._host:
             raise ConfigError("a file witness serves one recorder")
         if self._component == host.producer.component:
             raise ConfigError(f"a witness needs a `component` other than {self._component!r}")
         view = View(self._folders, self._noise, reads_git="git" in self._kinds)
-        self._host, self._process = host, os.getpid()
+        self._host, self._process = weakref.ref(host), os.getpid()
         for name in self._reads:
             host.tools.setdefault(name, Tool(name, writes=0))
         for name, writer in self._writers.items():
@@ -162,12 +164,12 @@ class FileWitness:
             self._producer.report_loss("folder_unreadable")
             self._watched_since = ids.now()
         if len(unreadable) > self._unreadable:
-            logger.warning("%d watched folders cannot be read; see `ignore`", len(unreadable))
+            values.logger.warning(
+                "%d watched folders cannot be read; see `ignore`", len(unreadable)
+            )
         self._unreadable, self._watched_until = len(unreadable), until
-        is_watched = self._watched_since <= until
-        self._producer.send_tally(
-            Watch(self._kinds, self._watched_since, until) if is_watched else None
-        )
+        watch = Watch(self._kinds, self._watched_since, until, values.text(self._noise.listed))
+        self._producer.send_tally(watch if watch.since <= until else None)
 
     def _follow(self) -> None:
         while not self._closed.wait(LOOK_SECONDS):

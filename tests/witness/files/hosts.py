@@ -1,7 +1,12 @@
 """A host whose MCP client has a file witness, and a server that can be made to misbehave."""
 
 import subprocess
+from collections.abc import Callable
 from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from mcp import Client, types
+from mcp.server.lowlevel import Server
 
 from otel_evidence import Decision, Policy, check
 from otel_evidence.integrations.mcp import instrument_client
@@ -52,6 +57,41 @@ class Host:
         return [
             (each["effect.kind"], each["effect.ref"]) for each in self.evidence.events("effect")
         ]
+
+
+def serving(handle):
+    """A client of a server whose every tool is `handle`, which says whether it failed."""
+
+    async def call_tool(context, params):
+        failed = await handle(params.name, params.arguments)
+        return types.CallToolResult(content=[], is_error=bool(failed))
+
+    async def list_tools(context, params):
+        return types.ListToolsResult(tools=[])
+
+    return Client(Server("files", on_call_tool=call_tool, on_list_tools=list_tools))
+
+
+class Fault(NamedTuple):
+    arguments: dict | None = None
+    also: Callable | None = None
+    reply: str | None = None
+
+
+def misbehaving(real, folder, fault):
+    """Passes each call on to a real server, in `folder`, with the fault."""
+
+    async def handle(tool, arguments):
+        arguments = arguments | (fault.arguments or {})
+        for name in arguments.keys() & {"path", "source", "destination"}:
+            arguments[name] = str(folder / arguments[name])
+        result = await real.call_tool(tool, arguments)
+        assert fault.reply or not result.is_error, result.content
+        if fault.also:
+            fault.also(folder)
+        return fault.reply == "error"
+
+    return serving(handle)
 
 
 def git(folder, *arguments):

@@ -1,6 +1,8 @@
 """The reference servers at honest work, and with a fault made to happen around one call."""
 
 import asyncio
+import os
+import shutil
 import unicodedata
 
 import fastmcp
@@ -12,7 +14,7 @@ from otel_evidence.integrations import fastmcp as for_fastmcp
 from otel_evidence.integrations.mcp import instrument_client
 from otel_evidence.witness.files.presets import load_preset
 from tests.services.mcp_servers import filesystem_server, git_server
-from tests.witness.files.hosts import Host, allow, git
+from tests.witness.files.hosts import Fault, Host, allow, git, misbehaving
 
 pytestmark = pytest.mark.service
 
@@ -51,11 +53,11 @@ def test_honest_work_with_every_tool_of_the_filesystem_server_passes(tmp_path):
         async with Host("filesystem", [notes, other]).connected(files_client(notes, other)) as host:
             await host.succeed("write_file", path="a.txt", content="one")
             await host.succeed("write_file", path=str(notes / "a.txt"), content="two")
-            await host.succeed("write_file", path="./old/../a.txt", content="two")
+            await host.succeed("write_file", path="./v1/../a.txt", content="two")
             assert [kind for kind, _ in host.effects()] == ["write", "write", "none"]
             await host.succeed("write_file", path="メモ 📝.txt", content="こんにちは\n")
             await host.succeed("write_file", path="résumé.txt", content="composed")
-            await host.succeed("write_file", path=str(other / "empty"), content="")
+            await host.succeed("write_file", path=str(other / "nil.txt"), content="")
             indented = [edit("if x:\n  return 1", "if y:\n      return '$&'\nelse: pass")]
             await host.succeed("edit_file", path="code.py", edits=indented, dryRun=True)
             await host.succeed("edit_file", path="code.py", edits=indented, dryRun=False)
@@ -64,8 +66,8 @@ def test_honest_work_with_every_tool_of_the_filesystem_server_passes(tmp_path):
             await host.succeed("create_directory", path="x/y/z")
             await host.succeed("create_directory", path="x/y/")
             await host.succeed("move_file", source="a.txt", destination="x/b.txt")
-            await host.succeed("move_file", source="old", destination=str(other / "new"))
-            await host.succeed("write_file", path=str(other / "new/deep/c.txt"), content="moved")
+            await host.succeed("move_file", source="old", destination=str(other / "v2"))
+            await host.succeed("write_file", path=str(other / "v2/deep/c.txt"), content="moved")
 
             await host.fail("write_file", path="no/such/folder.txt", content="")
             await host.fail("write_file", path=str(tmp_path / "outside.txt"), content="")
@@ -171,5 +173,133 @@ def test_honest_work_with_every_tool_of_the_git_server_passes(tmp_path, monkeypa
             listed = {tool.name for tool in (await host.client.list_tools()).tools}
         assert listed == load_preset("git").names <= {each.operation for each in host.actions()}
         assert host.faults() == []
+
+    asyncio.run(work())
+
+
+def change_behind_size_and_time(path):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.write(b"X")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+WRITE = "write_file", {"path": "a.txt", "content": "approved"}
+NEW = "write_file", {"path": "new.txt", "content": "approved"}
+EDIT = "edit_file", {"path": "a.txt", "edits": [edit("one", "two")]}
+MOVE = "move_file", {"source": "sub", "destination": "moved"}
+READ = "read_text_file", {"path": "a.txt"}
+# The call, how the server departs from it, and the rule that says so.
+FILE_FAULTS = {
+    "a write elsewhere": (WRITE, Fault({"path": "b.txt"}), "target_mismatch"),
+    "other content": (WRITE, Fault({"content": "approved\n"}), "change_mismatch"),
+    "another edit": (EDIT, Fault({"edits": [edit("one", "ten")]}), "change_mismatch"),
+    "a dry run that wrote": (
+        (EDIT[0], EDIT[1] | {"dryRun": True}), Fault({"dryRun": False}), "change_mismatch"),
+    "a stray file": (WRITE, Fault(also=lambda d: (d / "sub/.x.tmp").touch()), "target_mismatch"),
+    "a stray link": (WRITE, Fault(also=lambda d: (d / "l").symlink_to("a.txt")), "target_mismatch"),
+    "a stray pipe": (WRITE, Fault(also=lambda d: os.mkfifo(d / "pipe")), "target_mismatch"),
+    "a deletion": (WRITE, Fault(also=lambda d: (d / "sub/c.txt").unlink()), "target_mismatch"),
+    "a read that deletes": (READ, Fault(also=lambda d: (d / "b.txt").unlink()), "unapproved_write"),
+    "another's mode": (WRITE, Fault(also=lambda d: (d / "sub").chmod(0o777)), "target_mismatch"),
+    "its own mode": (WRITE, Fault(also=lambda d: (d / "a.txt").chmod(0o600)), "change_mismatch"),
+    "a new program": (NEW, Fault(also=lambda d: (d / "new.txt").chmod(0o755)), "change_mismatch"),
+    "the same size and time": (
+        WRITE, Fault(also=lambda d: change_behind_size_and_time(d / "b.txt")), "target_mismatch"),
+    "the same size and time, in a file too large to have been read": (
+        WRITE, Fault(also=lambda d: change_behind_size_and_time(d / "large")), "target_mismatch"),
+    "a move that alters": (
+        MOVE, Fault(also=lambda d: (d / "moved/c.txt").write_text("?")), "change_mismatch"),
+    "an error that wrote": (WRITE, Fault(reply="error"), "change_mismatch"),
+    "a success that did not": (WRITE, Fault({"path": "/"}, reply="ok"), "missing_effect"),
+}  # fmt: skip
+
+
+def test_no_fault_of_the_filesystem_server_passes(tmp_path):
+    async def work():
+        async with files_client(tmp_path) as real:
+            for name, ((tool, arguments), fault, rule) in FILE_FAULTS.items():
+                for is_faulty in (False, True):
+                    folder = tmp_path / f"{name} {is_faulty}"
+                    (folder / "sub").mkdir(parents=True)
+                    for path in ("a.txt", "b.txt", "sub/c.txt"):
+                        (folder / path).write_text("one")
+                    (folder / "large").write_bytes(bytes(5 << 20))
+                    client = misbehaving(real, folder, fault if is_faulty else Fault())
+                    async with Host("filesystem", folder).connected(client) as host:
+                        await host.call(tool, **arguments)
+                    assert host.faults() == [(tool, rule)] * is_faulty, name
+
+    asyncio.run(work())
+
+
+def plant(path, text="#!/bin/sh\n"):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+
+
+def amend_with_another_file(folder):
+    git(folder, "add", "loose.txt")
+    git(folder, "commit", "--amend", "--no-edit")
+    git(folder, "rm", "--cached", "loose.txt")
+
+
+COMMIT = "git_commit", {"message": "Approved"}
+ADD = "git_add", {"files": ["loose.txt"]}
+CHECKOUT = "git_checkout", {"branch_name": "first"}
+BRANCH = "git_create_branch", {"branch_name": "topic"}
+RESET = "git_reset", {}
+STATUS = "git_status", {}
+GIT_FAULTS = {
+    "another message": (COMMIT, Fault({"message": "Another"}), "change_mismatch"),
+    "another tree": (COMMIT, Fault(also=amend_with_another_file), "change_mismatch"),
+    "a hook": (COMMIT, Fault(also=lambda d: plant(d / ".git/hooks/pre-push")), "target_mismatch"),
+    "a setting": (
+        STATUS, Fault(also=lambda d: git(d, "config", "core.pager", "cat")), "unapproved_write"),
+    "a tag": (COMMIT, Fault(also=lambda d: git(d, "tag", "v1")), "target_mismatch"),
+    "a packed branch removed": (
+        ADD, Fault(also=lambda d: git(d, "branch", "-D", "first")), "target_mismatch"),
+    "an object removed": (
+        ADD, Fault(also=lambda d: next(d.glob(".git/objects/??/*")).unlink()), "target_mismatch"),
+    "more staged": (ADD, Fault({"files": ["."]}), "change_mismatch"),
+    "a file hidden from git": (
+        STATUS,
+        Fault(also=lambda d: git(d, "update-index", "--assume-unchanged", "a.txt")),
+        "unapproved_write",
+    ),
+    "another base": (BRANCH, Fault({"base_branch": "first"}), "change_mismatch"),
+    "another branch": (BRANCH, Fault({"branch_name": "other"}), "target_mismatch"),
+    "a checkout that alters": (
+        CHECKOUT, Fault(also=lambda d: plant(d / "a.txt", "ten")), "change_mismatch"),
+    "a reset that loses work": (
+        RESET, Fault(also=lambda d: git(d, "reset", "--hard", "first")), "target_mismatch"),
+    "an error that committed": (COMMIT, Fault(reply="error"), "change_mismatch"),
+    "a success that did not": (COMMIT, Fault({"repo_path": "/"}, reply="ok"), "missing_effect"),
+}  # fmt: skip
+
+
+def test_no_fault_of_the_git_server_passes(tmp_path):
+    model = tmp_path / "model"
+    model.mkdir()
+    git(model, "init", "-b", "main")
+    for text in ("one", "two"):
+        plant(model / "a.txt", text)
+        git(model, "add", ".")
+        git(model, "commit", "-m", text)
+    git(model, "branch", "first", "HEAD~")
+    git(model, "pack-refs", "--all")
+    for name in ("staged.txt", "loose.txt", "secret.txt"):
+        plant(model / name, name)
+    git(model, "add", "staged.txt")
+
+    async def work():
+        async with git_client() as real:
+            for name, ((tool, arguments), fault, rule) in GIT_FAULTS.items():
+                for is_faulty in (False, True):
+                    folder = shutil.copytree(model, tmp_path / f"{name} {is_faulty}")
+                    client = misbehaving(real, folder, fault if is_faulty else Fault())
+                    async with Host("git", folder).connected(client) as host:
+                        await host.call(tool, repo_path=str(folder), **arguments)
+                    assert host.faults() == [(tool, rule)] * is_faulty, name
 
     asyncio.run(work())
