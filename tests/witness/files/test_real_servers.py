@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import shutil
 import unicodedata
 
@@ -301,5 +302,28 @@ def test_no_fault_of_the_git_server_passes(tmp_path):
                     async with Host("git", folder).connected(client) as host:
                         await host.call(tool, repo_path=str(folder), **arguments)
                     assert host.faults() == [(tool, rule)] * is_faulty, name
+
+    asyncio.run(work())
+
+
+def test_edits_are_worked_out_as_the_real_server_makes_them(tmp_path):
+    chance = random.Random(1)
+
+    def lines(count):
+        margins, words = (
+            ["", " ", "    ", "\t", "\xa0", "\ufeff", "\x1c"],
+            ["a", "b", "", "a ", "é"],
+        )
+        texts = (chance.choice(margins) + chance.choice(words) for _ in range(count))
+        return chance.choice(["\n", "\r\n"]).join(texts)
+
+    async def work():
+        async with Host("filesystem", tmp_path).connected(files_client(tmp_path)) as host:
+            for _ in range(150):
+                await host.succeed("write_file", path="a.txt", content=lines(12))
+                change = edit(lines(chance.randint(1, 3)), lines(chance.randint(1, 4)))
+                await host.call("edit_file", path="a.txt", edits=[change])
+        assert host.faults() == []
+        assert len(host.effects()) > 200
 
     asyncio.run(work())

@@ -11,10 +11,13 @@ from pathlib import Path
 import pytest
 
 from otel_evidence import ConfigError, Policy, check
+from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.report import json_report
 from otel_evidence.report.outcome import Outcome
+from otel_evidence.validate.policy import Producer
 from otel_evidence.witness import FileWitness
 from otel_evidence.witness.files import inotify, tree
+from tests.recording import KEY
 from tests.witness.files.hosts import Host, git, serving
 
 LOOSE = (None, "unattributed_effect")
@@ -355,3 +358,13 @@ def test_a_repository_that_is_not_watched_gives_no_pass(repository, tmp_path):
 
     host = watched(repository, work, lambda _: True, preset="git")
     assert host.faults() == [("git_reset", "outcome_unknown")]
+
+
+def test_the_witness_signs_and_seals_under_its_own_name(tmp_path):
+    host = watched(tmp_path, write, recorder={"signing_key": KEY})
+    keys = [SigningKey(KEY).public_key]
+    producers = {
+        "agent": Producer(keys, ["prompt", "decision", "tool"], "always"),
+        "file-witness": Producer(keys, ["effect"], "when_seen"),
+    }
+    assert [action.verdict for action in host.actions(Policy(producers=producers))] == ["pass"]
