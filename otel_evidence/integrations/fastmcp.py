@@ -16,7 +16,7 @@ from fastmcp.server.middleware import Middleware
 
 from otel_evidence.contract import names
 from otel_evidence.contract.errors import CallRefusedError, ConfigError
-from otel_evidence.integrations._mcp import sessions, spans, wire
+from otel_evidence.integrations._mcp import searching, sessions, spans, wire
 from otel_evidence.integrations._mcp.catalog import Catalog, Confirmations
 from otel_evidence.integrations._mcp.client import ClientHook
 from otel_evidence.integrations._mcp.server import PrincipalOf, ServerHook
@@ -89,9 +89,20 @@ class _Recording(Middleware):
             rest = outer.inner_names[outer.inner_names.index(name) + 1 :]
             with _serving(_Request(identity, rest)):
                 return await call_next(context)
-        inner_names = await _look_up(context.fastmcp_context.fastmcp, name, self._hook.catalog)
+        server, catalog = context.fastmcp_context.fastmcp, self._hook.catalog
+        inner_names = await _look_up(server, name, catalog)
+        sent = {"name": name, "arguments": context.message.arguments}
+        covered = inner_names
+        if behind := searching.behind(sent):
+            names_behind = [behind["name"], *await _look_up(server, behind["name"], catalog)]
+            tool = catalog.tool(behind["name"], names_behind)
+            meta = wire.as_json(request.meta) if request and not is_nested else {}
+            is_decided = searching.as_decided({**sent, "_meta": meta})["name"] != name
+            # A decision about `call_tool` binds the inner call too, which is enough for a read.
+            if is_decided or not (tool.writes or tool.capabilities):
+                covered = names_behind
         with ExitStack() as stack:
-            stack.enter_context(_serving(_Request(identity, inner_names)))
+            stack.enter_context(_serving(_Request(identity, covered)))
             try:
                 if request and not is_nested:
                     call = self._from_client(stack, context.message, request, inner_names)
@@ -102,6 +113,12 @@ class _Recording(Middleware):
             result = await call_next(context)
             self._hook.returned(call, _status_of(result), getattr(result, "task_id", ""))
             return result
+
+    async def on_list_tools(self, context: Any, call_next: Any) -> Any:
+        tools = await call_next(context)
+        listed = [{"name": tool.name, "inputSchema": tool.parameters} for tool in tools]
+        self._hook.catalog.learn_listing({"tools": listed}, is_trusted=True)
+        return tools
 
     async def on_message(self, context: Any, call_next: Any) -> Any:
         result = await call_next(context)

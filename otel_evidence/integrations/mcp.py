@@ -95,6 +95,9 @@ def _add_middleware(
             result = await call_next(context)
             hook.follow_task(context.method, params, wire.as_json(result))
             return result
+        if context.method == "tools/list":
+            catalog.learn_listing(wire.as_json(result := await call_next(context)), is_trusted=True)
+            return result
         if context.method != "tools/call" or not isinstance(params.get("name"), str):
             return await call_next(context)
         await learn_schema(params["name"])

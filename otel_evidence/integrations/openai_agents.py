@@ -46,6 +46,9 @@ def _instrument(setup: Setup, agent: Agent[Any]) -> None:
     if _is_instrumented(agent):
         return
     base = type(agent)
+    for tool in agent.tools:
+        if isinstance(tool, FunctionTool):
+            tools.declaration(setup, tool)
 
     # The only place that has the tools of MCP servers too. On the class, so that clones keep it.
     async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Any]:

@@ -111,7 +111,7 @@ class EvidenceCapability(AbstractCapability[Any]):
         return response
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
-        tools.describe_served(self._setup, ctx)
+        tools.learn_listed(self._setup, ctx)
         instructions = history.of_instructions(ctx, request_context.model_request_parameters)
         rewritten = self._reader.before_request(ctx, request_context.messages)
         await self._label(ctx, request_context.messages, [*instructions, *rewritten])

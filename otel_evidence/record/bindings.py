@@ -61,6 +61,9 @@ class Binder:
         if tool.capabilities or is_decision:
             event[names.CAPABILITIES] = ",".join(tool.capabilities)
         declared = core(tool)
+        if declared.misfit:
+            values.logger.error("tool %r %s", tool.name, declared.misfit)
+            return ()
         try:
             sent = declared.as_sent(arguments)
             digest = key.digest("arguments", sent)

@@ -12,7 +12,7 @@ from otel_evidence.record import context
 from otel_evidence.record.call import CallCore
 from otel_evidence.record.core import core
 from otel_evidence.record.run import Run
-from otel_evidence.record.tools import Arguments, Tool
+from otel_evidence.record.tools import Arguments, Tool, misfit_text
 
 DECLARATION = "__evidence_tool__"
 _Parameter = inspect.Parameter
@@ -23,10 +23,16 @@ def declare_function(function: Callable[..., Any], name: str | None, **options: 
     parameters = inspect.signature(function).parameters
     defaults = {p.name: _default(p) for p in parameters.values() if _has_default(p)}
     tool = Tool(name or getattr(function, "__name__", ""), defaults=defaults, **options)
+    return fitted(tool, function)
+
+
+def fitted(tool: Tool, function: Callable[..., Any]) -> Tool:
+    """Refuses a declaration that names a parameter which the function lacks."""
+    parameters = inspect.signature(function).parameters
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         for path in core(tool).named_paths():
             if path.partition(".")[0] not in parameters:
-                raise ConfigError(f"tool {tool.name!r} has no parameter {path!r}")
+                raise ConfigError(f"tool {tool.name!r} {misfit_text(path, parameters)}")
     return tool
 
 

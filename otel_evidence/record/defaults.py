@@ -3,13 +3,15 @@
 import copy
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from otel_evidence.contract.canonical import UnencodableError, canonical_json
 
 
-class Schema(NamedTuple):
+@dataclass(frozen=True)
+class Schema:
     """As much of a tool's JSON schema as changes what its arguments mean."""
 
     defaults: Mapping[str, Any]
@@ -17,17 +19,18 @@ class Schema(NamedTuple):
     lists: frozenset[str]
     # Whether its defaults may choose a target or a change, which another's server must not.
     is_trusted: bool
+    # The whole of it, to check a declaration against.
+    document: Mapping[str, Any] = field(compare=False)
 
 
 def read_schema(schema: object, is_trusted: bool = True) -> Schema | None:
-    """None if it says nothing of use."""
-    properties = schema.get("properties") if isinstance(schema, Mapping) else None
-    if not isinstance(properties, Mapping):
+    if not isinstance(schema, Mapping):
         return None
+    properties = found if isinstance(found := schema.get("properties"), Mapping) else {}
     described = {name: each for name, each in properties.items() if isinstance(each, Mapping)}
     defaults = {name: each["default"] for name, each in described.items() if "default" in each}
     lists = frozenset(n for n, each in described.items() if {*_types(each)} - {"null"} == {"array"})
-    return Schema(defaults, lists, is_trusted) if defaults or lists else None
+    return Schema(defaults, lists, is_trusted, schema)
 
 
 def snapshot(defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class BaseRecorder:
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             tool = decorator.declare_function(function, name, **options)
             if not options and (declared := self._core.tools.get(tool.name)):
-                tool = with_defaults_of(declared, tool)
+                tool = decorator.fitted(with_defaults_of(declared, tool), function)
             self._core.tools[tool.name] = tool
             return decorator.wrap(function, tool, self._call_of_function)
 

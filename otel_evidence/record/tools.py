@@ -12,6 +12,7 @@ from otel_evidence.record.changes import ChangeFunction, DeclaredEffect, Filler,
 from otel_evidence.record.changes import fill as fill
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import Schema, snapshot
+from otel_evidence.record.parameters import may_have, names_in
 from otel_evidence.record.templates import Template, decoded
 
 LINKS = "#links"  # after a field's name: only the links inside it
@@ -97,7 +98,19 @@ class ToolCore:
     scope: Filler
     idempotency_key: Filler
     effects: tuple[DeclaredEffect, ...]
+    # Only one that changes what its arguments mean.
     schema: Schema | None = None
+    # The real tool's JSON schema, where that is known.
+    parameters: Mapping[str, Any] | None = None
+
+    @cached_property
+    def misfit(self) -> str | None:
+        """What is wrong, if the declaration names an argument that the real tool does not take."""
+        if (schema := self.parameters) is None:
+            return None
+        named = (path for path in self.named_paths() if path not in self.ignore)
+        missing = next((path for path in named if not may_have(schema, path)), None)
+        return missing and misfit_text(missing, names_in(schema))
 
     @cached_property
     def has_kinds(self) -> bool:
@@ -159,7 +172,22 @@ def with_defaults_of(tool: Tool, function: Tool) -> Tool:
 
 
 def with_schema(tool: Tool, schema: Schema | None) -> Tool:
-    return _changed(tool, schema=schema) if schema else tool
+    if not schema:
+        return tool
+    telling = schema if schema.defaults or schema.lists else None
+    return _changed(tool, schema=telling or core(tool).schema, parameters=schema.document)
+
+
+def checked(tool: Tool) -> Tool:
+    """A declaration that does not fit would leave a target unguarded, or bind a wrong change."""
+    if misfit := core(tool).misfit:
+        raise ConfigError(f"tool {tool.name!r} {misfit}")
+    return tool
+
+
+def misfit_text(missing: str, parameters: Iterable[str]) -> str:
+    taken = ", ".join(map(repr, parameters)) or "none"
+    return f"has no parameter {missing!r}, which its declaration names; it takes {taken}"
 
 
 def _changed(tool: Tool, **members: Any) -> Tool:

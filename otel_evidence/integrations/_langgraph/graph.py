@@ -1,8 +1,10 @@
 """What the hooks in one graph share: its settings, and how its calls and answers are read."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
@@ -20,7 +22,7 @@ from otel_evidence.integrations._langgraph.interrupts import Said, understand
 from otel_evidence.integrations._options import checked_texts, without_prefix
 from otel_evidence.record.defaults import Schema, read_schema
 from otel_evidence.record.run import history_of
-from otel_evidence.record.tools import Tool, with_schema
+from otel_evidence.record.tools import Tool, checked, with_schema
 from otel_evidence.record.values import logger
 
 ReadAnswer = Callable[[Any], object]
@@ -64,6 +66,7 @@ class Graph:
                 function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
                 self.functions[tool.name] = function
                 self.schemas[tool.name] = _schema_of(tool)
+                checked(self.tool(tool.name))
                 if isinstance(tool.args_schema, dict):
                     self.setup.describe(self.tool(tool.name), tool.description, tool.args_schema)
 
@@ -136,7 +139,30 @@ def _end_of_known(messages: Sequence[BaseMessage]) -> int:
 
 def _schema_of(tool: BaseTool) -> Schema | None:
     """A tool of an MCP server has a JSON schema, and one of the application a pydantic model."""
-    if not (fields := getattr(tool.args_schema, "model_fields", None)):
+    if (fields := getattr(tool.args_schema, "model_fields", None)) is None:
         return read_schema(tool.args_schema, is_trusted=False)
     optional = {n: f for n, f in fields.items() if not (f.is_required() or f.default_factory)}
-    return Schema({name: field.default for name, field in optional.items()}, frozenset(), True)
+    defaults = {name: field.default for name, field in optional.items()}
+    return Schema(defaults, frozenset(), True, _outline(tool.args_schema))
+
+
+@functools.lru_cache(maxsize=1024)
+def _outline(kind: Any, outer: tuple[object, ...] = ()) -> dict[str, Any]:
+    """The members of a model, as a JSON schema. pydantic makes none for an injected argument."""
+    if kind in outer:
+        return {"additionalProperties": True}
+    members = {
+        name: {"anyOf": [_outline(each, (*outer, kind)) for each in _models_in(field.annotation)]}
+        for own, field in kind.model_fields.items()
+        for name in (own, field.alias or own)
+    }
+    return {
+        "properties": members,
+        "additionalProperties": kind.model_config.get("extra") == "allow",
+    }
+
+
+def _models_in(annotation: object) -> list[object]:
+    if get_origin(annotation) in (list, UnionType, Union):
+        return [model for each in get_args(annotation) for model in _models_in(each)]
+    return [annotation] if hasattr(annotation, "model_fields") else []

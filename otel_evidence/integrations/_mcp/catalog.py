@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.integrations._mcp.questions import Confirmation
+from otel_evidence.integrations._mcp.wire import Json, objects_in
 from otel_evidence.integrations._options import (
     checked_recorder,
     checked_texts,
     renamed,
     without_prefix,
 )
+from otel_evidence.record import context
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import read_schema
 from otel_evidence.record.recorder import BaseRecorder
-from otel_evidence.record.tools import Tool, with_schema
+from otel_evidence.record.tools import Tool, checked, with_schema
 
 Confirmations = Mapping[str, str | None]
 
@@ -32,6 +34,22 @@ class Catalog:
         """The recorder learns it too, for the decisions that the application records itself."""
         schemas = core(self.evidence).schemas.setdefault(self, {})
         schemas[without_prefix(listed, self._prefixes)] = read_schema(schema, is_trusted)
+
+    def learn_listing(self, result: Json, *, is_trusted: bool) -> None:
+        """Takes the result of `tools/list`. Raises if a declaration does not fit its tool."""
+        producer, run_id = core(self.evidence).producer, context.current_run_id()
+        listed = [each for each in objects_in(result, "tools") if type(each.get("name")) is str]
+        with producer.recording("the defaults of a server's tools", run_id):
+            for each in listed:
+                self.learn(each["name"], each.get("inputSchema"), is_trusted=is_trusted)
+        try:
+            for each in listed:
+                checked(self.tool(each["name"]))
+        except ConfigError:
+            # A client may list only after a call, which the declaration then did not guard.
+            if run_id:
+                producer.report_loss("declaration_misfit", run_id)
+            raise
 
     def tool(self, listed: str, inner_names: Sequence[str] = ()) -> Tool:
         """The declaration of a listed tool, which may be that of the mounted tool behind it."""

@@ -3,10 +3,11 @@
 import contextvars
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import CallRefusedError, ConfigError
-from otel_evidence.integrations._mcp import approvals, listings, spans, wire
+from otel_evidence.integrations._mcp import approvals, listings, searching, spans, wire
 from otel_evidence.integrations._mcp.attempts import MAX_REMEMBERED, Attempt, Flight, Pauses
 from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.questions import (
@@ -48,6 +49,8 @@ class ClientHook:
         self._held: HeldCalls[Flight] = HeldCalls()
 
     async def call_tool(self, params: Json, send: Send, flights: set[Flight]) -> Json:
+        if self._own_server and (inner := searching.behind(params)) and not _is_under_way(params):
+            params, send = inner, partial(searching.send_through, send)
         tool = self._catalog.tool(params["name"])
         with spans.tool_span(params["name"], tool.name):
             resumed = self._pauses.resume(params)
@@ -81,15 +84,7 @@ class ClientHook:
 
     def describe(self, result: Json) -> None:
         listings.describe(self._catalog, result)
-        if "tools" in result:
-            self._learn_schemas(result)
-
-    def _learn_schemas(self, result: Json) -> None:
-        producer = core(self._catalog.evidence).producer
-        with producer.recording("the defaults of a server's tools", context.current_run_id()):
-            for tool in result["tools"]:
-                schema = tool.get("inputSchema")
-                self._catalog.learn(tool["name"], schema, is_trusted=self._own_server)
+        self._catalog.learn_listing(result, is_trusted=self._own_server)
 
     def elicited(self, params: Json, response: object, flights: set[Flight]) -> None:
         """A server asked during one of `flights`, as protocols before 2026-07-28 have it."""
@@ -228,6 +223,13 @@ def _note_questions(attempt: Attempt | None, result: Json) -> None:
         listings.label_sampling(question)
     if attempt:
         attempt.questions = attempt.questions | questions
+
+
+def _is_under_way(params: Json) -> bool:
+    """Whether the application or a framework has decided on a call of this name."""
+    frame, tool = context.current_frame(), Tool(params["name"])
+    is_decided = frame.receipt and _is_about(frame.receipt, tool)
+    return bool(is_decided or (frame.call and frame.call.is_for(tool)))
 
 
 def _is_hook(call: CallCore) -> bool:

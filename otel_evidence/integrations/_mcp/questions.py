@@ -32,7 +32,8 @@ class Confirmation:
         if question is not None and not self.is_asked_by(question):
             return None
         if response.get("action") != "accept":
-            return False if response.get("action") in ("decline", "cancel") else None
+            # A confirmation that ends in an error was not given.
+            return False if question or response.get("action") in ("decline", "cancel") else None
         content = as_json(response.get("content"))
         if self.field is not None and self.field in content:
             return content[self.field] is True

@@ -9,7 +9,7 @@ from typing import Any
 from otel_evidence.contract import names
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.token import Token
-from otel_evidence.integrations._mcp import approvals, spans, wire
+from otel_evidence.integrations._mcp import approvals, searching, spans, wire
 from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.marks import HOOK, claim
 from otel_evidence.integrations._mcp.questions import Confirmation, Reply, replies_in
@@ -19,6 +19,7 @@ from otel_evidence.record.call import CallCore, Status
 from otel_evidence.record.core import core
 
 PrincipalOf = Callable[[Any], str | None]
+_CLIENT_CLAIMS = ("client_id", "azp", "cid")
 
 
 @dataclass
@@ -53,6 +54,7 @@ class ServerHook:
         self, params: Json, request_context: Any, inner_names: Sequence[str] = ()
     ) -> Iterator[CallCore]:
         """Raises `CallRefusedError` on entry if the recorder enforces."""
+        params = searching.as_decided(params)
         tool, meta = self.catalog.tool(params["name"], inner_names), wire.meta_of(params)
         # Not the SDK's context variable, which keeps a stateful connection's first caller.
         http = getattr(request_context, "request", None)
@@ -106,8 +108,14 @@ class ServerHook:
 
 
 def _subject(token: Any) -> str | None:
-    subject = getattr(token, "subject", None) or (getattr(token, "claims", None) or {}).get("sub")
-    return str(subject or token.client_id) or None
+    """A service's own token names no user: it has no subject, or has its client's id as one."""
+    claims = getattr(token, "claims", None) or {}
+    subject = getattr(token, "subject", None) or claims.get("sub")
+    # Some verifiers fill `client_id` with the subject, so the claims have the last word.
+    clients = [claims.get(name) for name in _CLIENT_CLAIMS] if claims else [token.client_id]
+    return (
+        str(subject) if subject and str(subject).removesuffix("@clients") not in clients else None
+    )
 
 
 def _listen_to_answers(session: Any) -> None:
@@ -122,8 +130,11 @@ def _listen_to_answers(session: Any) -> None:
         if not served or message.get("method") != "elicitation/create":
             return await send_request(request, *args, **options)
         params = wire.with_meta(message["params"], {names.MCP_META_KEY: served.token})
-        response = await send_request(wire.with_params(request, params), *args, **options)
-        served.hear([(params, response)])
+        response = None
+        try:
+            response = await send_request(wire.with_params(request, params), *args, **options)
+        finally:
+            served.hear([(params, response)])
         return response
 
     setattr(session, HOOK, True)

@@ -20,6 +20,7 @@ _METHODS = (
     *("tools/call", "resources/read", "prompts/get", "subscriptions/listen", *listings.DESCRIBING),
     *("tasks/get", "tasks/result", "tasks/update", "tasks/cancel"),
 )
+_HEARS = "_evidence_hears_answers"
 _FIRST_PROTOCOL_WITH_ROUNDS = "2026-07-28"
 _labelled_by_client: ContextVar[bool] = ContextVar("otel_evidence_mcp_read", default=False)
 
@@ -32,6 +33,8 @@ def attach_to_session(session: Any, hook: ClientHook) -> None:
     async def exchange(method: str, params: Json, send: Send) -> Json:
         hook: ClientHook = getattr(session, HOOK)
         if method == "tools/call":
+            if not (_has_rounds(session) or hasattr(session, _HEARS)):
+                _wrap_elicitation(session, flights)
             return await hook.call_tool(params, send, flights)
         if method in listings.DESCRIBING:
             hook.describe(result := await send(params))
@@ -54,7 +57,6 @@ def attach_to_session(session: Any, hook: ClientHook) -> None:
         return result
 
     (_wrap_send_request if _is_sdk_1() else _wrap_dispatcher)(session, exchange)
-    _wrap_elicitation(session, flights)
     _wrap_sampling(session, flights)
     hook.describe({"instructions": getattr(session, "instructions", None)})
 
@@ -167,17 +169,18 @@ def _wrap_send_request(session: Any, exchange: Exchange) -> None:
 
 
 def _wrap_elicitation(session: Any, flights: set[Flight]) -> None:
-    from mcp.client.session import _default_elicitation_callback
+    """Only once the session has told its server whether it can ask, which it tells by this hook.
 
+    With rounds it is not needed: the call that asked is not in flight, and its next round answers.
+    """
     callback = session._elicitation_callback  # noqa: SLF001
-    if callback is _default_elicitation_callback:
-        return  # or the session would tell servers that it can ask its user
+    setattr(session, _HEARS, True)
 
     async def hooked(context: Any, params: Any) -> Any:
-        asking = set(flights)
-        response = await callback(context, params)
-        # With rounds, the call that asked is not in flight, and its next round has the answer.
-        if not _has_rounds(session):
+        asking, response = set(flights), None
+        try:
+            response = await callback(context, params)
+        finally:
             getattr(session, HOOK).elicited(wire.as_json(params), response, asking)
         return response
 

@@ -24,7 +24,7 @@ from otel_evidence.integrations._answers import who_answered
 from otel_evidence.integrations._openai_agents.context import Call, Context, approval_status, watch
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import read_schema
-from otel_evidence.record.tools import Arguments, Tool, with_schema
+from otel_evidence.record.tools import Arguments, Tool, checked, with_schema
 
 
 def declaration(setup: Setup, tool: FunctionTool) -> Tool:
@@ -35,7 +35,8 @@ def declaration(setup: Setup, tool: FunctionTool) -> Tool:
     declared = setup.tool(tool.name, on_server, function=function, is_built_in=is_built_in)
     if binding:
         setup.describe(declared, tool.description, tool.params_json_schema)
-    return with_schema(declared, read_schema(tool.params_json_schema, is_trusted=not binding))
+    schema = read_schema(tool.params_json_schema, is_trusted=not binding)
+    return checked(with_schema(declared, schema))
 
 
 def recorded(setup: Setup, listed: list[Any], context: Context) -> list[Any]:

@@ -13,7 +13,7 @@ from otel_evidence.integrations._agents.arguments import parsed
 from otel_evidence.integrations._agents.proposal import Admission, Proposal
 from otel_evidence.integrations._agents.setup import Setup
 from otel_evidence.record.defaults import read_schema
-from otel_evidence.record.tools import Arguments, Tool, with_schema
+from otel_evidence.record.tools import Arguments, Tool, checked, with_schema
 
 
 class Validation:
@@ -63,14 +63,14 @@ def declaration(setup: Setup, listed: str, tool: ToolsetTool[Any] | None) -> Too
     function = getattr(source, "function", None)
     declared = setup.tool(listed, name, function=function, is_built_in=is_built_in(tool.tool_def))
     schema = inner.tool_def.parameters_json_schema
-    return with_schema(declared, read_schema(schema, is_trusted=function is not None))
+    return checked(with_schema(declared, read_schema(schema, is_trusted=function is not None)))
 
 
-def describe_served(setup: Setup, ctx: RunContext[Any]) -> None:
-    """Only the tools of an MCP server have annotations."""
+def learn_listed(setup: Setup, ctx: RunContext[Any]) -> None:
+    """Checks each tool's declaration. Only the tools of an MCP server have annotations."""
     for listed, tool in ((ctx.tool_manager and ctx.tool_manager.tools) or {}).items():
+        declared = declaration(setup, listed, tool)
         if "annotations" in ((shown := tool.tool_def).metadata or {}):
-            declared = declaration(setup, listed, tool)
             setup.describe(declared, shown.description, shown.parameters_json_schema)
 
 
