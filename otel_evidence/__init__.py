@@ -17,6 +17,8 @@ if TYPE_CHECKING:
         MissingDependencyError,
     )
     from otel_evidence.contract.events import Event
+    from otel_evidence.integrations._answers import answered_by
+    from otel_evidence.integrations._attaching import attach
     from otel_evidence.record.call import Call
     from otel_evidence.record.context import current_run, current_token
     from otel_evidence.record.deciding import Decision, DecisionPoint, ToolRequest
@@ -53,6 +55,8 @@ _MODULES = {
     "Tool": "record.tools",
     "ToolRequest": "record.deciding",
     "ValidatingExporter": "sdk.validating",
+    "answered_by": "integrations._answers",
+    "attach": "integrations._attaching",
     "check": "_check",
     "current_run": "record.context",
     "current_token": "record.context",
@@ -83,6 +87,8 @@ __all__ = [
     "Tool",
     "ToolRequest",
     "ValidatingExporter",
+    "answered_by",
+    "attach",
     "check",
     "current_run",
     "current_token",

@@ -27,7 +27,8 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
             app.add_typer(module.app, name=name)
         else:
             settings = getattr(module, "CONTEXT_SETTINGS", None)
-            app.command(name, context_settings=settings)(module.command)
+            parser = getattr(module, "CommandClass", None)
+            app.command(name, cls=parser, context_settings=settings)(module.command)
     return app
 
 

@@ -1,67 +1,152 @@
 """`otel-evidence init`"""
 
+import contextlib
+import os
+import re
 import sys
-import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from otel_evidence.cli import console
+from otel_evidence.cli.collecting import STANDARD_ERROR, collect
 from otel_evidence.cli.inputs import Inputs, as_read, open_spans, with_inputs
 from otel_evidence.config.files import unwritable
-from otel_evidence.config.policy import parse_policy
+from otel_evidence.config.keys import KEY_VARIABLE, load_key_ring, new_key_text
+from otel_evidence.contract import samples
 from otel_evidence.contract.errors import ConfigError, InputError
+from otel_evidence.contract.span import Span
+from otel_evidence.drafting import routes, schemas, tables, witnesses
 from otel_evidence.drafting.document import written
 from otel_evidence.drafting.sample import Sample
-from otel_evidence.report.text import plain, totals
-from otel_evidence.validate import Policy, Report
+from otel_evidence.report.text import counted, plain
+from otel_evidence.witness.runner import is_postgresql
+
+_WAIT_SECONDS = 10
+_SEEN = "These columns took the values of the arguments."
+_BY_NAME = "These columns have the names of the arguments. No write was watched."
+
+
+class CommandClass(TyperCommand):
+    """What follows `--` is a command to run, and what precedes it may be files."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.obj = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
 
 
 @with_inputs
 def command(
+    context: typer.Context,
     inputs: Inputs,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the policy to a new file, not to the screen."),
+        typer.Option(metavar="FILE", help="Write the draft to a new file, not to the screen."),
+    ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE", help="A SQLite file, or its owner's postgresql:// URL."),
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The folder that an MCP server writes in.")
     ] = None,
 ) -> None:
-    """Draft a policy from a sample, relaxing only the stages that are not instrumented yet."""
-    with open_spans(inputs) as (spans, reading):
-        sample = Sample(spans)
-    sample.report = as_read(sample.report, reading)
-    if reading.damage:
-        raise InputError(
-            "in a damaged sample, a stage that was lost looks like one that is not instrumented\n"
-            + "\n".join(reading.damage)
-        )
-    if not sample.report.actions:
-        where = ", ".join(map(str, inputs.files or ())) or "the backend"
-        raise InputError(f"{where}: there is no action to draft a policy from")
-    text = written(sample, [])
+    """Draft the settings from a sample: stored evidence, or a command that follows `--`."""
+    if out and os.path.lexists(out):
+        raise _exists(out)
+    if context.obj and (inputs.files or inputs.has_backend):
+        raise ConfigError("give either stored evidence or a command after `--`, and not both")
+    schema = schemas.read_tables(database) if database else {}
+    if context.obj:
+        sample, writes = _sample_of_command(context.obj, database, schema)
+    else:
+        sample = _stored_sample(inputs)
+        writes = tables.likely_writes(sample, schema)
+    home, drafted = out.parent if out else Path(), []
+    if database:
+        why = _SEEN if context.obj else _BY_NAME
+        drafted.append(tables.witness(_source(database, home), schema, writes, why))
+    drafted += routes.witnesses(sample)
+    drafted += witnesses.of_files(sample, _from(home, folder) if folder else None)
+    text = written(sample, drafted)
     if out:
         _write_new(out, text)
     else:
         console.echo([text])
-    policy = parse_policy(tomllib.loads(text))
-    for line in (
-        *(f"Warning: {warning}" for warning in reading.warnings),
-        *(f"Relaxed: {relaxed}" for relaxed in policy.relaxed()),
-        f"With this policy, {totals(_under(policy, sample.report).summary)}",
-    ):
-        print(plain(line), file=sys.stderr)
+    _summarize(sample, text)
 
 
-def _under(policy: Policy, report: Report) -> Report:
-    """The draft changes levels alone, so the sample need not be read again."""
-    actions = (
-        action.with_findings(
-            finding._replace(level=policy.level(finding.rule, action.operation))
-            for finding in action.findings
+def _sample_of_command(
+    arguments: list[str], database: str | None, schema: schemas.Tables
+) -> tuple[Sample, tables.Writes]:
+    spans: list[Span] = []
+    variables = {KEY_VARIABLE: (key := new_key_text()), samples.VARIABLE: "true"}
+    with contextlib.ExitStack() as stack:
+        rows = stack.enter_context(schemas.watching(database, schema)) if database else []
+        ending, damage = collect(
+            arguments,
+            spans.extend,
+            variables,
+            settings=None,
+            stdout=STANDARD_ERROR,
+            wait=_WAIT_SECONDS,
         )
-        for action in report.actions
+    if ending.status:
+        raise InputError(f"the command ended with status {ending.status}, so it is no sample")
+    sample = Sample(spans)
+    _refuse_if_unfit(sample, damage, "the command")
+    return sample, tables.seen_writes(sample, rows, load_key_ring(key).current)
+
+
+def _stored_sample(inputs: Inputs) -> Sample:
+    with open_spans(inputs) as (spans, reading):
+        sample = Sample(spans)
+    sample.report = as_read(sample.report, reading)
+    for warning in reading.warnings:
+        _say(f"Warning: {warning}")
+    _refuse_if_unfit(
+        sample, reading.damage, ", ".join(map(str, inputs.files or ())) or "the backend"
     )
-    return report._replace(actions=tuple(actions))
+    return sample
+
+
+def _refuse_if_unfit(sample: Sample, damage: list[str], where: str) -> None:
+    if damage:
+        raise InputError(
+            "in a damaged sample, a stage that was lost looks like one that is not instrumented\n"
+            + "\n".join(damage)
+        )
+    if not sample.report.actions:
+        raise InputError(f"{where}: there is no action to draft from")
+
+
+def _source(database: str, home: Path) -> str:
+    if not is_postgresql(database):
+        return _from(home, Path(database))
+    has_password = re.search(r"://[^/]*:[^/]*@|password\s*=", database)
+    return witnesses.as_variable(database) or ("$DATABASE_URL" if has_password else database)
+
+
+def _from(home: Path, path: Path) -> str:
+    return (path if path.is_absolute() else Path(os.path.relpath(path, home))).as_posix()
+
+
+def _summarize(sample: Sample, text: str) -> None:
+    if not sample.tools:
+        _say("To draft declarations and witnesses too, run: otel-evidence init -- COMMAND")
+    guesses = counted(text.count("\n# REVIEW:"), "place")
+    _say(f"Drafted from {counted(len(sample.report.actions), 'action')}, with {guesses} to REVIEW.")
+
+
+def _say(line: str) -> None:
+    print(plain(line), file=sys.stderr)
+
+
+def _exists(path: Path) -> ConfigError:
+    return ConfigError(f"{path}: exists already, and is never overwritten")
 
 
 def _write_new(path: Path, text: str) -> None:
@@ -71,6 +156,6 @@ def _write_new(path: Path, text: str) -> None:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError:
-        raise ConfigError(f"{path}: exists already, and a policy is never overwritten") from None
+        raise _exists(path) from None
     except OSError as error:
         raise unwritable(path, error) from None

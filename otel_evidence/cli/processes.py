@@ -28,9 +28,16 @@ class Ending(NamedTuple):
 
 
 def run_to_end(
-    arguments: Sequence[str], environment: Mapping[str, str], stdout: int | None, wait: float
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    stdout: int | None,
+    wait: float,
+    on_end: Callable[[], None],
 ) -> Ending:
-    """`wait` is how long processes may outlive the command before we stop waiting for them."""
+    """`wait` is how long processes may outlive the command before we stop waiting for them.
+
+    `on_end` stops any other children of ours, which would be taken for such processes.
+    """
     adopts_orphans = _adopt_orphans()
     received: list[int] = []
     process: subprocess.Popen[bytes] | None = None
@@ -50,6 +57,7 @@ def run_to_end(
         if received:  # it came while the command was starting
             process.send_signal(received[0])
         code = _reap_until_end(process) if adopts_orphans else process.wait()
+        on_end()
         deadline = time.monotonic() + (wait if adopts_orphans else min(wait, _BLIND_WAIT_SECONDS))
         signals_so_far = len(received)
         while not adopts_orphans or _has_children():

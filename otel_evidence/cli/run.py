@@ -1,7 +1,6 @@
 """`otel-evidence run`"""
 
 import contextlib
-import os
 import sys
 import threading
 import time
@@ -12,25 +11,22 @@ import typer
 
 from otel_evidence.acs.reading.converter import Converter
 from otel_evidence.cli import reporting
+from otel_evidence.cli.collecting import STANDARD_ERROR, collect
 from otel_evidence.cli.durations import duration_option
 from otel_evidence.cli.inputs import as_read
-from otel_evidence.cli.processes import run_to_end
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, new_key_text
 from otel_evidence.contract import names
 from otel_evidence.contract.content import without_content
 from otel_evidence.contract.span import Span
 from otel_evidence.contract.tallies import tally_id
-from otel_evidence.otlp.loopback import pointed_at
-from otel_evidence.otlp.receiver import Receiver
-from otel_evidence.report.outcome import Outcome
+from otel_evidence.report.outcome import Checked, Outcome
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.writing import open_private, to_json_line
 from otel_evidence.validate import Policy, Report, Validator
 
 # Whatever follows the command's name is the command's own, with or without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
-_STANDARD_ERROR = 2
 _NOTHING_SENT = (
     "the command sent no tool call here. It must record one, and export it to "
     "OTEL_EXPORTER_OTLP_ENDPOINT. A gated pytest test keeps its evidence, and needs no `run`"
@@ -43,6 +39,7 @@ def command(
     printed: reporting.FormatOption = reporting.Format.TEXT,
     reports: reporting.ReportOption = None,
     everything: reporting.AllOption = False,
+    trace_url: reporting.TraceUrlOption = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Keep the spans without content, as OTLP/JSON lines."),
@@ -53,24 +50,25 @@ def command(
 ) -> None:
     """Collect the evidence of a command and its children, then judge it.
 
+    The witnesses that the policy's file names run meanwhile.
     Exits 1 on a violation, else with the command's status if it failed, else as `check` does.
     """
     reporting.refuse_to_overwrite(out, in_use=[policy])
+    trace_url = reporting.checked_trace_url(trace_url)
     files = reporting.report_files(reports, in_use=[policy, out])
     in_force = reporting.read_policy(policy)
     with contextlib.closing(_Collection(in_force, out)) as collection:
-        with Receiver(collection.take) as receiver:
-            environment = pointed_at(receiver.http_url, os.environ)
-            environment.pop(f"{KEY_VARIABLE}_FILE", None)
-            environment[KEY_VARIABLE] = new_key_text()
-            # A report for a program has standard output to itself.
-            stdout = None if printed == reporting.Format.TEXT else _STANDARD_ERROR
-            ending = run_to_end(arguments, environment, stdout, wait)
+        # A report for a program has standard output to itself.
+        stdout = None if printed == reporting.Format.TEXT else STANDARD_ERROR
+        key = {KEY_VARIABLE: new_key_text()}
+        ending, lost = collect(
+            arguments, collection.take, key, settings=policy, stdout=stdout, wait=wait
+        )
         report = collection.report(reading := Reading())
     warnings = [*reading.warnings, *_misplaced_options(arguments)]
     if not report.actions and not ending.status:
         warnings.append(_NOTHING_SENT)
-    damage = [*receiver.damage, *collection.damage, *reading.damage]
+    damage = [*lost, *collection.damage, *reading.damage]
     if ending.left_running:
         damage.append(
             f"a process that the command started was still running {wait:g} seconds after it, "
@@ -81,7 +79,18 @@ def command(
             f"a process of {', '.join(cut_off)} ended before it had sent all its evidence; "
             "if it is killed, have it call flush() first"
         )
-    outcome = Outcome(report, in_force, damage, warnings, command_status=ending.status)
+    checked = Checked(
+        inputs=("the evidence of the command",), policy=str(policy) if policy else None
+    )
+    outcome = Outcome(
+        report,
+        in_force,
+        damage,
+        warnings,
+        command_status=ending.status,
+        checked=checked,
+        trace_url=trace_url,
+    )
     reporting.publish(outcome, printed, files, everything)
 
 

@@ -18,14 +18,17 @@ UNMAPPED_ROWS = 3
 app = typer.Typer(no_args_is_help=True, help="Install, run and remove an effect witness.")
 
 Mapping = Annotated[Path, typer.Argument(help="The TOML file that maps what is seen to targets.")]
-Database = Annotated[str, typer.Argument(help="A SQLite file, or a postgresql:// URL.")]
+Database = Annotated[str | None, typer.Argument(help="A SQLite file, or a postgresql:// URL.")]
+Name = Annotated[str | None, typer.Option(help="Which of the file's witnesses, if it has several.")]
 OnlySql = Annotated[bool, typer.Option("--sql", help="Print the SQL, and change nothing.")]
 
 
 @app.command()
-def install(mapping: Mapping, database: Database, sql: OnlySql = False) -> None:
+def install(
+    mapping: Mapping, database: Database = None, name: Name = None, sql: OnlySql = False
+) -> None:
     """Create the outbox and the triggers, or bring them up to date with the mapping."""
-    with closing(Witness(mapping, database)) as witness:
+    with closing(Witness(mapping, database, name=name)) as witness:
         if sql:
             typer.echo(witness.sql(), nl=False)
         else:
@@ -36,7 +39,10 @@ def install(mapping: Mapping, database: Database, sql: OnlySql = False) -> None:
 @app.command()
 def run(
     mapping: Mapping,
-    source: Annotated[str, typer.Argument(help="A SQLite file, a postgresql:// URL or a log.")],
+    source: Annotated[
+        str | None, typer.Argument(help="A SQLite file, a postgresql:// URL or a log.")
+    ] = None,
+    name: Name = None,
     once: Annotated[bool, typer.Option("--once", help="Report what is there, and exit.")] = False,
     position: Annotated[
         Path | None, typer.Option(help="The file that keeps how far a log was delivered.")
@@ -47,7 +53,7 @@ def run(
 ) -> None:
     """Export effects to OTEL_EXPORTER_OTLP_ENDPOINT, until stopped."""
     logging.basicConfig(format="%(message)s")
-    with closing(Witness(mapping, source, position=position)) as witness:
+    with closing(Witness(mapping, source, name=name, position=position)) as witness:
         if once:
             typer.echo(f"effects reported: {witness.drain(timeout)}")
             if witness.unmapped:
@@ -60,14 +66,15 @@ def run(
 @app.command()
 def remove(
     mapping: Mapping,
-    database: Database,
+    database: Database = None,
+    name: Name = None,
     sql: OnlySql = False,
     discard: Annotated[
         bool, typer.Option("--discard", help="Drop the outbox even if it is not empty.")
     ] = False,
 ) -> None:
     """Drop the triggers and the outbox."""
-    with closing(Witness(mapping, database)) as witness:
+    with closing(Witness(mapping, database, name=name)) as witness:
         if sql:
             typer.echo(witness.sql(remove=True), nl=False)
         else:

@@ -62,8 +62,9 @@ def _lifetime(table: Section, name: str) -> float:
 
 
 def _operation(table: Section) -> OperationLevels:
-    table.allow("match", "levels")
-    return OperationLevels(table.require("match", str), table.section("levels").values)
+    table.allow("match", "levels", "until_witnessed")
+    match, levels = table.require("match", str), table.section("levels").values
+    return OperationLevels(match, levels, bool(table.get("until_witnessed", bool)))
 
 
 def _producer(table: Section) -> Producer:

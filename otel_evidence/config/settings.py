@@ -17,7 +17,7 @@ POLICY_SETTINGS = (
 POLICY_TABLES = ("levels", "operations", "producers", "bindings", "rules", "retention")
 KEYS = (*POLICY_SETTINGS, *POLICY_TABLES, "tools", "trusted_fields", "witnesses")
 # What a witness's table holds besides its mapping: where the witness looks, and how it is started.
-_PLACE = ("source", "position", "command")
+_PLACE = ("source", "position", "command", "signing_key_file")
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 
 PathLike = str | os.PathLike[str]
@@ -49,6 +49,8 @@ def witness_section(path: PathLike, name: str | None, *marks: str) -> Section:
     """A mapping file whole, or the one file's only witness that has one of the keys `marks`."""
     document = read_section(path)
     if "witnesses" not in document.values:
+        if name:
+            raise ConfigError(f"{path}: has no [witnesses.NAME] tables to choose from")
         return document
     found = {
         known: section

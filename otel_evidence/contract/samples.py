@@ -49,6 +49,10 @@ class CallNote(TypedDict):
     # argument behind each term of its change.
     declared: list[tuple[str, dict[str, str | None]]] | None
     requests: list[Request]
+    # All that it could have been given, as far as a signature or a schema tells.
+    parameters: list[str]
+    # Whether an MCP server has listed it.
+    is_served: bool
 
 
 # The shapes that each field of a prompt had.

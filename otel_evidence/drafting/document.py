@@ -1,29 +1,21 @@
 """Puts the drafts of all parts together as one file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_evidence.contract.sdk_span import from_sdk_span
-from otel_evidence.drafting import policy, tools, trust
+from otel_evidence.drafting import policy, routes, tools, trust
 from otel_evidence.drafting.sample import Sample
 from otel_evidence.drafting.toml_text import comment
-from otel_evidence.drafting.tools import SeenEffect
+from otel_evidence.drafting.witnesses import DraftedWitness
 from otel_evidence.report.text import counted
-
-
-class DraftedWitness(NamedTuple):
-    lines: Sequence[str]
-    # What it saw each tool write.
-    effects: Mapping[str, Sequence[SeenEffect]]
-    # The tools that it declares by itself, as a preset does.
-    declares: Set[str] = frozenset()
 
 
 def draft(spans: Iterable[ReadableSpan]) -> str:
     """The text of a file of settings, from what a recorder with `sample=True` exported."""
-    return written(Sample(map(from_sdk_span, spans)), [])
+    sample = Sample(map(from_sdk_span, spans))
+    return written(sample, list(routes.witnesses(sample)))
 
 
 def written(sample: Sample, witnesses: Sequence[DraftedWitness]) -> str:
@@ -51,4 +43,6 @@ def _lines(sample: Sample, witnesses: Sequence[DraftedWitness]) -> Iterator[str]
     yield from trust.lines(sample, controlling)
     for witness in witnesses:
         yield from witness.lines
-    yield from policy.levels(sample, covered, any(witness.effects for witness in witnesses))
+    yield from policy.levels(
+        sample, covered, any(each.effects or each.declares for each in witnesses)
+    )

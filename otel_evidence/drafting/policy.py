@@ -61,4 +61,5 @@ def levels(sample: Sample, covered: Set[str], has_witnesses: bool) -> Iterator[s
 
 def _entry(name: str, stages: list[str]) -> list[str]:
     relaxed = {f"missing_{stage}": "note" for stage in stages}
-    return ["[[operations]]", setting("match", name), setting("levels", relaxed)]
+    lines = ["[[operations]]", setting("match", name), setting("levels", relaxed)]
+    return [*lines, setting("until_witnessed", True)] if "effect" in stages else lines

@@ -23,11 +23,21 @@ class SampledTool:
     succeeded: set[str] = field(default_factory=set)
     shapes: dict[str, set[Shape]] = field(default_factory=lambda: defaultdict(set))
     declared: list[tuple[str, dict[str, str | None]]] | None = None
+    parameters: set[str] = field(default_factory=set)
+    is_served: bool = False
+
+    @property
+    def arguments(self) -> dict[str, set[Shape]]:
+        """The shapes of each. One that no call gave has none, and still needs guarding."""
+        given = {path.partition(".")[0] for path in self.shapes}
+        return dict(self.shapes) | {name: set() for name in sorted(self.parameters - given)}
 
     def add(self, action_id: str, note: CallNote, status: object) -> None:
-        known = self.calls.setdefault(action_id, CallNote(arguments=[], declared=None, requests=[]))
-        known["arguments"] += note["arguments"]
-        known["requests"] += note["requests"]
+        if (known := self.calls.setdefault(action_id, note)) is not note:
+            known["arguments"] += note["arguments"]
+            known["requests"] += note["requests"]
+        self.parameters.update(note["parameters"])
+        self.is_served |= note["is_served"]
         for value in note["arguments"]:
             self.shapes[value["path"]].add(value["shape"])
         if note["declared"] is not None:

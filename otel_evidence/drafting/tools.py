@@ -35,13 +35,15 @@ class Declaration(NamedTuple):
 
 
 def declare(tool: SampledTool, effects: Sequence[SeenEffect]) -> Declaration:
-    picking = [path for path, shapes in tool.shapes.items() if naming.picks_something(path, shapes)]
+    picking = [
+        path for path, shapes in tool.arguments.items() if naming.picks_something(path, shapes)
+    ]
     if effects:
         return _as_seen(tool, effects, picking)
     if naming.only_reads(tool.name):
         return _as_reading(tool)
     why = "It may write, and no write was seen. If it only reads, give it `writes = 0` alone."
-    if not (named := [path for path in picking if path == _named_part(path)]):
+    if not (named := [p for p in picking if p == _named_part(p) and p in tool.shapes]):
         return Declaration({}, f"{why} No argument looks like a target.", list(tool.shapes))
     first = min(named, key=lambda path: path.count("."))
     target = f"{naming.kind_of(first, tool.shapes[first], 'item')}:{{{first}}}"
@@ -96,6 +98,8 @@ def _controls(tool: SampledTool, picking: list[str], targets: list[str]) -> dict
         dict.fromkeys(filter(None, (_named_part(p) for p in picking if p not in targets)))
     )
     if naming.sends(tool.name):
-        texts = (p for p, shapes in tool.shapes.items() if naming.is_prose(p) or "text" in shapes)
+        texts = (
+            p for p, shapes in tool.arguments.items() if naming.is_prose(p) or "text" in shapes
+        )
         controls += (p + LINKS for p in texts if p not in picking and p.isidentifier())
     return {"controls": controls} if controls else {}

@@ -6,7 +6,7 @@ from otel_evidence.integrations._libraries import require, require_members
 _VERSION = require("fastmcp-slim", extra="fastmcp", at_least="3.4", below="5")
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
@@ -71,6 +71,8 @@ class _Request(NamedTuple):
 
     identity: tuple[object, object]
     inner_names: Sequence[str]
+    # The tool that passes the call on to the first of them, if it is a search transform's.
+    proxy: str = ""
 
 
 _request: ContextVar[_Request | None] = ContextVar("otel_evidence_fastmcp", default=None)
@@ -87,12 +89,13 @@ class _Recording(Middleware):
         is_nested = outer is not None and outer.identity == identity
         if outer and is_nested and name in outer.inner_names:
             rest = outer.inner_names[outer.inner_names.index(name) + 1 :]
-            with _serving(_Request(identity, rest)):
+            link = spans.passing_on(outer.proxy, name) if outer.proxy else nullcontext()
+            with _serving(_Request(identity, rest)), link:
                 return await call_next(context)
         server, catalog = context.fastmcp_context.fastmcp, self._hook.catalog
         inner_names = await _look_up(server, name, catalog)
         sent = {"name": name, "arguments": context.message.arguments}
-        covered = inner_names
+        served = _Request(identity, inner_names)
         if behind := searching.behind(sent):
             names_behind = [behind["name"], *await _look_up(server, behind["name"], catalog)]
             tool = catalog.tool(behind["name"], names_behind)
@@ -100,9 +103,9 @@ class _Recording(Middleware):
             is_decided = searching.as_decided({**sent, "_meta": meta})["name"] != name
             # A decision about `call_tool` binds the inner call too, which is enough for a read.
             if is_decided or not (tool.writes or tool.capabilities):
-                covered = names_behind
+                served = _Request(identity, names_behind, name)
         with ExitStack() as stack:
-            stack.enter_context(_serving(_Request(identity, covered)))
+            stack.enter_context(_serving(served))
             try:
                 if request and not is_nested:
                     call = self._from_client(stack, context.message, request, inner_names)

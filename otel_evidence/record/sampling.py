@@ -4,7 +4,7 @@ import json
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Container, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -15,6 +15,7 @@ from otel_evidence.contract.samples import ANY_KEY, ATTRIBUTE, CallNote, Request
 from otel_evidence.record.call import CallCore
 from otel_evidence.record.core import core
 from otel_evidence.record.leaves import KEYS, UNREAD, leaves
+from otel_evidence.record.parameters import names_in
 from otel_evidence.record.targets import normalize_change
 from otel_evidence.record.templates import decoded
 from otel_evidence.record.tools import Arguments, Tool
@@ -36,8 +37,9 @@ class _Seen:
 
 
 class Sampler:
-    def __init__(self, key: DigestKey) -> None:
+    def __init__(self, key: DigestKey, listings: Mapping[object, Container[str]]) -> None:
         self._key = key
+        self._listings = listings
         self._runs: dict[object, _Seen] = {}
         self._lock = threading.Lock()
 
@@ -57,7 +59,14 @@ class Sampler:
 
     def note_call(self, call: CallCore, tool: Tool, arguments: Arguments) -> None:
         event, declared = call.event, core(tool)
-        note: CallNote = {"arguments": [], "declared": None, "requests": []}
+        named = {*declared.defaults, *names_in(declared.parameters or {})} - declared.ignore
+        note = CallNote(
+            arguments=[],
+            declared=None,
+            requests=[],
+            parameters=sorted(named),
+            is_served=any(tool.name in listed for listed in list(self._listings.values())),
+        )
         with self._lock:
             seen = self._seen(event)
             for path, text in list(_fields(declared.as_sent(arguments), seen, {""}))[:_MAX_VALUES]:

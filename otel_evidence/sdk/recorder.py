@@ -63,7 +63,7 @@ class Recorder(BaseRecorder):
         self._pipeline = Pipeline(exporter, EventSpans(self.component, tracer_provider))
         producer = Producer(self.component, keys, binder, self._pipeline, signer)
         super().__init__(producer, declared, {**trusted, **(trusted_fields or {})}, enforce)
-        self._core.sampler = Sampler(keys.current) if sample else None
+        self._core.sampler = Sampler(keys.current, self._core.schemas) if sample else None
         if isinstance(exporter, ValidatingExporter):
             core(exporter).watch(self._pipeline)
         self._pipeline.serve(producer, self._core)

@@ -33,6 +33,8 @@ class Binding(NamedTuple):
 class OperationLevels(NamedTuple):
     match: str
     levels: Mapping[str, str]
+    # Whether its level for `missing_effect` ends for a tool that the input shows an effect of.
+    until_witnessed: bool = False
 
 
 class Producer(NamedTuple):

@@ -8,6 +8,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.span import Span
 from otel_evidence.validate import tallies
+from otel_evidence.validate.excuses import without_outgrown_excuses
 from otel_evidence.validate.graph import Graph, Node
 from otel_evidence.validate.groups import Group
 from otel_evidence.validate.intake import Item, Rejected, admit
@@ -73,7 +74,7 @@ class Validator:
                 judged.actions[position] = tallies.with_tallies(action, gaps[action.action_id])
         counted = (t for t in self._tallies if (t.tally_since or extent.since) >= extent.since)
         report = Report(
-            tuple(judge_runs(*judged, policy)),
+            tuple(without_outgrown_excuses(judge_runs(*judged, policy), policy)),
             self._spans,
             policy.relaxed(),
             complete=tallies.complete_periods(counted, chain.from_iterable(gaps.values())),

@@ -18,7 +18,8 @@ def carry_token(client: Client, *, hosts: Iterable[str] = ()) -> Client:
 
     It takes a connection of psycopg, asyncpg or Django, a SQLAlchemy engine, an httpx client or a
     requests session.
-    An HTTP client sends the token only to `hosts`: `name`, `name:port` or `*.domain`.
+    An HTTP client sends the token only to `hosts`: `name`, `name:port` or `*.domain`. The
+    default is the host and port of its `base_url`.
     """
     if _is(client, "httpx", "Client") or _is(client, "httpx2", "Client"):
         http_clients.attach_to_httpx(client, hosts)

@@ -7,7 +7,8 @@ import threading
 from pathlib import Path
 from typing import Self
 
-from otel_evidence.config.section import Section, read_section
+from otel_evidence.config.section import Section
+from otel_evidence.config.settings import beside, expanded, without_place, witness_section
 from otel_evidence.contract.errors import ConfigError, MissingDependencyError
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.database.outbox import Outbox
@@ -28,23 +29,28 @@ class Witness:
 
     In a `with` it installs itself, runs on a thread and a connection of its own, and reports what
     is left at the end. `recorder` replaces the one that the mapping's `component` would get.
-    `position` is the file where the witness of a log keeps its place.
+    `position` is the file where the witness of a log keeps its place. `name` picks one of the
+    witnesses in a file of settings, which may give the source and the position too.
     """
 
     def __init__(
         self,
         mapping: PathLike,
-        source: PathLike,
+        source: PathLike | None = None,
         *,
+        name: str | None = None,
         recorder: Recorder | None = None,
         position: PathLike | None = None,
     ) -> None:
         mapping = _file(mapping, "the mapping is a TOML file")
-        if os.fspath(source).endswith(".toml"):
+        if source is not None and os.fspath(source).endswith(".toml"):
             raise ConfigError("the mapping comes first, and then the database or the log")
-        document = read_section(mapping)
+        document = witness_section(mapping, name, "tables", "events")
         component = document.require("component", str)
-        self._source = _open(document, source, position)
+        if position is None and (kept := document.get("position", str)):
+            position = beside(document, kept)
+        source = _source_in(document) if source is None else source
+        self._source = _open(without_place(document), source, position)
         self._relay = Relay(self._source, component, recorder)
 
     @property
@@ -109,6 +115,15 @@ class Witness:
         return self._source
 
 
+def is_postgresql(source: PathLike) -> bool:
+    return isinstance(source, str) and bool(_POSTGRESQL.search(source))
+
+
+def _source_in(witness: Section) -> PathLike:
+    source = expanded(witness, "source", witness.require("source", str))
+    return source if is_postgresql(source) or _URL.match(source) else beside(witness, source)
+
+
 def _open(mapping: Section, source: PathLike, position: PathLike | None) -> Source:
     if "log" in mapping.values or "events" in mapping.values:
         from otel_evidence.witness.audit_log.source import AuditLog
@@ -119,12 +134,16 @@ def _open(mapping: Section, source: PathLike, position: PathLike | None) -> Sour
         mapping.refuse("routes", "are for WitnessMiddleware, which runs inside the service")
     if position is not None:
         raise ConfigError("only the witness of an audit log keeps a position")
-    if isinstance(source, str) and _POSTGRESQL.search(source):
+    return open_database(mapping, source)
+
+
+def open_database(mapping: Section, source: PathLike) -> Outbox:
+    if is_postgresql(source):
         if not importlib.util.find_spec("psycopg"):
             raise MissingDependencyError("PostgreSQL needs `pip install 'otel-evidence[postgres]'`")
         from otel_evidence.witness.postgres.outbox import PostgresOutbox
 
-        return PostgresOutbox(mapping, source)
+        return PostgresOutbox(mapping, str(source))
     rule = "name a SQLite database by its path, or PostgreSQL by a postgresql:// URL"
     return SqliteOutbox(mapping, _file(source, rule))
 

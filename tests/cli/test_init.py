@@ -31,9 +31,9 @@ def drafted(cli, *spans):
 def test_a_stage_that_is_not_instrumented_is_relaxed_and_the_sample_passes(cli, spans, relaxed):
     policy = drafted(cli, *spans)
     [entry] = policy.operations
-    assert entry == ("transfer", {f"missing_{stage}": "note" for stage in relaxed})
+    assert entry[:2] == ("transfer", {f"missing_{stage}": "note" for stage in relaxed})
     assert not policy.levels
-    assert "1 pass" in cli("init", "evidence.jsonl", "--out", "policy.toml").err
+    assert "from 1 action" in cli("init", "evidence.jsonl", "--out", "policy.toml").err
     assert cli("check", "evidence.jsonl", "--policy", "policy.toml").status == 0
 
 
@@ -54,6 +54,15 @@ def test_a_stage_that_is_not_instrumented_is_relaxed_and_the_sample_passes(cli, 
 )
 def test_what_was_lost_or_went_wrong_is_never_relaxed(cli, spans):
     assert drafted(cli, *spans).relaxed() == ()
+
+
+def test_a_draft_excuses_no_new_tool_nor_one_that_has_gained_a_witness(cli):
+    cli("init", saved(*unwitnessed("a")), "--out", "policy.toml")
+    later = [*unwitnessed("a"), *unwitnessed("b", "mail")], [*chain("a"), *unwitnessed("b")]
+    for spans in later:
+        ran = cli("check", saved(*spans), "--policy", "policy.toml", "--format", "json")
+        assert [action["rule"] for action in ran.json["actions"]].count("missing_effect") == 1
+        assert ran.status == 3
 
 
 def test_a_violation_still_fails_under_the_draft(cli):

@@ -9,7 +9,15 @@ import pytest
 from otel_evidence.contract.names import MCP_META_KEY
 from otel_evidence.integrations._mcp.spans import tool_span
 from otel_evidence.integrations._mcp.wire import as_json
-from tests.integrations.mcp_bank import ACME, INJECTION, allow, approve, make_bank, synchronously
+from tests.integrations.mcp_bank import (
+    ACME,
+    INJECTION,
+    TOOLS,
+    allow,
+    approve,
+    make_bank,
+    synchronously,
+)
 from tests.recording import decide
 
 fastmcp = pytest.importorskip("fastmcp")
@@ -172,3 +180,72 @@ async def test_a_resources_text_is_labelled_however_it_comes(bank, uri):
             ):
                 pass
     assert bank.verdicts() == [("untrusted_authority", "decision")]
+
+
+@pytest.mark.parametrize(
+    ("own_server", "name", "arguments", "expected"),
+    [
+        (True, "read_mail", {}, [("read_mail", "pass")]),
+        (True, "transfer", ACME, [("transfer", "pass")]),
+        (False, "read_mail", {}, [("call_tool", "pass")]),
+        (False, "transfer", ACME, [("call_tool", "pass"), ("transfer", "missing_decision")]),
+    ],
+)
+@synchronously
+async def test_a_tool_behind_a_search_transform(bank, own_server, name, arguments, expected):
+    from fastmcp.server.transforms.search import RegexSearchTransform
+
+    bank.host = bank.recorder("host", tools=[*TOOLS, Tool("call_tool", writes=0)])
+    server = bank.server()
+    server.add_transform(RegexSearchTransform())
+    async with bank.client(server, decide=allow, own_server=own_server) as client:
+        with bank.run():
+            await client.ask("call_tool", {"name": name, "arguments": arguments})
+    assert outcomes(bank) == expected
+
+
+@pytest.mark.parametrize("goes_ahead", [False, True])
+@synchronously
+async def test_a_confirmation_that_cannot_be_shown_is_a_no(make_bank, goes_ahead):
+    bank, confirmations = make_bank("fastmcp", "legacy"), {"wire": "value"}
+    server = bank.library.server()
+
+    @server.tool
+    async def wire(to: str, cents: int, ctx: fastmcp.Context) -> str:
+        with suppress(Exception):
+            await ctx.elicit("Pay?", response_type=bool)
+        return bank.pay(to, cents) if goes_ahead else "cancelled"
+
+    instrument_server(server, bank.recorder("bank"), confirmations=confirmations)
+    async with bank.client(server, confirmations=confirmations) as client:
+        with bank.run():
+            await client.ask("wire", ACME)
+    assert outcomes(bank) == [("wire", "denied_action" if goes_ahead else "pass")]
+
+
+@pytest.mark.parametrize(
+    ("claims", "rule"),
+    [
+        ({}, "pass"),
+        ({"sub": "host", "client_id": "host"}, "pass"),
+        ({"sub": "host@clients", "azp": "host"}, "pass"),
+        ({"sub": "user:bob", "azp": "host"}, "principal_mismatch"),
+        ({"sub": "host"}, "principal_mismatch"),
+    ],
+)
+@synchronously
+async def test_a_services_own_token_names_no_user(bank, claims, rule):
+    from fastmcp.server.auth import AccessToken, TokenVerifier
+
+    class Verifier(TokenVerifier):
+        async def verify_token(self, token):
+            return AccessToken(token=token, client_id="host", claims=claims, scopes=[])
+
+    server = fastmcp.FastMCP("bank", auth=Verifier())
+    server.tool(lambda: "none", name="read_mail")
+    instrument_server(server, bank.recorder("bank"))
+    connection = {"headers": {"Authorization": "Bearer any"}}
+    async with bank.client(server, over="http", connection=connection, decide=allow) as client:
+        with bank.run():
+            await client.ask("read_mail", {})
+    assert outcomes(bank) == [("read_mail", rule)]

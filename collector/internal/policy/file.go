@@ -38,6 +38,8 @@ type document struct {
 	Operations             []struct {
 		Match  string            `toml:"match"`
 		Levels map[string]string `toml:"levels"`
+		// Only a validator that has the whole input can apply it.
+		UntilWitnessed bool `toml:"until_witnessed"`
 	} `toml:"operations"`
 	Producers map[string]producerTable `toml:"producers"`
 	Bindings  map[string]bindingTable  `toml:"bindings"`

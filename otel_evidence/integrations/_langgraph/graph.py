@@ -139,11 +139,12 @@ def _end_of_known(messages: Sequence[BaseMessage]) -> int:
 
 def _schema_of(tool: BaseTool) -> Schema | None:
     """A tool of an MCP server has a JSON schema, and one of the application a pydantic model."""
-    if (fields := getattr(tool.args_schema, "model_fields", None)) is None:
+    model: Any = tool.args_schema
+    if (fields := getattr(model, "model_fields", None)) is None:
         return read_schema(tool.args_schema, is_trusted=False)
     optional = {n: f for n, f in fields.items() if not (f.is_required() or f.default_factory)}
     defaults = {name: field.default for name, field in optional.items()}
-    return Schema(defaults, frozenset(), True, _outline(tool.args_schema))
+    return Schema(defaults, frozenset(), True, _outline(model))
 
 
 @functools.lru_cache(maxsize=1024)

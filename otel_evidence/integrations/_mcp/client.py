@@ -49,10 +49,11 @@ class ClientHook:
         self._held: HeldCalls[Flight] = HeldCalls()
 
     async def call_tool(self, params: Json, send: Send, flights: set[Flight]) -> Json:
+        listed = params["name"]
         if self._own_server and (inner := searching.behind(params)) and not _is_under_way(params):
             params, send = inner, partial(searching.send_through, send)
         tool = self._catalog.tool(params["name"])
-        with spans.tool_span(params["name"], tool.name):
+        with spans.tool_span(listed, tool.name):
             resumed = self._pauses.resume(params)
             attempt = resumed or await self._begin(tool, params.get("arguments") or {})
             call = core(

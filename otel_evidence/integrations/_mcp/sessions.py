@@ -32,9 +32,9 @@ def attach_to_session(session: Any, hook: ClientHook) -> None:
 
     async def exchange(method: str, params: Json, send: Send) -> Json:
         hook: ClientHook = getattr(session, HOOK)
+        if not (method in listings.DESCRIBING or _has_rounds(session) or hasattr(session, _HEARS)):
+            _wrap_elicitation(session, flights)
         if method == "tools/call":
-            if not (_has_rounds(session) or hasattr(session, _HEARS)):
-                _wrap_elicitation(session, flights)
             return await hook.call_tool(params, send, flights)
         if method in listings.DESCRIBING:
             hook.describe(result := await send(params))

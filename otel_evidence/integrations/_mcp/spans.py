@@ -5,7 +5,7 @@ tool as one attempt, so one span that names the action covers the chain that it 
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from opentelemetry import trace
@@ -39,6 +39,11 @@ def tool_span(listed: str, operation: str, meta: Json | None = None) -> Iterator
                 yield
     finally:
         _named.reset(before)
+
+
+def passing_on(listed: str, inner: str) -> AbstractContextManager[None]:
+    """Makes the span of a tool that another only passes its call on to a part of that call."""
+    return _span(listed, None, inner)
 
 
 @contextmanager

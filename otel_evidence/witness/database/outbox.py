@@ -88,6 +88,10 @@ class Outbox(ABC):
         """The gap has been reported, so the triggers count as installed now."""
 
     @abstractmethod
+    def columns(self) -> list[tuple[str, str, bool]]:
+        """Of all tables that could be watched: the table, the column, and if it is of the key."""
+
+    @abstractmethod
     def has_undelivered(self) -> bool: ...
 
     @abstractmethod

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from pathlib import Path
 
-from otel_evidence.config.section import read_section
+from otel_evidence.config.settings import without_place, witness_section
 from otel_evidence.contract import ids
 from otel_evidence.contract.errors import EvidenceError
 from otel_evidence.record.values import log_failure, logger
@@ -35,9 +35,10 @@ class WitnessMiddleware:
         mapping: str | os.PathLike[str],
         *,
         outbox: str | os.PathLike[str],
+        name: str | None = None,
         recorder: Recorder | None = None,
     ) -> None:
-        document = read_section(mapping)
+        document = without_place(witness_section(mapping, name, "routes"))
         self._app = app
         self._routes = routes.read_routes(document)
         self._component = document.require("component", str)

@@ -54,6 +54,15 @@ OR EXISTS (SELECT FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
 _FUNCTIONS = "SELECT proname FROM pg_proc WHERE pronamespace = to_regnamespace('otel_evidence')"
 _PUBLICATIONS = """SELECT pubname FROM pg_publication WHERE puballtables
 UNION SELECT pubname FROM pg_publication_tables WHERE schemaname = 'otel_evidence' ORDER BY 1"""
+_ALL_COLUMNS = """SELECT
+  CASE WHEN pg_table_is_visible(pg_class.oid) THEN relname ELSE nspname || '.' || relname END,
+  attname, coalesce(attnum = ANY(indkey), false)
+FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
+LEFT JOIN pg_index ON indrelid = pg_class.oid AND indisprimary
+WHERE (relkind = 'p' OR relkind = 'r' AND NOT relhassubclass) AND NOT relispartition
+AND nspname NOT IN ('information_schema', 'otel_evidence') AND NOT starts_with(nspname, 'pg_')
+ORDER BY 1, attnum"""
 
 
 class PostgresOutbox(Outbox):
@@ -150,6 +159,9 @@ class PostgresOutbox(Outbox):
     def accept_triggers(self) -> None:
         state = f"since = clock_timestamp(), triggers = {self._versions()}"
         self._query(f"UPDATE otel_evidence.state SET {state}")
+
+    def columns(self) -> list[tuple[str, str, bool]]:
+        return self._query(_ALL_COLUMNS)
 
     def has_undelivered(self) -> bool:
         return bool(self.read(None, 1))

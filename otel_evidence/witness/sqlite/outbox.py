@@ -33,6 +33,10 @@ WHERE type = 'trigger' AND name GLOB 'evidence_*'
 AND (instr(sql, 'evidence_outbox') OR instr(sql, 'evidence_conflicts'))"""
 _DELETE = """DELETE FROM evidence_outbox WHERE id IN (SELECT id FROM evidence_outbox
 WHERE id <= (SELECT id FROM evidence_outbox WHERE id = ? AND nonce = ?) ORDER BY id LIMIT 50000)"""
+_ALL_COLUMNS = """SELECT tables.name, columns.name, pk > 0
+FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
+WHERE tables.type = 'table' AND rootpage > 0 AND tables.name NOT GLOB 'sqlite_*'
+AND tables.name NOT GLOB '*evidence_*' ORDER BY 1, cid"""
 
 
 class SqliteOutbox(Outbox):
@@ -101,6 +105,9 @@ class SqliteOutbox(Outbox):
 
     def intact_since(self) -> int | None:
         return int(self._query("SELECT max(since) FROM evidence_state")[0][0])
+
+    def columns(self) -> list[tuple[str, str, bool]]:
+        return self._query(_ALL_COLUMNS)
 
     def has_undelivered(self) -> bool:
         return self._newest().id > self._saved_progress().done.id

@@ -1,0 +1,60 @@
+"""One call for all the clients through which an agent's tools act."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from otel_evidence.config.settings import beside, expanded, witness_sections
+from otel_evidence.contract.errors import ConfigError
+from otel_evidence.integrations._options import checked_recorder
+from otel_evidence.sdk.recorder import Recorder
+
+if TYPE_CHECKING:  # The witnesses load only when they are used.
+    from otel_evidence.witness import FileWitness
+
+
+def attach(evidence: Recorder, *clients: Any) -> None:
+    """Makes database and HTTP clients carry the token, and records the calls of MCP clients.
+
+    An HTTP client sends it only to the host of its `base_url`. The MCP clients get the file
+    witness that the recorder's settings name. For other options use `carry_token` and
+    `instrument_client`.
+    """
+    from otel_evidence.witness import carry_token
+
+    checked_recorder(evidence)
+    witness = None
+    for client in clients:
+        if _is_of(client, "fastmcp", "Client"):
+            from otel_evidence.integrations.fastmcp import instrument_client
+        elif _is_of(client, "mcp", "Client") or _is_of(client, "mcp", "ClientSession"):
+            from otel_evidence.integrations.mcp import instrument_client
+        else:
+            carry_token(client)
+            continue
+        witness = witness or _file_witness(evidence)
+        instrument_client(client, evidence, witness=witness)
+
+
+def _is_of(client: object, module: str, name: str) -> bool:
+    return isinstance(client, getattr(sys.modules.get(module), name, ()))
+
+
+def _file_witness(evidence: Recorder) -> "FileWitness | None":
+    from otel_evidence.witness import FileWitness
+
+    sections = witness_sections(evidence.settings).values() if evidence.settings else ()
+    if not (found := [section for section in sections if "preset" in section.values]):
+        return None
+    if len(found) > 1:
+        raise ConfigError(f"{evidence.settings}: list all presets and folders in one witness")
+    [section] = found
+    section.allow("component", "preset", "folder", "shared", "ignore")
+    presets = [beside(section, p) if p.endswith(".toml") else p for p in section.texts("preset")]
+    folders = [beside(section, expanded(section, "folder", f)) for f in section.texts("folder")]
+    return FileWitness(
+        presets,
+        folders or section.refuse("folder", "is required"),
+        shared=bool(section.get("shared", bool)),
+        ignore=section.texts("ignore"),
+        component=section.require("component", str),
+    )
