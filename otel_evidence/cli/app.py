@@ -13,7 +13,7 @@ from otel_evidence.contract.errors import EvidenceError
 # A module has a function named `command`, or a Typer named `app` if it has subcommands.
 COMMANDS = (
     *("demo", "keygen", "digest", "init", "check", "find", "explain", "ack", "run", "rules"),
-    *("study", "faults", "witness", "serve", "probe"),
+    *("study", "faults", "witness", "serve", "probe", "proxy"),
 )
 UNUSABLE_INPUT = 2
 

@@ -97,7 +97,7 @@ def _python_rule(table: Section, folder: Path) -> Any:
         table.refuse("python", "must be like rules.py:MyRule or my_package.rules:MyRule")
     try:
         is_file = source.endswith(".py")
-        module = _run_file(folder / source) if is_file else importlib.import_module(source)
+        module = run_file(folder / source) if is_file else importlib.import_module(source)
         return getattr(module, name)(**options)
     except (Exception, SystemExit) as error:  # a script that exits 0 must not pass for a verdict
         table.refuse(
@@ -105,7 +105,7 @@ def _python_rule(table: Section, folder: Path) -> Any:
         )
 
 
-def _run_file(path: Path) -> ModuleType:
+def run_file(path: Path) -> ModuleType:
     # Under a name of its own, so that a file such as `random.py` shadows nothing.
     spec = importlib.util.spec_from_file_location(f"otel_evidence_rule_{new_id()}", path)
     assert spec is not None and spec.loader is not None  # as for any path that ends in .py

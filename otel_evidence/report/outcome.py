@@ -7,6 +7,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import NamedTuple
 
+from otel_evidence.report.proxied import proxy_warnings
 from otel_evidence.report.text import clipped, listed, shown_time
 from otel_evidence.validate import Action, Policy, Report
 from otel_evidence.validate.results import LEVELS, Verdict
@@ -156,7 +157,8 @@ class Outcome:
     @property
     def all_warnings(self) -> list[str]:
         is_unverified = self.report.signatures == "unverified"
-        return [*self.warnings, *([NOT_VERIFIED] if is_unverified else [])]
+        unverified = [NOT_VERIFIED] if is_unverified else []
+        return [*self.warnings, *unverified, *proxy_warnings(self.report.actions)]
 
     @property
     def scope(self) -> list[str]:

@@ -10,7 +10,7 @@ from otel_evidence.record.run import Run
 from otel_evidence.record.tools import Arguments, Tool
 
 POLICY_VERSION = "mcp-elicitation"
-_APPROVED, _REJECTED = "elicitation_approved", "elicitation_rejected"
+APPROVED, REJECTED = "elicitation_approved", "elicitation_rejected"
 
 
 def ask(run: Run, tool: Tool, arguments: Arguments) -> Receipt:
@@ -21,7 +21,7 @@ def ask(run: Run, tool: Tool, arguments: Arguments) -> Receipt:
 
 
 def is_confirmed(receipt: Receipt | None) -> bool:
-    return receipt is not None and core(receipt).event.get(names.DECISION_REASON) == _APPROVED
+    return receipt is not None and core(receipt).event.get(names.DECISION_REASON) == APPROVED
 
 
 def is_unanswered(call: CallCore) -> bool:
@@ -55,7 +55,7 @@ def record_answer(call: CallCore, began: int, yes: bool) -> None:
             run,
             earlier,
             "allow" if yes else "deny",
-            reason=_APPROVED if yes else _REJECTED,
+            reason=APPROVED if yes else REJECTED,
             approver=who_answered(str(core(earlier).event.get(names.CALL_ID, ""))),
         )
         for hop in hops:
@@ -75,7 +75,7 @@ def _is_overruled(receipt: Receipt, run: Run | None) -> bool:
     latest = run.receipt(str(core(receipt).event.get(names.CALL_ID, ""))) if run else None
     if core(receipt).is_followed or not latest or latest.action_id != receipt.action_id:
         return core(receipt).is_followed
-    is_an_answer = core(latest).event.get(names.DECISION_REASON) in (_APPROVED, _REJECTED)
+    is_an_answer = core(latest).event.get(names.DECISION_REASON) in (APPROVED, REJECTED)
     return (
         not is_an_answer
         and core(latest).event[names.EVENT_ID] != core(receipt).event[names.EVENT_ID]
