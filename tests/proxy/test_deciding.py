@@ -141,7 +141,8 @@ def test_an_instrumented_hosts_context_comes_first_and_can_be_enforced(
     key, exporter = "5e" * 32, FileExporter(evidence_in(tmp_path) / "host.jsonl")
     host = start(*watching, "--enforce", OTEL_EVIDENCE_KEY=key)
     with Recorder("host", key=key, exporter=exporter) as own, own.run(principal="ann") as run:
-        FileWitness("filesystem", folder, ignore=["**"]).attach(own)  # for its declarations
+        # The host needs the preset's declarations, and leaves the watching to the proxy.
+        FileWitness("filesystem", folder, ignore=["a", "b", "c"]).attach(own)
         run.prompt("Write a and b", origin="user_input")
         for approved, sent in ((write("a", "x"),) * 2, (write("b", "x"), write("b", "swapped"))):
             receipt = run.decide(
