@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 
 	"otel-evidence.example/collector/internal/live"
+	"otel-evidence.example/collector/internal/settings"
 )
 
 // Config holds the connector's settings.
@@ -17,6 +18,9 @@ type Config struct {
 }
 
 var _ confmap.Validator = (*Config)(nil)
+
+// Unmarshal takes sizes and times as `serve` spells them.
+func (c *Config) Unmarshal(given *confmap.Conf) error { return settings.Read(given, c) }
 
 // Validate reads the policy too, so that `validate` finds what is wrong with it.
 func (c *Config) Validate() error {

@@ -9,6 +9,7 @@ import (
 
 	"otel-evidence.example/collector/internal/live"
 	"otel-evidence.example/collector/internal/retention"
+	"otel-evidence.example/collector/internal/settings"
 )
 
 // Config holds the processor's settings.
@@ -21,6 +22,9 @@ type Config struct {
 }
 
 var _ confmap.Validator = (*Config)(nil)
+
+// Unmarshal takes sizes and times as `serve` spells them.
+func (c *Config) Unmarshal(given *confmap.Conf) error { return settings.Read(given, c) }
 
 // Validate reads the policy too, so that `validate` finds what is wrong with it.
 func (c *Config) Validate() error {

@@ -50,7 +50,7 @@ func TestLifecycle(t *testing.T) {
 
 func TestBadSettingsAreRefused(t *testing.T) {
 	for cause, settings := range map[string]map[string]any{
-		"wait: must be":          {"wait": 30},
+		"wait: must be":          {"wait": 0},
 		"retain: must be":        {"retain": "1s"},
 		"max_bytes: must be":     {"max_bytes": 256},
 		"max_run_bytes: must be": {"max_run_bytes": 1 << 30},

@@ -20,10 +20,11 @@ _DEFAULT_ADDRESS = re.compile(r"\$\{env:(\w+):-[^}]*:\d+\}")
 class ShippedCollector(Collector):
     """Besides the environment, only the ports of its receiver and own metrics are the test's."""
 
-    def __init__(self, binary, folder, name, settings=None, **environment):
+    def __init__(self, binary, folder, name, settings=None, overlay=None, **environment):
         super().__init__(binary, folder, settings or {})
-        self._arguments[:0] = ["--config", FOLDER / name]
-        self._text = (FOLDER / name).read_text()
+        paths = [FOLDER / each for each in (name, overlay) if each]
+        self._arguments[:0] = [f"--config={path}" for path in paths]
+        self._text = "".join(path.read_text() for path in paths)
         self._environment = {
             "LISTEN_GRPC": f"127.0.0.1:{self.grpc_port}",
             "LISTEN_HTTP": f"127.0.0.1:{self.http_port}",
@@ -41,6 +42,10 @@ class ShippedCollector(Collector):
     @property
     def pid(self):
         return self._process.pid
+
+    @property
+    def is_running(self):
+        return self._process.poll() is None
 
     def start(self):
         assert_no_default_address(self._text, self._environment)

@@ -47,6 +47,9 @@ func IsAlwaysRead(key string) bool {
 	return ours.has(key) || read.has(key) && strings.Contains(key, ".")
 }
 
+// Matches reports whether one of the patterns covers the name.
+func Matches(patterns []string, name string) bool { return newNames(patterns).has(name) }
+
 // Stripper applies rules. Several goroutines may use one.
 type Stripper struct {
 	rules      Rules

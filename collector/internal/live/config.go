@@ -61,6 +61,8 @@ func (c *Config) Check() (*policy.Policy, error) {
 		return nil, errors.New("max_run_bytes: must be above 0, and at most max_bytes")
 	case c.KeepVerdicts < 0:
 		return nil, errors.New("keep_verdicts: must not be negative")
+	case c.Storage == nil && c.KeepVerdicts != 0 && c.KeepVerdicts != NewDefaultConfig().KeepVerdicts:
+		return nil, errors.New("keep_verdicts: has no effect without storage")
 	case c.HoldKafkaCommits && c.Storage != nil:
 		return nil, errors.New("hold_kafka_commits: is for a validator with no storage, so set only one of the two")
 	}

@@ -66,7 +66,15 @@ func (c *Config) Check(rules *policy.Policy) error {
 	if len(c.KeepAttributes) > 0 && !c.StripContent && !c.StripPersonal && !c.KeepOnly {
 		return errors.New("keep_attributes: has no effect without strip_content, strip_personal or keep_only")
 	}
+	for _, name := range c.KeepAttributes {
+		if content.Matches(c.StripAttributes, name) {
+			return fmt.Errorf("keep_attributes: %q has no effect, since strip_attributes removes it", name)
+		}
+	}
 	for _, name := range c.StripAttributes {
+		if name == "" {
+			return errors.New("strip_attributes: an empty name has no effect")
+		}
 		if content.IsAlwaysRead(name) {
 			return fmt.Errorf("strip_attributes: validators read %q, so it stays; strip_fields takes the fields of evidence", name)
 		}
@@ -77,6 +85,9 @@ func (c *Config) Check(rules *policy.Policy) error {
 		}
 	}
 	names := c.strippedNames()
+	if len(c.GiveUpRules) > 0 && len(names) == 0 {
+		return errors.New("give_up_rules: has no effect without strip_fields or strip_personal")
+	}
 	if slices.Contains(names, contract.Principal.String()) != slices.Contains(names, contract.MemoryOwner.String()) {
 		return errors.New("strip_fields: principal and memory.owner are compared with each other, so strip both or neither")
 	}
