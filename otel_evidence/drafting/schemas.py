@@ -58,7 +58,7 @@ def watching(source: str, tables: Tables) -> Iterator[list[Row]]:
 def _mapping(tables: Tables) -> Section:
     mapped = {
         table: {
-            "target": [f"{table}/{{{column}}}" for column in columns[:1]],
+            "target": table,
             "change": {f"{side}.{c}": f"{side}.{c}" for side in ("old", "new") for c in columns},
         }
         for table, columns in tables.items()
@@ -78,4 +78,4 @@ def _rows(outbox: Outbox) -> Iterator[Row]:
             sides = (
                 side if any(v is not None for v in side.values()) else {} for side in (old, new)
             )
-            yield Row(token.action_id, effect.target.partition("/")[0], *sides)
+            yield Row(token.action_id, effect.target, *sides)

@@ -64,7 +64,7 @@ def instrument(
         recorder.digester = Digester(key, digest_attributes, keep_attributes)
         recorder.digester.cover(provider, logger_provider)
     validating = pipeline.exporter = ValidatingExporter(
-        pipeline.exporter, policy=policy, stages=stages, on_verdict=on_verdict
+        pipeline.exporter, policy=policy or recorder.settings, stages=stages, on_verdict=on_verdict
     )
     core(validating).watch(pipeline)
     if provider:

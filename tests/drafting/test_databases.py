@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from otel_evidence.drafting.schemas import read_tables
 from tests.cli.commands import cli  # noqa: F401
 from tests.drafting import shop
 from tests.services.postgres import postgres, postgres_server  # noqa: F401
@@ -64,6 +65,12 @@ def test_a_fault_in_the_sample_is_not_drafted_as_the_rule(cli, sqlite):
     init(cli, sqlite, "redirect")
     assert "transfer wrote a row that no argument names" in Path("evidence.toml").read_text()
     assert rules(cli, sqlite, "redirect") == ["target_mismatch", None]
+
+
+def test_the_tables_behind_a_virtual_one_are_left_alone(cli, sqlite):
+    with closing(sqlite3.connect(sqlite)) as database:
+        database.execute("CREATE VIRTUAL TABLE search USING fts5(words)")
+    assert list(read_tables(sqlite)) == ["accounts", "journal", "rates"]
 
 
 def test_a_command_that_fails_is_no_sample_and_leaves_no_trigger(cli, sqlite):

@@ -32,6 +32,14 @@ func TestAFileReadsAlikeHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestTheOtherPartsTablesChangeNothing(t *testing.T) {
+	shared, err := Load("../../../examples/front_desk/evidence.toml")
+	require.NoError(t, err)
+	alone, err := Load("")
+	require.NoError(t, err)
+	assert.Equal(t, alone.Identity, shared.Identity)
+}
+
 func TestABadPolicyNamesItsFileAndTheCause(t *testing.T) {
 	const producer = "[producers.Host]\nkeys = [\"ed25519:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=\"]\n"
 	for text, cause := range map[string]string{

@@ -34,8 +34,8 @@ AND (instr(sql, 'evidence_outbox') OR instr(sql, 'evidence_conflicts'))"""
 _DELETE = """DELETE FROM evidence_outbox WHERE id IN (SELECT id FROM evidence_outbox
 WHERE id <= (SELECT id FROM evidence_outbox WHERE id = ? AND nonce = ?) ORDER BY id LIMIT 50000)"""
 _ALL_COLUMNS = """SELECT tables.name, columns.name, pk > 0
-FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
-WHERE tables.type = 'table' AND rootpage > 0 AND tables.name NOT GLOB 'sqlite_*'
+FROM pragma_table_list AS tables, pragma_table_info(tables.name) AS columns
+WHERE tables.type = 'table' AND tables.schema = 'main' AND tables.name NOT GLOB 'sqlite_*'
 AND tables.name NOT GLOB '*evidence_*' ORDER BY 1, cid"""
 
 
