@@ -70,7 +70,7 @@ def test_a_fault_in_the_sample_is_not_drafted_as_the_rule(cli, sqlite):
 def test_the_tables_behind_a_virtual_one_are_left_alone(cli, sqlite):
     with closing(sqlite3.connect(sqlite)) as database:
         database.execute("CREATE VIRTUAL TABLE search USING fts5(words)")
-    assert list(read_tables(sqlite)) == ["accounts", "journal", "rates"]
+    assert sorted(read_tables(sqlite)) == ["accounts", "journal", "rates"]
 
 
 def test_a_command_that_fails_is_no_sample_and_leaves_no_trigger(cli, sqlite):

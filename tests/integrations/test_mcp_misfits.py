@@ -43,10 +43,13 @@ async def test_a_servers_stale_declaration_convicts_no_honest_call(bank, caplog)
 
     bank.library.integration.instrument_server(server, bank.recorder("bank", tools=STALE))
     async with bank.client(server, decide=allow) as client:
-        with bank.run(), suppress(Exception):
-            await client.ask("transfer", ACME)
+        with bank.run():
+            try:
+                told = await client.ask("transfer", ACME)
+            except Exception as error:  # Some releases list the tools around a call.
+                told = error
     assert {action.verdict for action in bank.actions()} == {"quarantine"}
-    assert "has no parameter 'amount'" in caplog.text
+    assert "has no parameter 'amount'" in f"{caplog.text} {told}"
 
 
 def test_a_bare_decorator_checks_the_declaration_that_it_takes(bank):
