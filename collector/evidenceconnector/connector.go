@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
+	"otel-evidence.example/collector/internal/classes"
 	"otel-evidence.example/collector/internal/live"
 	"otel-evidence.example/collector/internal/policy"
 )
@@ -140,7 +141,7 @@ func (c *evidenceConnector) convert(ctx context.Context, traces ptrace.Traces) (
 	return err
 }
 
-// verdictsIn leaves out those of `serve` and of an SDK, which would count an action twice.
+// verdictsIn leaves out copies, and the verdicts of `serve` and of an SDK, which would count an action twice.
 func verdictsIn(traces ptrace.Traces) (verdicts []ptrace.Span) {
 	for _, resource := range traces.ResourceSpans().All() {
 		for _, scope := range resource.ScopeSpans().All() {
@@ -148,7 +149,9 @@ func verdictsIn(traces ptrace.Traces) (verdicts []ptrace.Span) {
 				continue
 			}
 			for _, span := range scope.Spans().All() {
-				verdicts = append(verdicts, span)
+				if !classes.IsCopy(span) {
+					verdicts = append(verdicts, span)
+				}
 			}
 		}
 	}

@@ -19,7 +19,13 @@ type Config struct {
 	Judge bool `mapstructure:"judge"`
 	// Retention says what spans and logs keep once they have been judged.
 	Retention retention.Config `mapstructure:"retention"`
+	// Classes marks the evidence, and copies each run to the classes that it rises to.
+	Classes bool `mapstructure:"classes"`
+	// TenantAttribute is the resource attribute that names a tenant. A verdict gets its run's.
+	TenantAttribute string `mapstructure:"tenant_attribute"`
 }
+
+const defaultTenantAttribute = "service.namespace"
 
 var _ confmap.Validator = (*Config)(nil)
 
@@ -29,8 +35,11 @@ func (c *Config) Unmarshal(given *confmap.Conf) error { return settings.Read(giv
 // Validate reads the policy too, so that `validate` finds what is wrong with it.
 func (c *Config) Validate() error {
 	forRetention := live.NewDefaultConfig()
-	if forRetention.Policy = c.Policy; !c.Judge && !reflect.DeepEqual(c.Config, forRetention) {
+	if forRetention.Policy = c.Policy; !c.Judge && (c.Classes || c.TenantAttribute != defaultTenantAttribute || !reflect.DeepEqual(c.Config, forRetention)) {
 		return errors.New("judge: false takes only `policy` and `retention`, since the other settings would have no effect")
+	}
+	if c.TenantAttribute == "service.name" {
+		return errors.New("tenant_attribute: cannot be service.name, which on a verdict is otel-evidence")
 	}
 	rules, err := c.Check()
 	if err != nil {

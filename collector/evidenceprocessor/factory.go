@@ -7,8 +7,10 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/processor"
 
+	"otel-evidence.example/collector/internal/classes"
 	"otel-evidence.example/collector/internal/live"
 	"otel-evidence.example/collector/internal/retention"
 )
@@ -21,7 +23,7 @@ func NewFactory() processor.Factory {
 }
 
 func createDefaultConfig() component.Config {
-	return &Config{Config: live.NewDefaultConfig(), Judge: true, Retention: retention.Config{StripContent: true}}
+	return &Config{Config: live.NewDefaultConfig(), Judge: true, Retention: retention.Config{StripContent: true}, TenantAttribute: defaultTenantAttribute}
 }
 
 func createTraces(_ context.Context, settings processor.Settings, given component.Config, next consumer.Traces) (processor.Traces, error) {
@@ -34,11 +36,18 @@ func createTraces(_ context.Context, settings processor.Settings, given componen
 		return &tracesStripper{stripper{retention: limits}, next}, nil
 	}
 	owner := live.Owner{Kind: component.KindProcessor, ID: settings.ID, Telemetry: settings.TelemetrySettings}
-	validator, err := live.NewValidator(config.Config, owner, next.ConsumeTraces)
+	p := &evidenceProcessor{}
+	p.Validator, err = live.NewValidator(config.Config, owner, func(ctx context.Context, verdicts ptrace.Traces) error {
+		return p.keeper.PassOnVerdicts(ctx, verdicts)
+	})
 	if err != nil {
 		return nil, err
 	}
-	return &evidenceProcessor{validator, limits, next}, nil
+	p.keeper = classes.New(classes.Settings{
+		Config: config.Config, Owner: owner, Rules: p.Policy(), Copies: config.Classes, TenantKey: config.TenantAttribute,
+		Keep: config.Retention.KeepAttributes, Strip: limits.Apply, MayJudge: p.MayJudge, Next: next.ConsumeTraces,
+	})
+	return p, nil
 }
 
 func createLogs(_ context.Context, settings processor.Settings, given component.Config, next consumer.Logs) (processor.Logs, error) {

@@ -12,7 +12,7 @@ import (
 // StorageID names the Storage in its host.
 var StorageID = component.MustNewID("memory")
 
-// Storage is a storage extension in memory, its one client, and a host that has it.
+// Storage is a storage extension in memory, its first client, and a host that has it.
 type Storage struct {
 	component.StartFunc
 	component.ShutdownFunc
@@ -21,6 +21,7 @@ type Storage struct {
 	lock    sync.Mutex
 	records map[string][]byte
 	failure error
+	named   sync.Map
 }
 
 // NewStorage returns one that holds the records.
@@ -48,8 +49,17 @@ func (s *Storage) GetExtensions() map[component.ID]component.Component {
 	return map[component.ID]component.Component{StorageID: s}
 }
 
-func (s *Storage) GetClient(context.Context, component.Kind, component.ID, string) (storage.Client, error) {
+func (s *Storage) GetClient(_ context.Context, _ component.Kind, _ component.ID, name string) (storage.Client, error) {
+	if name != "" {
+		return s.Named(name), nil
+	}
 	return s, nil
+}
+
+// Named returns the storage of a client that has a name.
+func (s *Storage) Named(name string) *Storage {
+	named, _ := s.named.LoadOrStore(name, NewStorage(nil))
+	return named.(*Storage)
 }
 
 func (s *Storage) Get(_ context.Context, key string) ([]byte, error) {

@@ -19,9 +19,21 @@ var batches = sync.Pool{New: func() any {
 	return &window.Batch{Events: make([]contract.Event, 0, batchLength)}
 }}
 
+// Found is an event, a seal, a tally or a foreign tool span, with where it stands in its request.
+type Found struct {
+	Resource ptrace.ResourceSpans
+	Scope    ptrace.ScopeSpans
+	Span     ptrace.Span
+}
+
 // Read shows take the evidence in the traces, a batch at a time. It undoes a first tier's
 // work, and so may change the traces.
 func Read(traces ptrace.Traces, rules *policy.Policy, take func(window.Batch)) {
+	read(traces, rules, func(Found) {}, take)
+}
+
+// read calls show with each span that will stay in the traces, before take gets it.
+func read(traces ptrace.Traces, rules *policy.Policy, show func(Found), take func(window.Batch)) {
 	batch := batches.Get().(*window.Batch)
 	defer batches.Put(batch)
 	var lastKeyed int64
@@ -46,6 +58,8 @@ func Read(traces ptrace.Traces, rules *policy.Policy, take func(window.Batch)) {
 						extras = map[ptrace.Span]bool{}
 					}
 					extras[span] = true
+				} else {
+					show(Found{resource, scope, span})
 				}
 				if admit(batch, span, kind, keyed, rules); batch.Len() == batchLength {
 					flush()

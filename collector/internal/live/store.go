@@ -5,14 +5,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/extension/xextension/storage"
 
 	"otel-evidence.example/collector/internal/window"
@@ -37,7 +35,10 @@ type header struct {
 
 // store keeps a window's records, and the verdicts on their way out, in a storage extension.
 type store struct {
-	client storage.Client
+	client interface {
+		storage.Client
+		storage.Walker
+	}
 	// unwritten are the changes that the next write makes first.
 	unwritten []*storage.Operation
 	isFailing bool
@@ -60,25 +61,9 @@ type contents struct {
 	damage error
 }
 
-func openStore(ctx context.Context, host component.Host, name component.ID, kind component.Kind, owner component.ID) (*store, error) {
-	extension, isStorage := host.GetExtensions()[name].(storage.Extension)
-	if !isStorage {
-		return nil, fmt.Errorf("storage: %s is not a storage extension that the service enables", name)
-	}
-	client, err := extension.GetClient(ctx, kind, owner, "")
-	if err != nil {
-		return nil, fmt.Errorf("storage: %s cannot be opened, or is in use by the same component in another pipeline: %w", name, err)
-	}
-	return &store{client: client}, nil
-}
-
 func (s *store) load(ctx context.Context) (saved contents, err error) {
-	walker, canWalk := s.client.(storage.Walker)
-	if !canWalk {
-		return saved, errors.New("the extension cannot list what it holds; use file_storage")
-	}
 	isNew := true
-	err = walker.Walk(ctx, func(key string, value []byte) ([]*storage.Operation, error) {
+	err = s.client.Walk(ctx, func(key string, value []byte) ([]*storage.Operation, error) {
 		switch isNew = false; {
 		case key == headerKey:
 			return nil, json.Unmarshal(value, &saved.header)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
@@ -18,8 +19,6 @@ import (
 	"otel-evidence.example/collector/internal/window"
 )
 
-const longestTick = time.Second
-
 var errBacklog = errors.New("the next component is not taking verdicts, so no more evidence is taken")
 
 // Owner is the component that a validator serves.
@@ -28,6 +27,9 @@ type Owner struct {
 	ID        component.ID
 	Telemetry component.TelemetrySettings
 }
+
+// Name is the owner's label on its metrics.
+func (o Owner) Name() string { return strings.ToLower(o.Kind.String()) + "/" + o.ID.String() }
 
 // Validator judges the traces that it is shown, and sends verdict spans on.
 type Validator struct {
@@ -41,8 +43,9 @@ type Validator struct {
 	hasVerdicts chan struct{}
 	stopping    chan struct{}
 	// abort ends a delivery that is under way.
-	abort   context.CancelFunc
-	stopped sync.WaitGroup
+	abort      context.CancelFunc
+	stopped    sync.WaitGroup
+	hasStarted atomic.Bool
 
 	lock    sync.Mutex
 	window  *window.Window
@@ -85,10 +88,10 @@ func (v *Validator) Start(ctx context.Context, host component.Host) (err error) 
 	} else if err := v.restore(ctx, host); err != nil {
 		return err
 	}
-	name := strings.ToLower(v.owner.Kind.String()) + "/" + v.owner.ID.String()
-	if v.telemetry, err = newTelemetry(v.owner.Telemetry, name, v.Stats); err != nil {
+	if v.telemetry, err = newTelemetry(v.owner.Telemetry, v.owner.Name(), v.Stats); err != nil {
 		return err
 	}
+	v.hasStarted.Store(true)
 	v.stopping = make(chan struct{})
 	ctx, v.abort = context.WithCancel(context.Background())
 	// Judging has a goroutine of its own, so that it never waits for the next component.
@@ -98,10 +101,11 @@ func (v *Validator) Start(ctx context.Context, host component.Host) (err error) 
 }
 
 func (v *Validator) restore(ctx context.Context, host component.Host) error {
-	opened, err := openStore(ctx, host, *v.config.Storage, v.owner.Kind, v.owner.ID)
+	file, err := v.config.OpenStorage(ctx, host, v.owner, "")
 	if err != nil {
 		return err
 	}
+	opened := &store{client: file}
 	saved, err := opened.load(ctx)
 	if err != nil {
 		return errors.Join(fmt.Errorf("storage: %s: %w", v.config.Storage, err), opened.client.Close(ctx))
@@ -123,10 +127,8 @@ func (v *Validator) restore(ctx context.Context, host component.Host) error {
 	return v.store.write(ctx, v.sources)
 }
 
-func (v *Validator) tick() time.Duration { return min(v.config.Wait/4, longestTick) }
-
 func (v *Validator) judgeOnTicks(ctx context.Context) {
-	ticker := time.NewTicker(v.tick())
+	ticker := time.NewTicker(v.config.Tick())
 	defer ticker.Stop()
 	for {
 		select {
@@ -143,7 +145,7 @@ func (v *Validator) deliverUntilStopped(ctx context.Context) {
 		hasVerdicts := v.hasVerdicts
 		var retry <-chan time.Time
 		if !v.deliver(ctx) {
-			hasVerdicts, retry = nil, time.After(v.tick())
+			hasVerdicts, retry = nil, time.After(v.config.Tick())
 		}
 		select {
 		case <-v.stopping:
@@ -172,7 +174,12 @@ func (v *Validator) advance(ctx context.Context) {
 
 // Judge takes the evidence in the traces. It undoes a first tier's keying, and changes nothing else.
 // An error never stands for a finding: it says that the sender must try again.
-func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) (err error) {
+func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) error {
+	return v.ShowAndJudge(ctx, traces, func(Found) {})
+}
+
+// ShowAndJudge is Judge, and calls show with each span of the evidence before that is judged.
+func (v *Validator) ShowAndJudge(ctx context.Context, traces ptrace.Traces, show func(Found)) (err error) {
 	at, isFromKafka := positionOf(ctx)
 	var size int
 	if isFromKafka && v.commits != nil {
@@ -180,7 +187,7 @@ func (v *Validator) Judge(ctx context.Context, traces ptrace.Traces) (err error)
 		v.awaitTurn(ctx, at)
 	}
 	hasEvidence := false
-	Read(traces, v.policy, func(batch window.Batch) {
+	read(traces, v.policy, show, func(batch window.Batch) {
 		v.lock.Lock()
 		defer v.lock.Unlock()
 		now := v.now()
@@ -253,6 +260,16 @@ func (v *Validator) save(ctx context.Context) error {
 		return nil
 	}
 	return v.store.write(ctx, v.sources)
+}
+
+// MayJudge reports whether a verdict on the run can still come out.
+func (v *Validator) MayJudge(runID string) bool {
+	if !v.hasStarted.Load() {
+		return true
+	}
+	v.lock.Lock()
+	defer v.lock.Unlock()
+	return v.outbox.length > 0 || v.window.Holds(runID)
 }
 
 // Stats returns an estimate of the state's bytes, and how many actions were evicted before their time.

@@ -120,6 +120,9 @@ func (w *Window) Now() int64 { return w.now }
 // Size is an estimate of the bytes held.
 func (w *Window) Size() int { return w.size + w.forgotten.size() + len(w.streams.byKey)*streamBytes }
 
+// Holds reports whether it has yet to forget the run.
+func (w *Window) Holds(runID string) bool { return w.runs[keyOf(runSpace, runID)] != nil }
+
 // Evictions counts the actions that had to go before their verdict was due.
 func (w *Window) Evictions() int64 { return w.evictions }
 
