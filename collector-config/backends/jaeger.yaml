@@ -1,5 +1,6 @@
 # Jaeger 2 on Badger, which deletes a span after SPAN_LIFETIME. For two-lifetimes.yaml, run one with
-# 9600h for the evidence, and one with the default for the rest.
+# 9600h for the evidence, and one with the default for the rest. For classes.yaml, run one for each
+# class and tenant.
 
 receivers:
   otlp:

@@ -1,4 +1,4 @@
-# Tempo's per-tenant overrides, for two-lifetimes.yaml. Tempo's own configuration needs:
+# Tempo's per-tenant overrides, for classes.yaml and two-lifetimes.yaml. Its own configuration needs:
 #
 #   multitenancy_enabled: true
 #   overrides:
@@ -21,7 +21,7 @@ overrides:
       max_attribute_bytes: 65536
   # The name of the only tenant, where `multitenancy_enabled` is off, as it may be for tempo.yaml.
   single-tenant: *evidence
-  ordinary:
+  ordinary: &ordinary
     compaction:
       block_retention: 72h
     global:
@@ -29,3 +29,12 @@ overrides:
     ingestion:
       rate_limit_bytes: 15000000
       burst_size_bytes: 20000000
+  # For classes.yaml. None may be shorter than its class's lifetime in the policy.
+  a-ordinary: {<<: *ordinary, compaction: {block_retention: 168h}}
+  a-routine: {<<: *evidence, compaction: {block_retention: 336h}}
+  a-privileged: {<<: *evidence, compaction: {block_retention: 4320h}}
+  a-violation: {<<: *evidence, compaction: {block_retention: 9600h}}
+  b-ordinary: {<<: *ordinary, compaction: {block_retention: 72h}}
+  b-routine: {<<: *evidence, compaction: {block_retention: 168h}}
+  b-privileged: {<<: *evidence, compaction: {block_retention: 2160h}}
+  b-violation: {<<: *evidence, compaction: {block_retention: 9600h}}

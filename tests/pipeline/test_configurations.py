@@ -233,7 +233,8 @@ def test_what_is_acknowledged_is_synced_and_tried_until_it_is_taken(path):
 
 
 def test_tempos_overrides_name_the_tenants_that_the_collector_sends_to():
-    exporters = yaml.safe_load((FOLDER / "two-lifetimes.yaml").read_text())["exporters"].values()
+    files = [(FOLDER / name).read_text() for name in ("two-lifetimes.yaml", "classes.yaml")]
+    exporters = [each for text in files for each in yaml.safe_load(text)["exporters"].values()]
     overrides = yaml.safe_load((FOLDER / "backends/tempo-overrides.yaml").read_text())["overrides"]
 
     assert overrides.pop("single-tenant") == overrides["evidence"]
