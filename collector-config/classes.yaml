@@ -71,6 +71,7 @@ connectors:
   forward/evidence:
 
 exporters:
+  nop:
   otlp_http/a_ordinary:
     endpoint: ${env:ORDINARY_A_URL:-http://jaeger-a-ordinary:4318}
     headers: {X-Scope-OrgID: a-ordinary}
@@ -139,6 +140,11 @@ service:
       receivers: [otlp]
       processors: [memory_limiter, evidence, transform/fit]
       exporters: [forward/all, evidence]
+    # Coding agents' decisions go from here into `traces`. Put your log backend in place of `nop`.
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter, evidence]
+      exporters: [nop]
     traces/evidence:
       receivers: [forward/all]
       processors: [filter/evidence]

@@ -47,6 +47,7 @@ connectors:
     judge: false
 
 exporters:
+  nop:
   otlp_http/jaeger:
     endpoint: ${env:JAEGER_URL:-http://jaeger:4318}
     sending_queue:
@@ -71,6 +72,11 @@ service:
       receivers: [otlp]
       processors: [memory_limiter, evidence, transform/fit]
       exporters: [otlp_http/jaeger, evidence]
+    # Coding agents' decisions go from here into `traces`. Put your log backend in place of `nop`.
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter, evidence]
+      exporters: [nop]
     metrics:
       receivers: [evidence]
       exporters: [prometheus]

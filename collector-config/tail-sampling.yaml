@@ -96,6 +96,7 @@ connectors:
   forward:
 
 exporters:
+  nop:
   otlp_http/jaeger:
     endpoint: ${env:JAEGER_URL:-http://jaeger:4318}
     sending_queue:
@@ -128,6 +129,11 @@ service:
       receivers: [forward]
       processors: [filter/drop_evidence, tail_sampling]
       exporters: [otlp_http/jaeger]
+    # Coding agents' decisions go from here into `traces`. Put your log backend in place of `nop`.
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter, evidence]
+      exporters: [nop]
     metrics:
       receivers: [evidence]
       exporters: [prometheus]

@@ -28,6 +28,7 @@ connectors:
     judge: false
 
 exporters:
+  nop:
   otlp_http/tempo:
     endpoint: ${env:TEMPO_URL:-http://tempo:4318}
     # Tempo ignores this unless it has several tenants.
@@ -55,6 +56,11 @@ service:
       receivers: [otlp]
       processors: [memory_limiter, evidence]
       exporters: [otlp_http/tempo, evidence]
+    # Coding agents' decisions go from here into `traces`. Put your log backend in place of `nop`.
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter, evidence]
+      exporters: [nop]
     metrics:
       receivers: [evidence]
       exporters: [prometheus]

@@ -88,6 +88,7 @@ connectors:
   forward:
 
 exporters:
+  nop:
   otlp_http/evidence:
     endpoint: ${env:EVIDENCE_STORE_URL:-http://jaeger-evidence:4318}
     headers:
@@ -128,6 +129,11 @@ service:
       receivers: [forward]
       processors: [filter/drop_evidence]
       exporters: [otlp_http/ordinary]
+    # Coding agents' decisions go from here into `traces`. Put your log backend in place of `nop`.
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter, evidence]
+      exporters: [nop]
     metrics:
       receivers: [evidence]
       exporters: [prometheus]

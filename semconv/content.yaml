@@ -55,7 +55,7 @@ attributes:
           ]
           harmless: [
             # OpenTelemetry
-            gen_ai.system, gen_ai.provider.name, gen_ai.conversation.id, gen_ai.output.type,
+            gen_ai.system, gen_ai.provider.name, gen_ai.output.type,
             gen_ai.agent.id, gen_ai.agent.name, gen_ai.agent.version, gen_ai.agent.call.id,
             gen_ai.tool.type, gen_ai.data_source.id,
             gen_ai.prompt.name, gen_ai.token.type, gen_ai.embeddings.dimension.count,
@@ -124,7 +124,7 @@ attributes:
             acs.chain_hash, acs.policy.ids, acs.policy.versions, acs.policy.rule_ids,
             acs.failure.posture, acs.failure.reported_by,
             event.name, tool_name, tool_use_id, call_id, decision, source, success,
-            gen_ai.tool.call.decision.outcome,
+            gen_ai.tool.call.decision.outcome, session.id, conversation.id, gen_ai.conversation.id,
           ]
           # No setting removes these from anything.
           ours: [evidence.*, otel_evidence.*, service.name]

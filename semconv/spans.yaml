@@ -63,6 +63,8 @@ spans:
         requirement_level: recommended
       - ref: evidence.call.id
         requirement_level: recommended
+      - ref: evidence.logged
+        requirement_level: opt_in
       - ref: evidence.key.id
         requirement_level: required
       - ref: evidence.signature
@@ -147,6 +149,8 @@ spans:
         requirement_level: recommended
       - ref: evidence.call.id
         requirement_level: recommended
+      - ref: evidence.logged
+        requirement_level: opt_in
       - ref: evidence.key.id
         requirement_level:
           conditionally_required: If it has a digest.

@@ -17,16 +17,17 @@ import (
 
 // NewFactory returns the factory of the `evidence` processor.
 func NewFactory() processor.Factory {
+	v := &validators{byConfig: map[*Config][]*evidenceProcessor{}}
 	return processor.NewFactory(component.MustNewType("evidence"), createDefaultConfig,
-		processor.WithTraces(createTraces, component.StabilityLevelBeta),
-		processor.WithLogs(createLogs, component.StabilityLevelBeta))
+		processor.WithTraces(v.createTraces, component.StabilityLevelBeta),
+		processor.WithLogs(v.createLogs, component.StabilityLevelBeta))
 }
 
 func createDefaultConfig() component.Config {
 	return &Config{Config: live.NewDefaultConfig(), Judge: true, Retention: retention.Config{StripContent: true}, TenantAttribute: defaultTenantAttribute}
 }
 
-func createTraces(_ context.Context, settings processor.Settings, given component.Config, next consumer.Traces) (processor.Traces, error) {
+func (v *validators) createTraces(_ context.Context, settings processor.Settings, given component.Config, next consumer.Traces) (processor.Traces, error) {
 	config := given.(*Config)
 	limits, err := newRetention(config, settings)
 	if err != nil {
@@ -47,12 +48,17 @@ func createTraces(_ context.Context, settings processor.Settings, given componen
 		Config: config.Config, Owner: owner, Rules: p.Policy(), Copies: config.Classes, TenantKey: config.TenantAttribute,
 		Keep: config.Retention.KeepAttributes, Strip: limits.Apply, MayJudge: p.MayJudge, Next: next.ConsumeTraces,
 	})
+	v.add(config, p)
 	return p, nil
 }
 
-func createLogs(_ context.Context, settings processor.Settings, given component.Config, next consumer.Logs) (processor.Logs, error) {
+func (v *validators) createLogs(_ context.Context, settings processor.Settings, given component.Config, next consumer.Logs) (processor.Logs, error) {
 	config := given.(*Config)
-	return &logsStripper{stripper{retention: retention.New(config.Retention, settings.Logger)}, next}, nil
+	strips := logsStripper{stripper{retention: retention.New(config.Retention, settings.Logger)}, next}
+	if !config.Judge {
+		return &strips, nil
+	}
+	return &logsJudge{logsStripper: strips, candidates: func() []*evidenceProcessor { return v.of(config) }}, nil
 }
 
 func newRetention(config *Config, settings processor.Settings) (*retention.Retention, error) {

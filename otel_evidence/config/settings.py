@@ -13,6 +13,7 @@ POLICY_SETTINGS = (
     "require_verified",
     "trusted_sources",
     "shared_memory_owners",
+    "unbound_agents",
 )
 POLICY_TABLES = ("levels", "operations", "producers", "bindings", "rules", "retention")
 KEYS = (*POLICY_SETTINGS, *POLICY_TABLES, "tools", "trusted_fields", "witnesses")

@@ -23,6 +23,7 @@ from otel_evidence.contract.forms import (
     text_or_integer,
 )
 from otel_evidence.contract.forms import Value as Value
+from otel_evidence.contract.log_table import EXCUSED
 from otel_evidence.contract.tallies import are_counts
 
 STAGES = ("prompt", "decision", "tool", "effect")
@@ -53,6 +54,7 @@ class Event(NamedTuple):
     action_id: str | None = None
     parent_id: str | None = None
     call_id: str | None = None
+    logged: str | None = None
     key_id: str | None = None
     source_origin: str | None = None
     source_id: str | None = None
@@ -230,6 +232,8 @@ def parse_event(
     event: Event = _new_tuple(plan.type, plan.pick(values))
     if stage != "prompt":
         malformed += _unmet_conditions(event, stage)
+    if malformed and event.logged:
+        malformed = tuple(name for name in malformed if name not in EXCUSED)
     if plan.custom:
         own = ((key.removeprefix(_CUSTOM_PREFIX), attributes[key]) for key in plan.custom)
         custom = ((name, text_or_integer(raw)) for name, raw in own)

@@ -84,6 +84,7 @@ TALLY_WATCH_NOISE: Final = 'evidence.tally.watch.noise'
 CANARY: Final = 'evidence.canary'
 DIGESTED: Final = 'evidence.digested'
 CONTEXT: Final = 'evidence.context'
+LOGGED: Final = 'evidence.logged'
 SPAN_OUTCOME: Final = 'evidence.span.outcome'
 VERDICT_RESULT: Final = 'evidence.verdict.result'
 VERDICT_RULE: Final = 'evidence.verdict.rule'
@@ -159,6 +160,7 @@ FIELDS: Final[dict[str, Field]] = {
     TALLY_WATCH_SINCE: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
     TALLY_WATCH_UNTIL: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
     TALLY_WATCH_NOISE: Field('string', {'tally': 'optional'}, (), False, ()),
+    LOGGED: Field('id', {'decision': 'optional', 'tool': 'optional'}, (), False, ('*',)),
 }
 
 # In the order that decides between findings of one stage.

@@ -29,6 +29,7 @@ def _lines(sample: Sample, witnesses: Sequence[DraftedWitness]) -> Iterator[str]
         "and says nothing of a tool that the sample lacked. Each guess is marked: check it."
     )
     yield from policy.settings()
+    yield from policy.unbound_agents(sample)
     controlling, covered = {}, set()
     for name, tool in sorted(sample.tools.items()):
         effects = [effect for witness in witnesses for effect in witness.effects.get(name, ())]

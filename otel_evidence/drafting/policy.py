@@ -21,6 +21,10 @@ _UNWITNESSED = (
     "Other tools' writes were seen, but never this one's. That is also how a tool looks that "
     "reports success and does nothing. Uncomment this if you know that no witness covers it yet."
 )
+_UNBOUND = (
+    "These agents log that a call was allowed, and not with which arguments. So an allowed call "
+    "passes whatever it did. `otel-evidence proxy` binds the calls to an MCP server."
+)
 _SETTINGS = {
     "clock_skew_seconds": "How far two hosts' clocks may differ.",
     "privileged_capabilities": "What makes a receipt privileged, besides a write.",
@@ -28,6 +32,19 @@ _SETTINGS = {
     "trusted_sources": "Patterns over source.id, for sources that may instruct the agent.",
     "shared_memory_owners": "Patterns over memory.owner, for memory that any principal may use.",
 }
+
+
+def unbound_agents(sample: Sample) -> Iterator[str]:
+    """Names the agents of the sample whose own log was all the evidence of an allowed call."""
+    agents = {
+        event.component
+        for action in sample.report.actions
+        if all(event.logged for event in action.events)
+        for event in action.events
+        if event.component and event.decision_outcome == "allow"
+    }
+    if agents:
+        yield from ("", *review(_UNBOUND), setting("unbound_agents", sorted(agents)))
 
 
 def settings() -> Iterator[str]:
@@ -40,6 +57,8 @@ def levels(sample: Sample, covered: Set[str], has_witnesses: bool) -> Iterator[s
     missing: dict[str, set[str]] = defaultdict(set)
     witnessed = set(covered)
     for action in sample.report.actions:
+        if any(event.logged for event in action.events):
+            continue  # This agent logs its decisions, so one that is absent is no stage to excuse.
         # A pattern cannot quote a star, so such a name would relax other tools too.
         if (name := action.operation) and "*" not in name and name.isprintable():
             missing[name].update(finding.rule for finding in action.findings)

@@ -35,13 +35,14 @@ def cause_of(error: Exception) -> str:
 
 
 def convert_each(
-    convert: Callable[[Any, T], Span], items: Iterable[Any], context: T, faults: list[str]
+    convert: Callable[[Any, T], Span | None], items: Iterable[Any], context: T, faults: list[str]
 ) -> list[Span]:
     """One bad span adds its cause to `faults`, and does not lose the others of its batch."""
     spans = []
     for item in items:
         try:
-            spans.append(convert(item, context))
+            if span := convert(item, context):
+                spans.append(span)
         except SHAPE_ERRORS as error:
             faults.append(cause_of(error))
     return spans

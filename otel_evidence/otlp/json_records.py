@@ -17,6 +17,7 @@ from otel_evidence.otlp.bad_records import (
     TooLargeError,
     cause_of,
 )
+from otel_evidence.otlp.json_logs import LOG_KEYS, RECORD_KEYS, RESOURCE_LOGS_KEYS, spans_of_logs
 from otel_evidence.otlp.limits import (
     MAX_NESTING,
     MAX_RECORD_BYTES,
@@ -29,7 +30,8 @@ from otel_evidence.otlp.streams import Stream
 
 PARSE_AT_ONCE = 4 * MIB
 
-_ENVELOPE_KEYS = frozenset({*WRAPPER_KEYS, *RESOURCE_KEYS, *SCOPE_KEYS, "data", "spans"})
+_ENVELOPE_KEYS = frozenset({*WRAPPER_KEYS, *RESOURCE_KEYS, *SCOPE_KEYS, *LOG_KEYS, "data", "spans"})
+_AT_ONCE = dict.fromkeys(("spans", *RECORD_KEYS), MAX_RECORD_BYTES) | {"data": PARSE_AT_ONCE}
 _MAX_ENVELOPE_FIELDS = 1000
 
 # Puts a piece back into the envelopes that it stood in.
@@ -120,7 +122,7 @@ class JsonRecords:
     def _elements(self, wrap: _Wrap, key: str, depth: int) -> _Records:
         # A span is parsed whole. So is a Jaeger trace if it can be: its services come last.
         # A resource or a scope that no guess took is seldom small, so little is spent on trying.
-        at_once = {"spans": MAX_RECORD_BYTES, "data": PARSE_AT_ONCE}.get(key, json_text.CHUNK // 8)
+        at_once = _AT_ONCE.get(key, json_text.CHUNK // 8)
         text, next_guess = self._text, 0
         for _ in self._items("[", "]"):
             if text.peek() and text.position >= next_guess:
@@ -153,6 +155,8 @@ def spans_of_json_request(body: bytes, faults: list[str]) -> list[Span]:
         try:
             for key in RESOURCE_KEYS:
                 spans += spans_of_resources(record.get(key) or [], faults)
+            for key in RESOURCE_LOGS_KEYS:
+                spans += spans_of_logs(record.get(key) or [], faults)
         except SHAPE_ERRORS as error:
             raise BadRecordError(cause_of(error)) from None
         if len(spans) + len(faults) > MAX_REQUEST_SPANS:

@@ -24,7 +24,7 @@ SCOPE_KEYS = (
 def spans_of_resources(groups: list[Any], faults: list[str]) -> list[Span]:
     spans = []
     for group in groups:
-        service = _service(group.get("resource"))
+        service = service_of(group.get("resource"))
         for key in group:
             if key in SCOPE_KEYS:
                 for scope in group[key] or ():
@@ -34,7 +34,7 @@ def spans_of_resources(groups: list[Any], faults: list[str]) -> list[Span]:
     return spans
 
 
-def _service(resource: dict[str, Any] | None) -> str:
+def service_of(resource: dict[str, Any] | None) -> str:
     for pair in (resource and resource.get("attributes")) or ():
         if pair.get("key") == "service.name":
             name = _value(pair.get("value"), 0)

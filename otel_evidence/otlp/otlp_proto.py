@@ -5,9 +5,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from otel_evidence.contract import agent_logs
 from otel_evidence.contract.span import Span, SpanEvent
 from otel_evidence.otlp.bad_records import BadRecordError, TooDeepError, convert_each
 from otel_evidence.otlp.ids import SPAN_DIGITS, TRACE_DIGITS
@@ -25,6 +27,21 @@ def spans_of_message(data: bytes, faults: list[str]) -> list[Span]:
     return _spans(request, faults)
 
 
+def spans_of_logs_message(data: bytes, faults: list[str]) -> list[Span]:
+    """The events in an export request of logs."""
+    try:
+        check_item_limits(data, is_logs=True)
+        request = LogsData.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        raise BadRecordError("not a valid OTLP protobuf message of logs") from None
+    spans = []
+    for group in request.resource_logs:
+        service = _service(group.resource.attributes)
+        for scope in group.scope_logs:
+            spans += convert_each(_span_of_record, scope.log_records[:], service, faults)
+    return spans
+
+
 def spans_of_request(request: Any) -> list[Span]:
     """Takes an `ExportTraceServiceRequest` or a `TracesData`. Any bad span is an error."""
     faults: list[str] = []
@@ -37,13 +54,28 @@ def spans_of_request(request: Any) -> list[Span]:
 def _spans(request: TracesData, faults: list[str]) -> list[Span]:
     spans = []
     for group in request.resource_spans:
-        service = ""
-        for attribute in group.resource.attributes:
-            if attribute.key == "service.name":
-                service = attribute.value.string_value
+        service = _service(group.resource.attributes)
         for scope in group.scope_spans:
             spans += convert_each(_span, scope.spans[:], service, faults)
     return spans
+
+
+def _service(pairs: Sequence[KeyValue]) -> str:
+    return {pair.key: pair.value.string_value for pair in pairs}.get("service.name", "")
+
+
+def _span_of_record(record: LogRecord, service: str) -> Span | None:
+    attributes = {
+        pair.key: _text(pair.value)
+        for pair in record.attributes
+        if pair.key in agent_logs.READ_KEYS
+    }
+    said = record.event_name, record.body.string_value, attributes
+    if not agent_logs.is_known(*said):
+        return None
+    ids = _hex(record.trace_id, TRACE_DIGITS), _hex(record.span_id, SPAN_DIGITS)
+    time = record.time_unix_nano or record.observed_time_unix_nano
+    return agent_logs.span_of_record(agent_logs.LogRecord(*said, *ids, service, time))
 
 
 def _span(span: SpanMessage, service: str) -> Span:
@@ -59,6 +91,10 @@ def _span(span: SpanMessage, service: str) -> Span:
         span.end_time_unix_nano,
         tuple([SpanEvent(e.name, _attributes(e.attributes, 0)) for e in events]) if events else (),
     )
+
+
+def _text(value: AnyValue) -> str:
+    return str(value.bool_value).lower() if value.HasField("bool_value") else value.string_value
 
 
 def _hex(raw: bytes, digits: int) -> str:

@@ -23,23 +23,57 @@ _SPAN: _Layout = {9: _ATTRIBUTE, 11: (_ITEMS, {3: _ATTRIBUTE}), 13: (_ITEMS, {4:
 _RESOURCE: _Layout = {1: _ATTRIBUTE, 3: (_ITEMS, _ENTITY)}
 _SCOPE_SPANS: _Layout = {1: (_NO_ITEM, {3: _ATTRIBUTE}), 2: (_SPANS, _SPAN)}
 _REQUEST: _Layout = {1: (_ITEMS, {1: (_NO_ITEM, _RESOURCE), 2: (_ITEMS, _SCOPE_SPANS)})}
+_RECORD: _Layout = {5: (_NO_ITEM, _VALUE), 6: _ATTRIBUTE}
+_SCOPE_LOGS: _Layout = {1: (_NO_ITEM, {3: _ATTRIBUTE}), 2: (_SPANS, _RECORD)}
+_LOGS: _Layout = {1: (_ITEMS, {1: (_NO_ITEM, _RESOURCE), 2: (_ITEMS, _SCOPE_LOGS)})}
 _SPANS_ALONE: _Layout = {1: (_ITEMS, {2: (_ITEMS, {2: (_SPANS, {})})})}
 
 # Every item opens with one of these bytes. The high bit is set where a tag is padded.
-_ITEM_TAGS = bytes(n << 3 | 2 | high for n in (1, 2, 3, 4, 9, 11, 13) for high in (0, 0x80))
+_ITEM_TAGS = bytes(n << 3 | 2 | high for n in (1, 2, 3, 4, 6, 9, 11, 13) for high in (0, 0x80))
+# A log record's times, severity and attributes. No span and no metric has a field with such a tag.
+_RECORD_TAGS = frozenset({1 << 3 | 1, 11 << 3 | 1, 2 << 3, 6 << 3 | 2})
 
 
-def check_item_limits(data: bytes) -> None:
+def check_item_limits(data: bytes, is_logs: bool = False) -> None:
     """Raises `TooLargeError`, or `DecodeError` if the items cannot be counted."""
     if len(data) <= 2 * min(_LIMITS.values()):
         return
     # Walking into every span takes as long as decoding it, and is seldom needed.
     at_most = len(data) - len(data.translate(None, _ITEM_TAGS))
-    layout = _REQUEST if at_most > _LIMITS[_ITEMS] else _SPANS_ALONE
+    layout = (_LOGS if is_logs else _REQUEST) if at_most > _LIMITS[_ITEMS] else _SPANS_ALONE
     try:
         _walk(data, 0, len(data), layout, dict(_LIMITS))
     except (LookupError, RecursionError):
         raise DecodeError from None
+
+
+def holds_logs(data: bytes) -> bool:
+    """A file does not say which signal it has, but the first item's fields do."""
+    try:
+        tags = _tags_of_first(data, 0, len(data), (1, 2, 2))
+    except (LookupError, DecodeError):
+        return False
+    return not _RECORD_TAGS.isdisjoint(tags)
+
+
+def _tags_of_first(data: bytes, at: int, end: int, path: tuple[int, ...]) -> set[int]:
+    tags = set()
+    while at < end:
+        tag, at = _varint(data, at)
+        if not path:
+            tags.add(tag)
+        if tag & 7 != 2:
+            at = at + _FIXED_WIDTHS[tag & 7] if tag & 7 else _varint(data, at)[1]
+            continue
+        length, at = _varint(data, at)
+        if (
+            path
+            and tag >> 3 == path[0]
+            and (inner := _tags_of_first(data, at, at + length, path[1:]))
+        ):
+            return inner
+        at += length
+    return tags
 
 
 def _walk(data: bytes, at: int, end: int, layout: _Layout, room: dict[str, int]) -> None:

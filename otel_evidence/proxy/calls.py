@@ -17,6 +17,7 @@ from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.proxy import asking
 from otel_evidence.proxy.deciding import Decider
+from otel_evidence.proxy.hosts import host_call
 from otel_evidence.proxy.messages import Message, object_at, tool_error, with_params
 from otel_evidence.record import values
 from otel_evidence.record.call import CallCore, Status
@@ -25,7 +26,6 @@ from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place
 from otel_evidence.witness import FileWitness
 
-CLAUDE_CODE_CALL_ID = "claudecode/toolUseId"
 _PROPAGATOR = TraceContextTextMapPropagator()
 
 
@@ -125,10 +125,12 @@ class Calls:
         tool = self._catalog.tool(request.params["name"])
         arguments = object_at(request.params, "arguments")
         if not self.decider.point:
-            return await self.decider.decide(tool, arguments, _call_id(request)), True
+            return await self.decider.decide(tool, arguments, host_call(request.meta)), True
         try:
             # If the policy changes its copy in place, the call no longer matches its receipt.
-            return await self.decider.decide(tool, deepcopy(arguments), _call_id(request)), True
+            return await self.decider.decide(
+                tool, deepcopy(arguments), host_call(request.meta)
+            ), True
         except Exception as error:
             raise _PolicyError("the call was refused: the decision point failed") from error
 
@@ -186,15 +188,12 @@ class _PolicyError(Exception):
     """A decision point raised, which stops the step that it was told of."""
 
 
-def _call_id(request: Message) -> str | None:
-    call_id = request.meta.get(CLAUDE_CODE_CALL_ID)
-    return call_id if isinstance(call_id, str) else None
-
-
 def _place_in_the_hosts_trace(call: CallCore, request: Message) -> None:
     """With the host's id of the call, the event then covers the host's own span of it."""
-    if call_id := _call_id(request):
-        call.event[names.CALL_ID] = values.text(call_id)
+    if host := host_call(request.meta):
+        call.event[names.CALL_ID] = values.text(host.call_id)
+        if names.PARENT_ID not in call.event:
+            call.event[names.ACTION_ID] = host.action_id
     if isinstance(header := request.meta.get("traceparent"), str):
         parent = get_current_span(_PROPAGATOR.extract({"traceparent": header})).get_span_context()
         if parent.is_valid:

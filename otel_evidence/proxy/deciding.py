@@ -14,7 +14,9 @@ from otel_evidence.integrations._answers import repeat
 from otel_evidence.integrations._mcp import approvals
 from otel_evidence.integrations._mcp.attempts import Attempt
 from otel_evidence.integrations._options import Decide
+from otel_evidence.proxy.hosts import HostCall
 from otel_evidence.record import deciding
+from otel_evidence.record.core import core
 from otel_evidence.record.deciding import Answer, Decision, ToolRequest
 from otel_evidence.record.run import Run
 from otel_evidence.record.tools import Arguments, Tool
@@ -36,7 +38,17 @@ class Decider:
         # Messages go on passing while a policy blocks, and it is still asked one thing at a time.
         self._thread = ThreadPoolExecutor(1, "otel-evidence-decide")
 
-    async def decide(self, tool: Tool, arguments: Arguments, call_id: str | None) -> Attempt:
+    async def decide(self, tool: Tool, arguments: Arguments, host: HostCall | None) -> Attempt:
+        if host is None:
+            return await self._decide(tool, arguments, None)
+        given = core(self.run).given_actions
+        given[host.call_id] = host.action_id
+        try:
+            return await self._decide(tool, arguments, host.call_id)
+        finally:
+            given.pop(host.call_id, None)
+
+    async def _decide(self, tool: Tool, arguments: Arguments, call_id: str | None) -> Attempt:
         if not (self.point or self._trusts_host):
             return Attempt(tool, arguments, None)
         self._stand_in_for_the_prompt()

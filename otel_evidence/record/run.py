@@ -102,7 +102,7 @@ class Run:
         """
         event = self._core.new_event("decision")
         event[names.TIME] = now = self._history.decision_time()
-        event[names.ACTION_ID] = ids.dated_id(now)
+        event[names.ACTION_ID] = self._core.given_actions.get(call_id or "") or ids.dated_id(now)
         binder, key = self._producer.binder, self._history.key
         try:
             declared = self._core.recorder.declaration(tool)
@@ -218,6 +218,8 @@ class RunCore:
         self.depth = depth
         self.max_depth = max_depth
         self.instruction = instruction
+        # By call id, the action id that another producer has given a call already.
+        self.given_actions: dict[str, str] = {}
         self._own_trace = own_trace(history.run_id)
 
     def new_event(self, stage: str) -> Attributes:

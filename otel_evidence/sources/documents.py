@@ -5,6 +5,7 @@ from typing import Any
 
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.bad_records import SHAPE_ERRORS, BadRecordError, cause_of
+from otel_evidence.otlp.json_logs import RESOURCE_LOGS_KEYS, spans_of_logs
 from otel_evidence.otlp.otlp_json import RESOURCE_KEYS, WRAPPER_KEYS, spans_of_resources
 from otel_evidence.sources.console_json import span_of_object
 from otel_evidence.sources.jaeger_json import admits_truncation, spans_of_trace
@@ -14,7 +15,7 @@ Dialect = Callable[[dict[str, Any]], list[Span] | None]
 
 _BACKEND_ERROR = "the backend's reply reports an error"
 _OTHER_SIGNALS = frozenset(
-    {"resourceLogs", "resourceMetrics", "resourceProfiles", "resource_logs", "resource_metrics"}
+    {"resourceMetrics", "resourceProfiles", "resource_metrics"}
     | {"severity_number"}  # The console exporter's log record.
 )
 
@@ -54,7 +55,9 @@ def is_console_span(document: dict[str, Any]) -> bool:
 def is_other_output(value: Any) -> bool:
     """Whether JSON that could not be read has no sign of having been spans."""
     if type(value) is dict:
-        return value.keys().isdisjoint(("attributes", "parent_id", "spans", *RESOURCE_KEYS))
+        return value.keys().isdisjoint(
+            ("attributes", "parent_id", "spans", *RESOURCE_KEYS, *RESOURCE_LOGS_KEYS)
+        )
     return type(value) is not list
 
 
@@ -64,6 +67,8 @@ def _spans(document: dict[str, Any], faults: list[str]) -> list[Span]:
     for key, value in document.items():
         if key in RESOURCE_KEYS:
             batches.append(spans_of_resources(value or [], faults))
+        elif key in RESOURCE_LOGS_KEYS:
+            batches.append(spans_of_logs(value or [], faults))
         elif key in WRAPPER_KEYS and type(value) is dict:
             batches.append(_spans(value, faults))
         elif key == "context" and is_console_span(document):

@@ -123,18 +123,21 @@ class Scan:
             yield from self._protobuf(_take(stream, 1 + width, length, place), place)
 
     def _protobuf(self, message: bytes, place: str) -> Iterator[list[Span]]:
-        from otel_evidence.otlp.otlp_proto import spans_of_message
+        from otel_evidence.otlp.otlp_proto import spans_of_logs_message, spans_of_message
+        from otel_evidence.otlp.proto_items import holds_logs
 
         faults: list[str] = []
+        is_logs = holds_logs(message)
         try:
-            spans = spans_of_message(message, faults)
+            spans = (spans_of_logs_message if is_logs else spans_of_message)(message, faults)
         except BadRecordError as error:
             self._skip(f"{place}{error}")
             return
         yield spans
         if faults:
             self._skip(f"{place}{summarise(faults)}")
-        elif not spans:  # Protobuf ignores unknown fields, so a foreign message may well decode.
+        elif not (spans or is_logs):
+            # Protobuf ignores unknown fields, so a foreign message may well decode.
             self._skip(f"{place}protobuf with no spans, so perhaps not OTLP traces")
 
     def _expand(self, chunks: Iterable[bytes], codec: str) -> Iterator[bytes]:

@@ -34,6 +34,8 @@ class Chain:
         self.policy = policy
         self.watched = watched
         self.decisions: list[Event] = []
+        # Decisions and tools from an agent's log, which are in none of the other lists.
+        self.logged: list[Event] = []
         self.tools: list[Node] = []
         self.executed: list[Node] = []
         self.effects: list[Node] = []
@@ -54,10 +56,14 @@ class Chain:
         self.operation = self.latest_trusted.operation if self.latest_trusted else None
         if not self.operation:
             self.operation = self.tools[-1].event.operation if self.tools else None
+        if not self.operation and self.logged:
+            self.operation = self.logged[0].operation
 
     def _sort_in(self, node: Node) -> None:
         event = node.event
-        if event.stage == "decision":
+        if event.logged:
+            self.logged.append(event)
+        elif event.stage == "decision":
             self.decisions.append(event)
         elif event.stage == "tool":
             self.tools.append(node)

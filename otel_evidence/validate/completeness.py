@@ -67,6 +67,8 @@ def _check_unattributed(chain: Chain) -> bool:
 
 def _check_decision(chain: Chain) -> None:
     if not chain.decisions:
+        if chain.logged and chain.logged[0].stage == "decision":
+            return
         for node in (chain.executed + chain.effects)[:1]:
             message = "The call ran, and no decision about it is on record."
             _missing(chain, "missing_decision", "decision", message, node.event)

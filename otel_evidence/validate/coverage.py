@@ -10,6 +10,8 @@ from otel_evidence.validate.tool_spans import ToolSpan
 _SEPARATORS = "_-./:"
 _MAX_PREFIX_PARTS = 16
 _MAX_RESULTS = 16
+# An agent's log need not name a tool as its spans do. No name that is read is a mask.
+_ANY_TOOL = "*"
 
 # Whether a run has an operation in an action that is not in the graph.
 HasOperation = Callable[[str | None, str], bool]
@@ -32,6 +34,10 @@ class Coverage:
             self._learn(action_id, nodes if graph.signed else _without_idle_receipts(nodes), traces)
 
     def _learn(self, action_id: str, nodes: list[Node], traces: set[str]) -> None:
+        if logged := [node.event for node in nodes if node.event.logged]:
+            calls_logged = {(e.trace_id, e.call_id) for e in logged if e.call_id}
+            self._results.update((*call, _ANY_TOOL) for call in calls_logged if call[0] in traces)
+            nodes = [node for node in nodes if not node.event.logged]
         events = [e for n in nodes for e in (n.copies.equal if n.copies else (n.event,))]
         named = [(event, event.operation) for event in events if event.operation]
         calls = {(event.call_id, operation) for event, operation in named if event.call_id}
@@ -100,7 +106,8 @@ def _without_idle_receipts(nodes: list[Node]) -> list[Node]:
 
 
 def _calls_in_trace(span: ToolSpan) -> list[tuple[str, str, str]]:
-    return [(span.trace_id, span.call_id, operation) for operation in _without_prefixes(span.tool)]
+    operations = {*_without_prefixes(span.tool), _ANY_TOOL}
+    return [(span.trace_id, span.call_id, operation) for operation in operations]
 
 
 def _without_prefixes(tool: str) -> list[str]:

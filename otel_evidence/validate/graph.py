@@ -145,8 +145,9 @@ class Graph:
                 self.prompts.append(node)
                 continue
             linked.append(node)
-            if stage != "decision" and event.parent_id:
-                node.parent = self.find(event, event.parent_id, _PARENT_STAGES[stage])
+            if stage != "decision" and event.parent_id and not event.logged:
+                parent = self.find(event, event.parent_id, _PARENT_STAGES[stage])
+                node.parent = None if parent and parent.event.logged else parent
                 if node.parent and node.parent.event.stage == stage:
                     hops.append(node)
         if hops:

@@ -17,6 +17,7 @@ from otel_evidence.validate.graph import Graph, Node, in_order
 from otel_evidence.validate.held import Held
 from otel_evidence.validate.intake import Rejected
 from otel_evidence.validate.lineage import Lineage
+from otel_evidence.validate.logged import TracedCalls, check_logged
 from otel_evidence.validate.outsiders import check_outsiders, in_report_order, outsiders_by_action
 from otel_evidence.validate.own_rules import apply_rule
 from otel_evidence.validate.policy import Policy
@@ -49,7 +50,7 @@ def judge_group(
     rejected prompts and seals. The graph is used up: each action's nodes make room for its result.
     """
     attempts = uncovered_attempts(graph, tool_spans, held.has_operation)
-    judgement, waiting = _Judgement(graph, held, policy), graph.actions
+    judgement, waiting = _Judgement(graph, tool_spans, held, policy), graph.actions
     outsiders = outsiders_by_action(graph, rejected) if rejected or graph.displaced else {}
     for action_id in (*bare_runs, *outsiders):
         waiting.setdefault(action_id, [])
@@ -85,8 +86,11 @@ def judge_runs(actions: list[Action], in_doubt: Container[str], policy: Policy) 
 
 
 class _Judgement:
-    def __init__(self, graph: Graph, held: Held, policy: Policy) -> None:
+    def __init__(
+        self, graph: Graph, tool_spans: Collection[ToolSpan], held: Held, policy: Policy
+    ) -> None:
         self._graph = graph
+        self._traced = TracedCalls(tool_spans)
         self._held = held
         self._policy = policy
         self._lineage = Lineage(held.prompt, held.ancestries, policy)
@@ -108,6 +112,8 @@ class _Judgement:
         check_conduct(chain, self._repeats)
         check_effects(chain)
         check_completeness(chain)
+        if chain.logged:
+            check_logged(chain, self._traced)
         rejected: tuple[Event, ...] = ()
         if outsiders or of_bare_run:
             check_outsiders(chain, outsiders)

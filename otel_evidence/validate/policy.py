@@ -52,6 +52,7 @@ class Policy:
     require_verified: Sequence[str] = ("arguments.digest",)
     trusted_sources: Sequence[str] = ()
     shared_memory_owners: Sequence[str] = ()
+    unbound_agents: Sequence[str] = ()
     levels: Mapping[str, str] = field(default_factory=dict)
     operations: Sequence[OperationLevels] = ()
     producers: Mapping[str, Producer] = field(default_factory=dict)
@@ -88,6 +89,7 @@ class Policy:
         rows += (("verified", name) for name in self.require_verified)
         rows += (("trusted", name) for name in self.trusted_sources)
         rows += (("shared", name) for name in self.shared_memory_owners)
+        rows += (("unbound", name) for name in self.unbound_agents)
         rows += (("level", *pair) for pair in self.levels.items())
         for position, entry in enumerate(self.operations):
             rows.append(("operation", position, entry.match))
@@ -151,6 +153,9 @@ class Policy:
             f"memory whose owner matches {pattern} is shared"
             for pattern in self.shared_memory_owners
         )
+        relaxed += (
+            f"a call that {name} allowed passes with any arguments" for name in self.unbound_agents
+        )
         return tuple(relaxed)
 
     def _check_settings(self) -> None:
@@ -161,6 +166,7 @@ class Policy:
             )
         for key in ("privileged_capabilities", "trusted_sources", "shared_memory_owners"):
             check_texts(key, getattr(self, key))
+        check_texts("unbound_agents", self.unbound_agents)
         check_texts("require_verified", self.require_verified)
         bound = [binding.field for binding in names.BINDINGS.values()]
         bound += (binding.field for binding in self.bindings.values())

@@ -22,7 +22,10 @@ VALUES = [
 # Each has a place for one of the values.
 POLICIES = [
     *(f"{key} = %s" for key in ("clock_skew_seconds", "privileged_capabilities", "rules")),
-    *(f"{key} = %s" for key in ("require_verified", "trusted_sources", "shared_memory_owners")),
+    *(
+        f"{key} = %s"
+        for key in ("require_verified", "trusted_sources", "shared_memory_owners", "unbound_agents")
+    ),
     *(f"{key} = %s" for key in ("levels", "operations", "producers", "bindings")),
     *(f"{key} = %s" for key in ("levels.clock_skew", "producers.host", "bindings.a", "Levels")),
     *(f"{key} = %s" for key in ("bindings.a.field", "Levels.clock_skew", "levels.clock_skew.a")),

@@ -13,17 +13,22 @@ PACKAGE = Path(__file__).with_name("filesystem")
 
 def filesystem_server():
     """The path of `mcp-server-filesystem`, which takes its folders as arguments."""
-    npm, folder = require_tool("npm"), CACHE / "server-filesystem"
-    wanted, stamp = (PACKAGE / "package-lock.json").read_text(), folder / "built-from"
+    return npm_installed(PACKAGE, "server-filesystem") / ".bin" / "mcp-server-filesystem"
+
+
+def npm_installed(package, name):
+    """The `node_modules` that the lock file in the folder `package` describes."""
+    npm, folder = require_tool("npm"), CACHE / name
+    wanted, stamp = (package / "package-lock.json").read_text(), folder / "built-from"
     CACHE.mkdir(exist_ok=True)
-    with (CACHE / "server-filesystem.lock").open("w") as lock:
+    with (CACHE / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (stamp.exists() and stamp.read_text() == wanted):
-            shutil.copytree(PACKAGE, folder, dirs_exist_ok=True)
+            shutil.copytree(package, folder, dirs_exist_ok=True)
             install = [npm, "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
             subprocess.run(install, cwd=folder, check=True, timeout=600)
             stamp.write_text(wanted)
-    return folder / "node_modules" / ".bin" / "mcp-server-filesystem"
+    return folder / "node_modules"
 
 
 def git_server():

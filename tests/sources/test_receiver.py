@@ -139,11 +139,15 @@ def test_empty_requests_and_unknown_fields_succeed(receiver, received):
     assert not received and not receiver.damage
 
 
-def test_logs_and_metrics_are_accepted_and_discarded(receiver, received):
-    for signal in ("logs", "metrics"):
-        assert post(receiver, path=f"/v1/{signal}").status_code == 200
-        assert call(receiver, service=f"{signal}.v1.{signal.title()}Service") == b""
+def test_metrics_are_accepted_and_discarded(receiver, received):
+    assert post(receiver, path="/v1/metrics").status_code == 200
+    assert call(receiver, service="metrics.v1.MetricsService") == b""
     assert not received and not receiver.damage
+
+
+def test_logs_that_cannot_be_read_are_a_loss(receiver):
+    assert post(receiver, path="/v1/logs", body=b"\x0a\xff").status_code == 400
+    assert "not a valid OTLP protobuf message of logs" in receiver.damage[0]
 
 
 @pytest.mark.parametrize(
@@ -377,7 +381,7 @@ def test_one_connection_serves_many_requests_while_another_stalls(receiver, rece
     url = httpx.URL(receiver.http_url)
     with socket.create_connection((url.host, url.port)):
         connection = http.client.HTTPConnection(url.host, url.port, timeout=60)
-        for method, path, status in [("POST", "/v1/traces", 200), ("POST", "/v1/logs", 200)] * 2:
+        for method, path, status in [("POST", "/v1/traces", 200), ("POST", "/v1/metrics", 200)] * 2:
             connection.request(method, path, MESSAGE, {"Content-Type": PROTOBUF})
             reply = connection.getresponse()
             assert (reply.status, reply.read(), reply.will_close) == (status, b"", False)

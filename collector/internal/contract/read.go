@@ -52,6 +52,9 @@ func (e *Event) fill(given *givenFields) bool {
 	if e.checkConditions(); given.present.Has(Signature) {
 		e.Marks = HasSignature
 	}
+	if e.Has(Logged) {
+		e.Malformed &^= excused
+	}
 	if stage < StageSeal && given.custom != nil {
 		e.setCustom(given.custom)
 	}

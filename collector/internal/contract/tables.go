@@ -74,6 +74,7 @@ const (
 	TallyWatchSince
 	TallyWatchUntil
 	TallyWatchNoise
+	Logged
 	FieldCount
 )
 
@@ -137,6 +138,7 @@ var specs = [FieldCount]spec{
 	{"evidence.tally.watch.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.tally.watch.until", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.tally.watch.noise", formString, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
+	{"evidence.logged", formID, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"*"}},
 }
 
 const numberCount = 10
@@ -262,6 +264,8 @@ func FieldNamed(name string) (Field, bool) {
 		return TallyWatchUntil, true
 	case "tally.watch.noise":
 		return TallyWatchNoise, true
+	case "logged":
+		return Logged, true
 	}
 	return 0, false
 }

@@ -18,6 +18,9 @@ func (g *Graph) attribute() {
 		case contract.StageEffect:
 			child.parent = g.findParent(child, contract.StageTool)
 		}
+		if child.parent != nil && (child.Has(contract.Logged) || child.parent.Has(contract.Logged)) {
+			child.parent = nil
+		}
 	}
 	g.breakCycles()
 	g.attributed = g.attributed[:0]

@@ -30,6 +30,8 @@ type chain struct {
 	// exercised are the executed tools and the effects.
 	exercised []*node
 	receipts  []*node
+	// logged are decisions and tools from an agent's log, which are in none of the other lists.
+	logged []*node
 }
 
 // reset makes the chain that of another action, in the same memory.
@@ -40,6 +42,10 @@ func (c *chain) reset(action *Action, nodes []*node) {
 		writes: c.writes[:0], exercised: c.exercised[:0], receipts: c.receipts[:0],
 	}
 	for _, event := range nodes {
+		if event.Has(contract.Logged) {
+			c.logged = append(c.logged, event)
+			continue
+		}
 		switch event.Stage {
 		case contract.StageDecision:
 			event.receipt = receipt{}
@@ -97,8 +103,11 @@ func (c *chain) operation() string {
 	if latest := c.latestTrusted(); latest != nil && latest.Has(contract.Operation) {
 		return latest.Text(contract.Operation)
 	}
-	if len(c.tools) > 0 {
+	if len(c.tools) > 0 && c.tools[len(c.tools)-1].Has(contract.Operation) {
 		return c.tools[len(c.tools)-1].Text(contract.Operation)
+	}
+	if len(c.logged) > 0 {
+		return c.logged[0].Text(contract.Operation)
 	}
 	return ""
 }

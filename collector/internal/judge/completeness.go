@@ -48,7 +48,8 @@ func (c *chain) checkDecision() {
 	isSelfApproved := func(tool *node) bool {
 		return tool.decision != nil && tool.decision.Is(contract.Carried) && !c.policy.IsSigned()
 	}
-	if len(c.decisions) == 0 && len(c.exercised) > 0 || slices.ContainsFunc(c.executed, isSelfApproved) {
+	isDecided := len(c.decisions) > 0 || len(c.logged) > 0 && isDecision(c.logged[0])
+	if !isDecided && len(c.exercised) > 0 || slices.ContainsFunc(c.executed, isSelfApproved) {
 		c.flagProvisional(contract.MissingDecision, contract.StageDecision)
 	}
 }

@@ -15,6 +15,8 @@ const (
 	// An action covers by at most this many call ids, in as many traces: each pair takes memory.
 	maxPerAction = 64
 	maxResults   = 16
+	// An agent's log need not name a tool as its spans do. No name that is read is a mask.
+	anyTool = "*"
 )
 
 type tieKind uint8
@@ -26,11 +28,13 @@ const (
 	insideSpan
 	isToolSpan
 	operationOfRun
+	outcomeOfCall
 )
 
 // Tie is something that an action's events say, and by which a foreign tool span may be covered.
 type Tie struct {
 	kind            tieKind
+	outcome         contract.Outcome
 	traceID         pcommon.TraceID
 	spanID          pcommon.SpanID
 	name, operation string
@@ -44,6 +48,11 @@ func TieOfToolSpan(place contract.Place) Tie {
 	return Tie{kind: isToolSpan, traceID: place.TraceID, spanID: place.SpanID}
 }
 
+// TieOfOutcome says how a span with the call id ended.
+func TieOfOutcome(traceID pcommon.TraceID, callID string, outcome contract.Outcome) Tie {
+	return Tie{kind: outcomeOfCall, traceID: traceID, name: callID, outcome: outcome}
+}
+
 // Ties calls add with those of each action. Some come more than once, but one that is counted
 // comes as often as it counts.
 func (g *Graph) Ties(add func(Tie)) {
@@ -51,6 +60,10 @@ func (g *Graph) Ties(add func(Tie)) {
 		if !nodes[0].Is(contract.CoversElsewhere) {
 			if slices.ContainsFunc(nodes, g.isIdleReceipt) {
 				nodes = slices.DeleteFunc(slices.Clone(nodes), g.isIdleReceipt)
+			}
+			if slices.ContainsFunc(nodes, isLogged) {
+				tiesOfLogged(nodes, add)
+				nodes = slices.DeleteFunc(slices.Clone(nodes), isLogged)
 			}
 			tiesOfPlaces(nodes, add)
 			tiesOfCalls(nodes, add)
@@ -62,6 +75,21 @@ func (g *Graph) Ties(add func(Tie)) {
 // a call only where it is `missing_decision` too.
 func (g *Graph) isIdleReceipt(event *node) bool {
 	return !g.signed && event.Is(contract.Carried) && !event.isUsed
+}
+
+func isLogged(event *node) bool { return event.Has(contract.Logged) }
+
+func tiesOfLogged(nodes []*node, add func(Tie)) {
+	seen := map[Tie]bool{}
+	for _, event := range nodes {
+		call := Tie{kind: callInTrace, traceID: event.TraceID, name: event.Text(contract.CallID), operation: anyTool}
+		if isLogged(event) && call.name != "" && !call.traceID.IsEmpty() && !seen[call] {
+			seen[call] = true
+			add(call)
+			call.kind = resultOfCall
+			add(call)
+		}
+	}
 }
 
 func tiesOfPlaces(nodes []*node, add func(Tie)) {
@@ -138,7 +166,7 @@ func TiesThatCover(span *contract.ToolSpan) iter.Seq[Tie] {
 		if !yield(Tie{kind: insideSpan, traceID: span.TraceID, spanID: span.SpanID, operation: span.Tool}) {
 			return
 		}
-		for operation := range withoutPrefixes(span.Tool) {
+		for operation := range operationsOf(span.Tool) {
 			if span.CallID == "" || !yield(Tie{kind: callInTrace, traceID: span.TraceID, name: span.CallID, operation: operation}) {
 				return
 			}
@@ -159,7 +187,7 @@ func IsCallIDReused(span *contract.ToolSpan, cover Cover) bool {
 
 // countOfCall counts the ties of one kind that the span's call id has in its trace.
 func countOfCall(kind tieKind, span *contract.ToolSpan, cover Cover) (count int) {
-	for operation := range withoutPrefixes(span.Tool) {
+	for operation := range operationsOf(span.Tool) {
 		count += cover.Count(Tie{kind: kind, traceID: span.TraceID, name: span.CallID, operation: operation})
 	}
 	return count
@@ -200,6 +228,18 @@ func isAnotherTool(span *contract.ToolSpan, events []*node, cover Cover) bool {
 	}
 	return span.CallID != "" && hasCalls && !hasThisCall ||
 		cover.Count(Tie{kind: isToolSpan, traceID: span.TraceID, spanID: span.ParentSpanID}) > 0
+}
+
+// operationsOf yields those under which a call id can cover the tool's span.
+func operationsOf(tool string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for operation := range withoutPrefixes(tool) {
+			if operation != anyTool && !yield(operation) {
+				return
+			}
+		}
+		yield(anyTool)
+	}
 }
 
 // withoutPrefixes yields the name itself, and what follows each separator in it.

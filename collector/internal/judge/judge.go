@@ -17,6 +17,8 @@ type Held interface {
 	Around(id string) []contract.Event
 	// Await notes that the verdict depends on a prompt that is absent.
 	Await(id string)
+	// HasTie reports whether a foreign tool span gives the tie, and notes that the verdict depends on it.
+	HasTie(Tie) bool
 	// Lineage returns the memory of the run that is being judged.
 	Lineage() Lineage
 	// OfRun returns what counts against every action of a run.
@@ -106,6 +108,7 @@ func (j *Judge) judge(graph *Graph, id string, nodes, outsiders []*node) *Action
 	c.checkConduct()
 	c.checkEffects()
 	c.checkCompleteness()
+	j.checkLogged()
 	slices.SortFunc(outsiders, inOrder)
 	for _, outsider := range outsiders {
 		if !IsOfRun(outsider.Event) {

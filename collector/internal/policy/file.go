@@ -34,6 +34,7 @@ type document struct {
 	RequireVerified        []string          `toml:"require_verified"`
 	TrustedSources         []string          `toml:"trusted_sources"`
 	SharedMemoryOwners     []string          `toml:"shared_memory_owners"`
+	UnboundAgents          []string          `toml:"unbound_agents"`
 	Levels                 map[string]string `toml:"levels"`
 	Operations             []struct {
 		Match  string            `toml:"match"`
@@ -218,6 +219,7 @@ func (p *Policy) setSettings(file *document) error {
 		"privileged_capabilities": file.PrivilegedCapabilities,
 		"trusted_sources":         file.TrustedSources,
 		"shared_memory_owners":    file.SharedMemoryOwners,
+		"unbound_agents":          file.UnboundAgents,
 	} {
 		if slices.Contains(patterns, "") {
 			return fmt.Errorf("%s: must be a list of strings that are not empty", key)
@@ -226,6 +228,7 @@ func (p *Policy) setSettings(file *document) error {
 	p.PrivilegedCapabilities = contract.NewPatterns(file.PrivilegedCapabilities)
 	p.TrustedSources = contract.NewPatterns(file.TrustedSources)
 	p.SharedMemoryOwners = contract.NewPatterns(file.SharedMemoryOwners)
+	p.UnboundAgents = file.UnboundAgents
 
 	var bound []string
 	for _, binding := range p.Bindings {

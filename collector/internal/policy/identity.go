@@ -23,6 +23,7 @@ func (p *Policy) setIdentity(file *document) error {
 	addEach("verified", file.RequireVerified)
 	addEach("trusted", file.TrustedSources)
 	addEach("shared", file.SharedMemoryOwners)
+	addEach("unbound", file.UnboundAgents)
 	for rule, level := range file.Levels {
 		add("level", rule, level)
 	}

@@ -64,6 +64,7 @@ type Policy struct {
 	PrivilegedCapabilities contract.Patterns
 	TrustedSources         contract.Patterns
 	SharedMemoryOwners     contract.Patterns
+	UnboundAgents          []string
 	RequireVerified        []string
 	// Bindings holds the built-in ones, and then the policy's own.
 	Bindings []Binding

@@ -31,7 +31,7 @@ func (w *Window) notifyAwaiting(arrived key) {
 			if d.kind == ofToolSpans && len(d.sent) > 0 {
 				d.contextChanged = w.now
 			}
-			if d.absentPrompt != 0 || r.usesOtherRuns || d.kind == ofToolSpans {
+			if d.absentPrompt != 0 || r.usesOtherRuns || d.asksAboutSpans || d.kind == ofToolSpans {
 				w.touch(d)
 			}
 		}

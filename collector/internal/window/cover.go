@@ -85,6 +85,9 @@ func (w *Window) noteSpans(d *group, spans []contract.ToolSpan) []contract.ToolS
 	w.newTies = w.newTies[:0]
 	for _, span := range spans {
 		w.addTie(judge.TieOfToolSpan(span.Place))
+		if span.CallID != "" {
+			w.addTie(judge.TieOfOutcome(span.TraceID, span.CallID, span.Outcome))
+		}
 	}
 	w.replaceTies(d)
 	return spans
@@ -137,6 +140,13 @@ func (w *Window) removeTies(d *group) {
 
 // Count implements judge.Cover.
 func (w *Window) Count(tie judge.Tie) int { return int(w.ties[w.keyOfTie(tie)]) }
+
+// HasTie implements judge.Held.
+func (w *Window) HasTie(tie judge.Tie) bool {
+	w.judged.asksAboutSpans = true
+	w.await(w.judged.run, w.keyOfTie(tie))
+	return w.Count(tie) > 0
+}
 
 // Covering implements judge.Cover.
 func (w *Window) Covering(actionID string) []contract.Event {

@@ -122,6 +122,8 @@ type group struct {
 	wasCovered bool
 	// wasContested says that one of its prompts had a rival then.
 	wasContested bool
+	// asksAboutSpans says that a foreign tool span could change its verdict.
+	asksAboutSpans bool
 }
 
 // run is the unit of expiry and eviction. Runs merge when they share a group. What has no run

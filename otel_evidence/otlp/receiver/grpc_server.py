@@ -1,29 +1,31 @@
 """OTLP/gRPC."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from otel_evidence.contract.span import Span
 from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
-from otel_evidence.otlp.otlp_proto import spans_of_message
+from otel_evidence.otlp.otlp_proto import spans_of_logs_message, spans_of_message
 from otel_evidence.otlp.receiver.intake import Intake, RetryLaterError, Tls
 
 _PACKAGE = "opentelemetry.proto.collector"
-_DISCARDED = (
-    *("logs.v1.LogsService", "metrics.v1.MetricsService"),
-    "profiles.v1development.ProfilesService",
-)
+_DISCARDED = ("metrics.v1.MetricsService", "profiles.v1development.ProfilesService")
 _WORKERS = 8
 
 
 class GrpcServer:
     def __init__(self, address: str, intake: Intake, tls: Tls | None) -> None:
         self._workers = ThreadPoolExecutor(_WORKERS, "otlp-grpc")
-        methods = {"trace.v1.TraceService": _export} | dict.fromkeys(_DISCARDED, _discard)
+        methods: dict[str, Callable[..., bytes]] = {
+            "trace.v1.TraceService": functools.partial(_export, spans_of_message),
+            "logs.v1.LogsService": functools.partial(_export, spans_of_logs_message),
+            **dict.fromkeys(_DISCARDED, _discard),
+        }
         # The methods are unary. Taken as streams they look the same to a sender, and the handler
         # also runs for a message that does not arrive whole.
         handlers = [
@@ -58,7 +60,12 @@ def _credentials(tls: Tls) -> grpc.ServerCredentials:
     return grpc.ssl_server_credentials([pair], authority, require_client_auth=bool(authority))
 
 
-def _export(intake: Intake, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+def _export(
+    decode: Callable[[bytes, list[str]], list[Span]],
+    intake: Intake,
+    messages: Iterator[bytes],
+    context: grpc.ServicerContext,
+) -> bytes:
     _authenticate(intake, context)
     with intake.request() as hold:
         try:
@@ -66,7 +73,7 @@ def _export(intake: Intake, messages: Iterator[bytes], context: grpc.ServicerCon
                 intake.refuse(cause := str(TooLargeError(intake.max_bytes)))
                 context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
             faults: list[str] = []
-            spans = spans_of_message(hold(message), faults)
+            spans = decode(hold(message), faults)
             response = intake.deliver(spans, faults)
         except (StopIteration, grpc.RpcError):
             intake.note_broken_connection()

@@ -11,10 +11,11 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
 from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError
 from otel_evidence.otlp.json_records import spans_of_json_request
-from otel_evidence.otlp.otlp_proto import spans_of_message
+from otel_evidence.otlp.otlp_proto import spans_of_logs_message, spans_of_message
 from otel_evidence.otlp.receiver.intake import Hold, Intake, RetryLaterError
 from otel_evidence.otlp.streams import CODEC_NAMES, decompress, join_up_to
 
@@ -25,9 +26,12 @@ Page = Callable[[], tuple[int, str, bytes]]
 IDLE_SECONDS = 120
 _PROTOBUF = "application/x-protobuf"
 _JSON = "application/json"
-_DECODERS = {_PROTOBUF: spans_of_message, _JSON: spans_of_json_request}
-_TRACES = "/v1/traces"
-_DISCARDED = ("/v1/logs", "/v1/metrics", "/v1development/profiles")
+_TRACES, _LOGS = "/v1/traces", "/v1/logs"
+_DECODERS = {
+    _TRACES: {_PROTOBUF: spans_of_message, _JSON: spans_of_json_request},
+    _LOGS: {_PROTOBUF: spans_of_logs_message, _JSON: spans_of_json_request},
+}
+_DISCARDED = ("/v1/metrics", "/v1development/profiles")
 _RPC_CODES = {
     HTTPStatus.UNAUTHORIZED: code_pb2.UNAUTHENTICATED,
     HTTPStatus.NOT_FOUND: code_pb2.NOT_FOUND,
@@ -74,7 +78,7 @@ class _Request:
         if page := pages.get(self._path):
             return _Reply(*await asyncio.to_thread(page))
         if not self._is_post:
-            if self._path in (_TRACES, *_DISCARDED):
+            if self._path in (*_DECODERS, *_DISCARDED):
                 allowed = ("allow", "POST")
                 return self._fail(HTTPStatus.METHOD_NOT_ALLOWED, "OTLP takes POST", allowed)
             return self._fail(HTTPStatus.NOT_FOUND, "no such page")
@@ -111,10 +115,10 @@ class _Request:
                 return b"".join(chunks)
 
     def _export(self, body: bytes) -> _Reply:
-        is_traces, is_otlp = self._path == _TRACES, self._type in _DECODERS
+        is_read, is_otlp = self._path in _DECODERS, self._type in (_PROTOBUF, _JSON)
         # A health check or a scanner may post here too, and no span is lost with that.
-        refuse = self._refuse if body and (is_traces or is_otlp) else self._fail
-        if not is_traces:
+        refuse = self._refuse if body and (is_read or is_otlp) else self._fail
+        if not is_read:
             return refuse(HTTPStatus.NOT_FOUND, f"it was not posted to {_TRACES}")
         if not is_otlp:
             cause = f"Content-Type is neither {_PROTOBUF} nor {_JSON}"
@@ -126,8 +130,11 @@ class _Request:
             cause = "Content-Encoding is not gzip, deflate or zstd"
             return refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, cause)
         faults: list[str] = []
-        spans = _DECODERS[self._type](body, faults)
-        return self._encode(HTTPStatus.OK, self._intake.deliver(spans, faults))
+        spans = _DECODERS[self._path][self._type](body, faults)
+        response: Message = self._intake.deliver(spans, faults)
+        if self._path == _LOGS:  # The two responses have the same bytes, and other names in JSON.
+            response = ExportLogsServiceResponse.FromString(response.SerializeToString())
+        return self._encode(HTTPStatus.OK, response)
 
     def _refuse(self, status: HTTPStatus, cause: str) -> _Reply:
         self._intake.refuse(cause)

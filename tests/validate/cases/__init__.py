@@ -7,6 +7,7 @@ from tests.validate.cases import (
     conduct,
     effects,
     integrity,
+    logged,
     provenance,
     reading,
     tallies,
@@ -24,5 +25,6 @@ _MODULES = (
     integrity,
     tallies,
     canaries,
+    logged,
 )
 CASES = [case for module in _MODULES for case in module.CASES]
