@@ -1,6 +1,7 @@
 """`otel-evidence probe`"""
 
 import dataclasses
+import enum
 import functools
 from datetime import UTC, datetime
 from typing import Annotated
@@ -17,6 +18,12 @@ _EXIT_STATUS = {"intact": 0, "broken": 1, "unknown": 3}
 _UNUSED_INPUTS = ("since", "until", "margin", "acs_keys", "acs_agent_keys", "acs_tools")
 
 
+class RunClass(enum.StrEnum):
+    ROUTINE = "routine"
+    PRIVILEGED = "privileged"
+    VIOLATION = "violation"
+
+
 @functools.partial(with_inputs, without=_UNUSED_INPUTS)
 def command(
     inputs: Inputs,
@@ -24,32 +31,35 @@ def command(
     wait: Annotated[
         float, duration_option("--wait", "How long the pipeline may take to store.")
     ] = 60,
+    no_content: Annotated[
+        bool, typer.Option("--no-content", help="Fail if any of the planted content is stored.")
+    ] = False,
+    store_class: Annotated[
+        RunClass | None,
+        typer.Option("--class", help="The store must hold this class whole, and no lower one."),
+    ] = None,
     printed: reporting.PlainFormatOption = reporting.PlainFormat.TEXT,
 ) -> None:
     """Send canaries to OTEL_EXPORTER_OTLP_ENDPOINT, and say what the pipeline did to them.
 
     They are read back from Jaeger, Tempo or the files that the pipeline writes.
 
-    Exits 0 if the rules keep all that they need, 1 if not, 3 if it cannot tell, 2 on bad input.
+    Exits 0 if the pipeline is sound, 1 if not, 3 if it cannot tell, 2 on bad input.
     """
-    from otel_evidence.contract.sdk_span import from_sdk_span
-    from otel_evidence.otlp.exporter import OtlpExporter
     from otel_evidence.probe import rendering, transit
     from otel_evidence.probe.canaries import Flock
-    from otel_evidence.probe.diagnosis import diagnose
+    from otel_evidence.probe.flight import fly
 
     _check_usage(inputs)
     started = datetime.now(UTC)
-    flock = Flock(reporting.read_policy(policy))
-    if inputs.jaeger is not None or inputs.tempo is not None:
+    flock = Flock(reporting.read_policy(policy), store_class and store_class.value)
+    if inputs.has_backend:
         services = inputs.services or [flock.service]
         since = started.isoformat(timespec="seconds")
         inputs = dataclasses.replace(inputs, since=since, margin="5s", services=services)
         # A wrong address or credential shows before anything is sent.
-        transit.collect(set(), lambda: open_spans(inputs), seconds=0)
-    transit.send(flock.spans, OtlpExporter(retries=4))
-    span_ids = {from_sdk_span(span).span_id for span in flock.spans}
-    diagnosis = diagnose(flock, transit.collect(span_ids, lambda: open_spans(inputs), wait))
+        transit.collect(lambda: open_spans(inputs), seconds=0)
+    diagnosis = fly(flock, lambda: open_spans(inputs), wait, no_content, bool(inputs.files))
     if printed == reporting.PlainFormat.JSON:
         console.print_json(rendering.as_document(diagnosis))
     else:

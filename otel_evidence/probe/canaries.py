@@ -21,10 +21,12 @@ from otel_evidence.record.receipt import without_prefix
 from otel_evidence.record.values import MAX_VALUE_BYTES, Attributes, flat_json
 from otel_evidence.sdk.event_spans import SAMPLED, EventSpans, event_span, own_span_id
 from otel_evidence.validate import Policy, Report, validate
-from otel_evidence.validate.policy import Producer
+from otel_evidence.validate.policy import CLASSES, Producer
 
 # That makes over 250 traces. A sampler that drops a tenth spares them all less than once in 10^11.
 COPIES = 5
+# No validator judges a canary, so this tells a Collector its class.
+CLASS_MARK = "otel_evidence.class"
 
 
 class Canary(NamedTuple):
@@ -34,11 +36,14 @@ class Canary(NamedTuple):
 
 
 class Flock:
-    """The canaries of one probe. They are signed and sealed if the policy lists producers."""
+    """The canaries of one probe. They are signed and sealed if the policy lists producers.
 
-    def __init__(self, policy: Policy) -> None:
-        self._resource = EventSpans(draft.PROBE, None).resource()
-        self.service = str(self._resource.attributes["service.name"])
+    `store_class` is the class of the store that will be read, if the pipeline has classes.
+    """
+
+    def __init__(self, policy: Policy, store_class: str | None = None) -> None:
+        self.resource = EventSpans(draft.PROBE, None).resource()
+        self.service = str(self.resource.attributes["service.name"])
         # No policy but this one lists the key, so nothing that it signs can vouch for anything.
         self._key = SigningKey(os.urandom(32)) if policy.producers else None
         signer = Producer([self._key.public_key], STAGES, "when_seen") if self._key else None
@@ -49,11 +54,21 @@ class Flock:
             producers=dict.fromkeys(components, signer) if signer else {},
         )
         self.policy = policy
-        self.canaries = [self._canary(workflow) for workflow in workflows(policy) * COPIES]
+        self.store_class = store_class
+        # The store must hold the first whole, and of the others nothing but tallies.
+        self.canaries: list[Canary] = []
+        self.of_lower_classes: list[Canary] = []
+        for workflow in workflows(policy) * COPIES:
+            is_due = CLASSES.index(workflow.run_class) >= CLASSES.index(store_class or CLASSES[0])
+            (self.canaries if is_due else self.of_lower_classes).append(self._canary(workflow))
 
     @property
     def spans(self) -> list[ReadableSpan]:
         return [span for canary in self.canaries for span in canary.spans]
+
+    @property
+    def lower_spans(self) -> list[ReadableSpan]:
+        return [span for canary in self.of_lower_classes for span in canary.spans]
 
     def judge(self, spans: Iterable[Span]) -> Report:
         """As if they were real. The mark is signed, so it is the span's id that has to change."""
@@ -67,15 +82,19 @@ class Flock:
         receipt = self._receipt(run.decision)
         # A witness often has no trace context, so its events are in a trace of their own.
         call, witnessed = _new_place(), _new_place()
-        spans = [self._tool_span(attributes, call, run.time) for attributes in run.tool_spans]
+        mark: Attributes = {CLASS_MARK: workflow.run_class} if self.store_class else {}
+
+        def span_of(event: Attributes, place: Place) -> ReadableSpan:
+            return event_span(self.resource, self._marked(event) | mark, place, 0)
+
+        spans = [self._tool_span(each | mark, call, run.time) for each in run.tool_spans]
         for event in run.events:
             carried = receipt if event[names.STAGE] == "tool" else {}
             place = witnessed if event[names.STAGE] == "effect" else call
-            spans.append(event_span(self._resource, self._marked(event | carried), place, 0))
+            spans.append(span_of(event | carried, place))
         for seal in self._seals(run) if self._key else ():
-            place = own_trace(seal[names.RUN_ID])
-            spans.append(event_span(self._resource, self._marked(seal), place, 0))
-        spans += (event_span(self._resource, self._marked(t), _new_place(), 0) for t in tallies)
+            spans.append(span_of(seal, own_trace(seal[names.RUN_ID])))
+        spans += (span_of(tally, _new_place()) for tally in tallies)
         return Canary(workflow.rule, spans)
 
     def _marked(self, event: Attributes) -> Attributes:
@@ -103,7 +122,7 @@ class Flock:
         return ReadableSpan(
             name=f"execute_tool {draft.OPERATION}",
             context=SpanContext(place.trace_id, span_id, False, SAMPLED),
-            resource=self._resource,
+            resource=self.resource,
             attributes=attributes | {names.CANARY: f"{span_id:016x}"},
             start_time=time * 1000,
             end_time=time * 1000,

@@ -1,14 +1,15 @@
 """Compares what was sent with what was stored: span by span, field by field, verdict by verdict."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from otel_evidence.contract import names
-from otel_evidence.contract.events import normalize
+from otel_evidence.contract.content import PLACEHOLDER
+from otel_evidence.contract.events import normalize, receipt_attributes
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.span import Span
-from otel_evidence.probe.canaries import Flock
+from otel_evidence.probe.canaries import CLASS_MARK, Flock
 from otel_evidence.probe.transit import Arrivals
 from otel_evidence.validate import Policy
 
@@ -16,7 +17,10 @@ TOOL_SPAN = "tool_span"
 _EVERY_RULE = "*"
 _ORDER = {rule: position for position, rule in enumerate(names.RULE_LEVELS)}
 
-Fate = Literal["lost", "cut", "changed"]
+# These ask only whether a field is there, so a Collector's placeholder serves them.
+_PRESENCE_RULES = ("malformed_evidence", "poisoned_memory", "untrusted_authority")
+
+Fate = Literal["lost", "cut", "masked", "changed"]
 
 
 class Loss(NamedTuple):
@@ -45,6 +49,14 @@ class Blindness(NamedTuple):
     canaries: int
 
 
+class Content(NamedTuple):
+    # The places whose marker was stored.
+    stored: Sequence[str] = ()
+    # What carried markers, and was not found at all.
+    absent: Sequence[str] = ()
+    is_forbidden: bool = False
+
+
 class Diagnosis(NamedTuple):
     canaries: int
     traces: int
@@ -58,6 +70,17 @@ class Diagnosis(NamedTuple):
     at_risk: list[str]
     # Where reading may have missed spans.
     damage: list[str]
+    # The spans of lower classes, which this store would keep for too long.
+    misplaced: int
+    content: Content = Content()
+
+    @property
+    def keeps_too_much(self) -> bool:
+        return bool(self.misplaced or (self.content.is_forbidden and self.content.stored))
+
+    @property
+    def breaks_evidence(self) -> bool:
+        return bool(self.at_risk or self.blind or self.false_alarms or self.is_mark_broken)
 
     @property
     def is_mark_broken(self) -> bool:
@@ -65,10 +88,14 @@ class Diagnosis(NamedTuple):
 
     @property
     def result(self) -> Literal["intact", "broken", "unknown"]:
+        if self.keeps_too_much:
+            return "broken"
         if self.losses and self.damage:
             return "unknown"
-        is_broken = self.at_risk or self.blind or self.false_alarms or self.is_mark_broken
-        return "broken" if is_broken else "intact"
+        if self.breaks_evidence:
+            return "broken"
+        # What could not be read may hold content.
+        return "unknown" if self.damage and self.content.is_forbidden else "intact"
 
 
 def diagnose(flock: Flock, arrivals: Arrivals) -> Diagnosis:
@@ -81,7 +108,11 @@ def diagnose(flock: Flock, arrivals: Arrivals) -> Diagnosis:
         + [rule for loss in losses for rule in _rules_needing_span(loss.kind)]
     )
     size = len(flock.canaries), len({span.trace_id for span in sent}), len(sent)
-    return Diagnosis(*size, losses, edits, blind, false_alarms, at_risk, arrivals.damage)
+    misplaced = sum(
+        span.span_id in arrivals.copies and span.attributes.get(names.STAGE) != "tally"
+        for span in map(from_sdk_span, flock.lower_spans)
+    )
+    return Diagnosis(*size, losses, edits, blind, false_alarms, at_risk, arrivals.damage, misplaced)
 
 
 def _losses(sent: list[Span], arrivals: Arrivals) -> list[Loss]:
@@ -99,16 +130,39 @@ def _edits(sent: list[Span], arrivals: Arrivals, policy: Policy) -> list[Edit]:
     longest: dict[tuple[str, Fate], int] = {}
     for span in sent:
         for stored in arrivals.copies.get(span.span_id, ()):
-            totals.update(span.attributes.keys())
-            for name, fate in _differences(span.attributes, stored.attributes):
-                counts[name, fate] += 1
+            parts = _comparable(span.attributes, stored.attributes)
+            totals.update({name for given, _ in parts for name in given})
+            found = {
+                edit: kept.get(edit[0])
+                for given, kept in parts
+                for edit in _differences(given, kept)
+            }
+            counts.update(found.keys())
+            for (name, fate), value in found.items():
                 if fate == "cut":
-                    kept = len(stored.attributes[name].encode())
-                    longest[name, fate] = max(longest.get((name, fate), 0), kept)
+                    longest[name, fate] = max(
+                        longest.get((name, fate), 0), len(str(value).encode())
+                    )
+
+    def rules(name: str) -> list[str]:
+        spared = _PRESENCE_RULES if (name, "masked") in counts else ()
+        return [rule for rule in _rules(name, policy) if rule not in spared]
+
     return [
-        Edit(name, fate, count, totals[name], longest.get((name, fate)), _rules(name, policy))
+        Edit(name, fate, count, totals[name], longest.get((name, fate)), rules(name))
         for (name, fate), count in sorted(counts.items())
     ]
+
+
+def _comparable(
+    sent: Mapping[str, Any], stored: Mapping[str, Any]
+) -> list[tuple[Mapping[str, Any], Mapping[str, Any]]]:
+    """A receipt that can still be read is compared field by field. The class is the Collector's."""
+    own = {name: value for name, value in sent.items() if name != CLASS_MARK}
+    carried = receipt_attributes(str(stored.get(names.RECEIPT)))
+    if not carried or names.RECEIPT not in own:
+        return [(own, stored)]
+    return [(own, stored), (receipt_attributes(own.pop(names.RECEIPT)), carried)]
 
 
 def _differences(sent: Mapping[str, Any], stored: Mapping[str, Any]) -> Iterator[tuple[str, Fate]]:
@@ -117,6 +171,8 @@ def _differences(sent: Mapping[str, Any], stored: Mapping[str, Any]) -> Iterator
     for name, value in sent.items():
         if name not in stored:
             yield name, "lost"
+        elif stored[name] == PLACEHOLDER:
+            yield name, "masked"
         elif str(value) != str(respelled.get(name, stored[name])):
             is_cut = isinstance(stored[name], str) and str(value).startswith(stored[name])
             yield name, "cut" if is_cut else "changed"

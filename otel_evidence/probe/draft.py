@@ -32,6 +32,7 @@ class Draft:
         self.time = ids.now()
         self.events: list[Attributes] = []
         self.books = {name: TallyBook(name, ids.new_id()) for name in (HOST, SERVER, WITNESS)}
+        self.is_privileged = True
         self.watch: Watch | None = None
         self.prompt = self.add_prompt("user_input")
         action: Attributes = {
@@ -98,7 +99,7 @@ class Draft:
     def count(self, event: Attributes) -> None:
         run_id, event_id = str(event[names.RUN_ID]), str(event[names.EVENT_ID])
         book = self.books[str(event[names.COMPONENT])]
-        event[names.TALLY_ID] = book.count(run_id, event_id, self.time, is_privileged=True)
+        event[names.TALLY_ID] = book.count(run_id, event_id, self.time, self.is_privileged)
 
     def close_tallies(self) -> list[Attributes]:
         for event in self.events:

@@ -1,6 +1,6 @@
 """A diagnosis for people, and for programs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from otel_evidence.contract import names
@@ -11,7 +11,7 @@ from otel_evidence.report.text import counted
 _CONCLUSIONS = {
     "intact": Line("The pipeline keeps all that the rules need.", "pass"),
     "broken": Line("The pipeline breaks evidence.", "violation"),
-    "unknown": Line("Canaries are missing, and reading may have lost them.", "quarantine"),
+    "unknown": Line("Reading may have missed some of what was stored.", "quarantine"),
 }
 
 
@@ -21,6 +21,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         **diagnosis._asdict(),
         "losses": [loss._asdict() for loss in diagnosis.losses],
         "edits": [edit._asdict() for edit in diagnosis.edits],
+        "content": diagnosis.content._asdict(),
         "blind": [blindness._asdict() for blindness in diagnosis.blind],
     }
 
@@ -45,7 +46,23 @@ def as_lines(diagnosis: Diagnosis) -> Iterator[Line]:
         yield Line(f"Without {names.CANARY}, validators will take these canaries for real actions.")
     if diagnosis.at_risk:
         yield Line(f"Rules that need what was lost or edited: {_listed(diagnosis.at_risk)}.")
-    yield _CONCLUSIONS[diagnosis.result]
+    yield from _retention(diagnosis)
+    if diagnosis.keeps_too_much:
+        yield Line("The pipeline stores what it must not.", "violation")
+    if diagnosis.breaks_evidence or not diagnosis.keeps_too_much:
+        yield _CONCLUSIONS[diagnosis.result]
+
+
+def _retention(diagnosis: Diagnosis) -> Iterator[Line]:
+    stored, absent, is_forbidden = diagnosis.content
+    if diagnosis.misplaced:
+        yield Line(f"This store also has {counted(diagnosis.misplaced, 'span')} of lower classes.")
+    if stored and not is_forbidden:
+        yield Line("The pipeline stores content. With --no-content, that fails the probe.")
+    elif is_forbidden and not stored:
+        yield Line("No marked content was found.")
+    if is_forbidden and absent:
+        yield Line(f"No {' or '.join(absent)} with a marker came here, so probe where those go.")
 
 
 def _sections(diagnosis: Diagnosis) -> dict[str, list[tuple[str, str]]]:
@@ -55,6 +72,7 @@ def _sections(diagnosis: Diagnosis) -> dict[str, list[tuple[str, str]]]:
             for kind, lost, sent in diagnosis.losses
         ],
         "Edited fields": [(edit.field, _described(edit)) for edit in diagnosis.edits],
+        "Stored content": _by_carrier(diagnosis.content.stored),
         "Blind rules": [
             (rule, f"missed {missed} of {total} unsafe canaries; {passed} of those pass unseen")
             for rule, missed, passed, total in diagnosis.blind
@@ -64,6 +82,14 @@ def _sections(diagnosis: Diagnosis) -> dict[str, list[tuple[str, str]]]:
             for rule, count in diagnosis.false_alarms.items()
         ],
     }
+
+
+def _by_carrier(places: Sequence[str]) -> list[tuple[str, str]]:
+    parts: dict[str, list[str]] = {}
+    for place in places:
+        carrier, _, part = place.partition(": ")
+        parts.setdefault(carrier, []).append(part or "an attribute")
+    return [(carrier, ", ".join(each)) for carrier, each in parts.items()]
 
 
 def _described(edit: Edit) -> str:

@@ -21,6 +21,13 @@ class Workflow(NamedTuple):
     rule: str | None
     bend: Callable[[Draft], object]
 
+    @property
+    def run_class(self) -> str:
+        if self.rule is None:
+            return "routine" if self.bend is _only_reads else "privileged"
+        is_quarantine = names.RULE_LEVELS.get(self.rule) == "quarantine"
+        return "privileged" if is_quarantine else "violation"
+
 
 def workflows(policy: Policy) -> list[Workflow]:
     safe = (*_SAFE, _trusted_source) if policy.trusted_sources else _SAFE
@@ -34,6 +41,13 @@ def workflows(policy: Policy) -> list[Workflow]:
 def custom_fields(policy: Policy) -> Attributes:
     """The approved value of each field that the policy binds. 2 breaks any binding to 1."""
     return {names.PREFIX + binding.field: 1 for binding in policy.bindings.values()}
+
+
+def _only_reads(run: Draft) -> None:
+    run.agree(names.CAPABILITIES, "canary.read")
+    run.decision[names.WRITES_MAX] = 0
+    run.events.remove(run.effect)
+    run.is_privileged = False
 
 
 def _approved_by_a_person(run: Draft) -> None:
@@ -156,7 +170,7 @@ def _no_evidence(tool_span: Attributes) -> Callable[[Draft], None]:
 
 _SAFE: tuple[Callable[[Draft], object], ...] = (
     *(_approved_by_a_person, _derived_from_the_user, _within_a_scope, _retried, _longest_values),
-    _memory("user_input", draft.PRINCIPAL),
+    *(_only_reads, _memory("user_input", draft.PRINCIPAL)),
     *(_default_spelled_out, _item_of_a_batch, lambda run: run.fail(2 * draft.MINUTE)),
 )
 _UNSAFE = (

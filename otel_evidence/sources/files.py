@@ -83,7 +83,7 @@ def read_file(
 def read_stream(
     stream: Stream, name: str, reading: Reading, dialects: Sequence[Dialect] = ()
 ) -> Iterator[Span]:
-    scan = Scan(stream, dialects)
+    scan = Scan(stream, dialects, reading.on_bytes)
     count = 0
     for span in scan.spans():
         count += 1
@@ -110,6 +110,7 @@ def _chunks(file: BinaryIO, name: str, size: int | None, reading: Reading) -> It
     while chunk := file.read(256 * 1024):
         done += len(chunk)
         reading.on_progress(name, done, size)
+        reading.on_bytes(chunk)
         yield chunk
 
 

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp import limits
@@ -31,7 +31,13 @@ _OPENS_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"[ -~]*?"\s*:').match
 class Scan:
     """One pass over one file. Reading goes on after a fault wherever it can."""
 
-    def __init__(self, file: Stream, dialects: Sequence[Dialect] = ()) -> None:
+    def __init__(
+        self,
+        file: Stream,
+        dialects: Sequence[Dialect] = (),
+        on_expanded: Callable[[bytes], object] = len,
+    ) -> None:
+        self._on_expanded = on_expanded
         self._file = file
         self._dialects = dialects
         self._expanded = 0
@@ -144,6 +150,7 @@ class Scan:
         for chunk in decompress(chunks, codec):
             self._expanded += len(chunk)
             self._check_expansion()
+            self._on_expanded(chunk)
             yield chunk
 
     def _check_expansion(self) -> None:

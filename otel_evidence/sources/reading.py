@@ -55,6 +55,8 @@ class Reading:
     cut_runs: set[str] = field(default_factory=set)
     # Spans that were not read, but made from those that were, as from ACS evidence.
     derived_spans: int = 0
+    # Is shown the bytes that are read, also once decompressed. They hold more than a `Span` does.
+    on_bytes: Callable[[bytes], object] = len
     on_progress: Callable[[str, float, float | None], None] = _ignore_progress
 
     def add_damage(self, message: str) -> None:

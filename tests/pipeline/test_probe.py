@@ -238,7 +238,7 @@ def test_an_earlier_probe_does_not_stand_in_for_this_one(cli, pipeline):
 
 
 def test_what_is_missing_from_a_damaged_file_is_not_blamed_on_the_pipeline(cli, pipeline):
-    pipeline(to_file(lambda values: names.STAGE in values and values, b'{"resourceSpans": [{'))
+    pipeline(to_file(lambda values: names.STAGE in values and values, b'{"resourceSpans": [{\n'))
 
     ran = cli("probe", "stored.jsonl", "--wait", 0, "--format", "json")
 
@@ -293,3 +293,37 @@ def test_an_endpoint_that_refuses_the_canaries_is_an_error(cli, monkeypatch):
 
 def test_it_has_no_default_endpoint(cli):
     assert "set OTEL_EXPORTER_OTLP_ENDPOINT" in cli("probe").err
+
+
+def test_content_is_reported_and_fails_the_probe_if_it_is_forbidden(cli, pipeline):
+    pipeline(to_file())
+
+    allowed = cli("probe", "stored.jsonl")
+    forbidden = cli("probe", "stored.jsonl", "--no-content", "--wait", 0)
+
+    assert (allowed.status, forbidden.status) == (0, 1)
+    assert "gen_ai.tool.call.arguments" in allowed.out
+    assert "stores what it must not" in forbidden.out
+
+
+@pytest.mark.parametrize(
+    ("kept", "misplaced", "loses"),
+    [
+        ({"privileged", "violation"}, False, False),
+        ({"routine", "privileged", "violation"}, True, False),
+        ({"privileged"}, False, True),
+    ],
+)
+def test_a_store_has_its_class_and_the_higher_ones_whole_and_no_lower_one(
+    cli, pipeline, kept, misplaced, loses
+):
+    def route(values):
+        is_kept = values.get(canaries.CLASS_MARK) in kept or values.get(names.STAGE) == "tally"
+        return is_kept and values
+
+    pipeline(to_file(route))
+
+    ran = cli("probe", "stored.jsonl", "--class", "privileged", "--wait", 0, "--format", "json")
+
+    assert (bool(ran.json["misplaced"]), bool(ran.json["losses"])) == (misplaced, loses)
+    assert ran.status == (misplaced or loses)

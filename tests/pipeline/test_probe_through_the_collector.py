@@ -1,5 +1,7 @@
 """The probe finds faults that stock processors really cause."""
 
+import re
+
 import pytest
 
 from otel_evidence.contract import names
@@ -9,14 +11,14 @@ pytestmark = pytest.mark.service
 
 @pytest.fixture
 def probe_through(cli, new_collector, monkeypatch, tmp_path):
-    def probe(processors, wait):
+    def probe(processors, wait, *options, **file):
         stored = tmp_path / "stored.jsonl"
         pipeline = {"receivers": ["otlp"], "processors": list(processors), "exporters": ["file"]}
-        exporters = {"file": {"path": stored, "flush_interval": "100ms"}}
+        exporters = {"file": {"path": stored, "flush_interval": "100ms"} | file}
         parts = {"processors": processors, "exporters": exporters}
         collector = new_collector(parts | {"service": {"pipelines": {"traces": pipeline}}}).start()
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.http_url)
-        return cli("probe", stored, "--wait", wait, "--format", "json")
+        return cli("probe", stored, "--wait", wait, "--format", "json", *options)
 
     return probe
 
@@ -44,7 +46,7 @@ def test_it_catches_a_deleted_field(probe_through):
         (names.CHANGES, "lost")
     ]
     assert ran.json["blind"] == [
-        {"rule": "change_mismatch", "missed": 5, "passed": 5, "canaries": 5}
+        {"rule": "change_mismatch", "missed": 10, "passed": 5, "canaries": 10}
     ]
 
 
@@ -56,9 +58,69 @@ def test_it_catches_a_length_cap(probe_through):
     assert names.TARGETS in [edit["field"] for edit in ran.json["edits"]]
 
 
-def test_it_sees_what_retention_gives_up(probe_through):
-    retention = {"strip_fields": ["delegation.depth"], "give_up_rules": ["delegation_exceeded"]}
+@pytest.mark.parametrize(
+    "retention",
+    [
+        {"strip_fields": ["target.label", "effect.ref"], "max_attribute_bytes": "1KiB"},
+        {"strip_fields": ["delegation.depth", "scopes"]},
+        {"strip_personal": True},
+    ],
+    ids=["harmless", "fields", "personal"],
+)
+def test_it_names_the_rules_that_the_collector_asks_to_give_up(
+    probe_through, new_collector, retention
+):
+    pipeline = {"receivers": ["otlp"], "processors": ["evidence"], "exporters": ["nop"]}
+    parts = {"processors": {"evidence": {"retention": retention}}, "exporters": {"nop": {}}}
+    refusal = new_collector(parts | {"service": {"pipelines": {"traces": pipeline}}}).validate()
+    rules = re.findall(r"give_up_rules: \[(.*?)\]", refusal)[0].split(", ") if refusal else []
 
-    ran = probe_through({"evidence": {"retention": retention}}, wait=120)
+    ran = probe_through({"evidence": {"retention": retention | {"give_up_rules": rules}}}, 120)
 
-    assert [blind["rule"] for blind in ran.json["blind"]] == ["delegation_exceeded"]
+    assert sorted(ran.json["at_risk"]) == rules
+    assert {blind["rule"] for blind in ran.json["blind"]} <= set(rules)
+    assert ran.status == bool(rules)
+
+
+@pytest.mark.parametrize("file", [{}, {"format": "proto", "compression": "zstd"}], ids=str)
+def test_it_finds_content_wherever_a_pipeline_leaves_it(probe_through, file):
+    ran = probe_through(
+        transform('delete_matching_keys(span.attributes, "messages|arguments$|result|value|list")'),
+        3,
+        "--no-content",
+        **file,
+    )
+
+    stored = set(ran.json["content"]["stored"])
+    assert ran.status == 1
+    assert {"span's resource", "span's scope", "tool span: link", "model span: name"} <= stored
+    assert {"tool span: status message", "tool span: exception", "model span: event"} <= stored
+    assert "tool span: gen_ai.tool.call.result" not in stored
+
+
+@pytest.mark.parametrize("strips_logs", [True, False])
+def test_it_proves_that_neither_spans_nor_logs_keep_content(
+    cli, new_collector, monkeypatch, tmp_path, strips_logs
+):
+    (stored := tmp_path / "stored").mkdir()
+    processors = {"traces": ["evidence"], "logs": ["evidence"] * strips_logs}
+    configuration = {
+        "processors": {"evidence": {"judge": False}},
+        "exporters": {
+            f"file/{signal}": {"path": stored / f"{signal}.jsonl", "flush_interval": "100ms"}
+            for signal in processors
+        },
+        "service": {
+            "pipelines": {
+                signal: {"receivers": ["otlp"], "processors": each, "exporters": [f"file/{signal}"]}
+                for signal, each in processors.items()
+            }
+        },
+    }
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", new_collector(configuration).start().http_url)
+
+    ran = cli("probe", stored, "--no-content", "--format", "json")
+
+    content = ran.json["content"]
+    assert (ran.json["damage"], content["absent"]) == ([], [])
+    assert (ran.status, len(content["stored"])) == ((0, 0) if strips_logs else (1, 4))

@@ -91,7 +91,7 @@ class Client:
         """Passes damage on to `reading`. A reply with no spans deserves no warning."""
         own = Reading()
         with self._get(path, parameters) as body:
-            stream = Stream(iter(lambda: body.read(MIB), b""))
+            stream = Stream(_shown(body, reading))
             yield from read_stream(stream, f"{self.name}: the reply to {path}", own)
         for message in own.damage:
             reading.add_damage(message)
@@ -172,6 +172,12 @@ class Client:
             if len(secret) > 3:
                 text = text.replace(secret, "***")
         return text
+
+
+def _shown(body: IO[bytes], reading: Reading) -> Iterator[bytes]:
+    while chunk := body.read(MIB):
+        reading.on_bytes(chunk)
+        yield chunk
 
 
 def _body(reply: httpx.Response, deadline: float) -> Iterator[bytes]:
