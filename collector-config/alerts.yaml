@@ -72,3 +72,25 @@ groups:
         annotations:
           summary: Partition {{ $labels.partition }} of {{ $labels.topic }} is not being judged in time.
           description: What Kafka deletes before a validator reads it gets no verdict.
+
+      # Set your own budget here: the bytes of OTLP that one tenant may store in a day.
+      - record: evidence:daily_budget_bytes
+        expr: vector(10 * 2^30)
+
+      - alert: EvidenceOverBudget
+        expr: |
+          sum by (tenant) (increase({__name__=~"otelcol_evidence_stored_bytes(_total)?"}[1d]))
+          > scalar(evidence:daily_budget_bytes)
+        labels:
+          severity: ticket
+        annotations:
+          summary: The tenant "{{ $labels.tenant }}" stored {{ $value | humanize1024 }}B in a day.
+          description: The dashboard shows which class has grown.
+
+      - alert: EvidenceRunIncomplete
+        expr: increase({__name__=~"otelcol_evidence_held_spans_dropped(_total)?"}[10m]) > 0
+        labels:
+          severity: ticket
+        annotations:
+          summary: A run may reach a long-lived store without its first spans.
+          description: Give the processor more room, or mend the exporter that refuses the copies.

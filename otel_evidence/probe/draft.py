@@ -94,7 +94,7 @@ class Draft:
         self.tool[names.TOOL_STATUS] = "error"
         self.tool[names.TARGET_KINDS] = "canary"
         self.tool[names.TOOL_ENDED] = self.time + MINUTE
-        self.watch = Watch(("canary",), self.time, self.time + watched_for)
+        self.watch = Watch(("canary",), self.time, self.time + watched_for, noise="canary")
 
     def count(self, event: Attributes) -> None:
         run_id, event_id = str(event[names.RUN_ID]), str(event[names.EVENT_ID])

@@ -56,6 +56,8 @@ tests:
         values: 0+1x120
       - series: otelcol_exporter_enqueue_failed_spans_total{exporter="kafka"}
         values: 0+1x120
+      - series: otelcol_evidence_held_spans_dropped_total
+        values: 0+1x120
       - series: otelcol_kafka_receiver_offset_lag{topic="evidence",partition="3"}
         values: 0+10000x120
     promql_expr_test:
@@ -64,5 +66,26 @@ tests:
         exp_samples:
           - {labels: '{alertname="EvidenceSilent"}', value: 1}
           - {labels: '{alertname="EvidenceEvicted"}', value: 1}
+          - {labels: '{alertname="EvidenceRunIncomplete"}', value: 1}
           - {labels: '{alertname="EvidenceNotDelivered"}', value: 1}
           - {labels: '{alertname="EvidenceValidatorBehind"}', value: 1}
+
+  - name: the budget counts all classes of a tenant, across a restart, for one day
+    interval: 10m
+    input_series:
+      - series: otelcol_evidence_stored_bytes_total{tenant="a",class="ordinary"}
+        values: 0+50000000x100 0+50000000x43 2150000000x150
+      - series: otelcol_evidence_stored_bytes_total{tenant="a",class="routine"}
+        values: 0+50000000x144 7200000000x150
+      - series: otelcol_evidence_stored_bytes{tenant="b",class="routine"}
+        values: 0+50000000x294
+      - series: otelcol_evidence_held_spans_dropped
+        values: 0x294
+    promql_expr_test:
+      - expr: sum by (alertname, tenant) (ALERTS{alertname!="EvidenceSilent"})
+        eval_time: 24h
+        exp_samples:
+          - {labels: '{alertname="EvidenceOverBudget",tenant="a"}', value: 1}
+      - expr: ALERTS{alertname!="EvidenceSilent"}
+        eval_time: 36h
+        exp_samples: []
