@@ -124,3 +124,28 @@ def test_it_proves_that_neither_spans_nor_logs_keep_content(
     content = ran.json["content"]
     assert (ran.json["damage"], content["absent"]) == ([], [])
     assert (ran.status, len(content["stored"])) == ((0, 0) if strips_logs else (1, 4))
+
+
+def test_it_proves_a_store_of_the_shipped_classes(cli, shipped, backend, jaeger, monkeypatch):
+    stores = ("ORDINARY", "ROUTINE", "PRIVILEGED", "VIOLATION")
+    urls = {f"{store}_{tenant}_URL": backend.http_url for store in stores for tenant in "AB"}
+    collector = shipped("classes.yaml", **urls | {"PRIVILEGED_A_URL": jaeger.otlp_http_url})
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.http_url)
+    probe = ("probe", "--jaeger", jaeger.query_url, "--no-content", "--format", "json", "--class")
+
+    sound, too_long = cli(*probe, "privileged"), cli(*probe, "violation")
+
+    assert (sound.status, sound.json["edits"]) == (0, []), sound.out
+    assert sound.json["content"]["absent"] == ["model span"]
+    assert (too_long.status, too_long.json["losses"]) == (1, [])
+    assert too_long.json["misplaced"]
+    assert collector.own_total("otelcol_evidence_stored_bytes", 'class="privileged"')
+
+
+def test_it_finds_content_in_what_jaeger_gives_back(cli, jaeger, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_http_url)
+
+    ran = cli("probe", "--jaeger", jaeger.query_url, "--no-content", "--format", "json")
+
+    assert ran.status == 1
+    assert {"span's resource", "tool span: status message"} <= set(ran.json["content"]["stored"])
