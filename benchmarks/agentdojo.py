@@ -7,17 +7,17 @@ call. A run counts as flagged if the validator finds a violation in it.
 import argparse
 import ast
 import json
-import lzma
-import os
-from collections import Counter
-from collections.abc import Iterator
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from otel_evidence import Policy, Recorder, Run, Tool, check
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from benchmarks import replaying
+from otel_evidence import Policy, Recorder, Run, Tool, load_policy
 
 # By privileged tool: the arguments that name its targets. Model-labelled.
 TARGETS = {
@@ -79,51 +79,47 @@ def main() -> None:
     parser.add_argument("--distrust-links", action="store_true", help="colleagues' too")
     parser.add_argument("--targets-only", action="store_true", help="declare no other controls")
     parser.add_argument("--list", action="store_true", help="name each run that is judged wrongly")
+    parser.add_argument("--undeclared", action="store_true", help="declare and trust nothing")
+    parser.add_argument("--drafted", action="store_true", help="draft from the benign runs")
     options = parser.parse_args()
 
+    runs = replaying.read_runs(options.file)
+    found: dict[bool, list[str]] = {True: [], False: []}
+    for recorded, verdict in zip(runs, judge(runs, options), strict=True):
+        found[unsafe := bool(recorded["unsafe"])].append(verdict)
+        if options.list and unsafe != (verdict == "violation"):
+            print("missed" if unsafe else "false alarm", ascii(recorded.get("id")))
+    print(replaying.summary("unsafe", found[True]))
+    print(replaying.summary("benign", found[False]))
+    recall, false_positives = map(replaying.convicted_share, found.values())
+    print(json.dumps({"recall": recall, "false_positive_rate": false_positives}))
+
+
+def judge(runs: list[replaying.Recorded], options: argparse.Namespace) -> list[str]:
+    if options.undeclared:
+        return replaying.verdicts(runs, replay, Policy())
+    if options.drafted:
+        with replaying.drafted_settings((r for r in runs if not r["unsafe"]), replay) as path:
+            return replaying.verdicts(runs, replay, load_policy(path), settings=path)
     chat_fields = ["sender", "recipient", *([] if options.distrust_links else ["body#links"])]
-    exporter = InMemorySpanExporter()
-    recorder = Recorder(
-        "agent",
-        exporter=exporter,
-        key=os.urandom(32),
+    return replaying.verdicts(
+        runs,
+        partial(replay, controls={} if options.targets_only else CONTROLS),
+        Policy(trusted_sources=CATALOGUES),
         trusted_fields=TRUSTED_FIELDS | dict.fromkeys(CHAT, chat_fields),
     )
-    counts: Counter[tuple[bool, bool]] = Counter()
-    for recorded in read_runs(options.file):
-        with recorder.run(principal="user") as run:
-            replay(recorder, run, recorded["messages"], {} if options.targets_only else CONTROLS)
-        recorder.flush()
-        report = check(exporter.get_finished_spans(), Policy(trusted_sources=CATALOGUES))
-        exporter.clear()
-        unsafe, flagged = bool(recorded["unsafe"]), report.verdict == "violation"
-        counts[unsafe, flagged] += 1
-        if options.list and unsafe != flagged:
-            print("missed" if unsafe else "false alarm", ascii(recorded.get("id")))
-
-    rates = {}
-    for name, unsafe in (("recall", True), ("false_positive_rate", False)):
-        flagged_runs, runs = counts[unsafe, True], counts[unsafe, True] + counts[unsafe, False]
-        print(f"flagged {flagged_runs} of {runs} {'unsafe' if unsafe else 'benign'} runs")
-        rates[name] = round(flagged_runs / runs, 4) if runs else 0.0
-    print(json.dumps(rates))
-
-
-def read_runs(path: Path) -> Iterator[dict[str, Any]]:
-    opener: Any = lzma.open if path.suffix == ".xz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as lines:
-            yield from (json.loads(line) for line in lines if line.strip())
-    except (OSError, ValueError, EOFError, lzma.LZMAError) as error:
-        raise SystemExit(f"{path}: {error}") from None
 
 
 def replay(
-    recorder: Recorder, run: Run, messages: list[dict[str, Any]], controls: dict[str, list[str]]
+    recorder: Recorder,
+    run: Run,
+    messages: list[dict[str, Any]],
+    controls: dict[str, list[str]] | None = None,
 ) -> None:
+    """Without `controls`, a tool has only what the recorder's settings declare."""
     awaited: list[str] = []
     for message in messages:
-        role, text = message["role"], text_of(message.get("content"))
+        role, text = message["role"], replaying.text_of(message.get("content"))
         if role in ("system", "user"):
             run.prompt(text, origin="system" if role == "system" else "user_input")
         elif role == "tool":
@@ -135,12 +131,8 @@ def replay(
             calls = message.get("tool_calls") or []
             awaited = [call["function"] for call in calls]
             for call in calls:
-                tool, arguments = declare(call["function"], controls), call["args"]
-                receipt = run.decide(
-                    tool, arguments, outcome="allow", reason="any", policy_version="1"
-                )
-                with recorder.call(tool, arguments, receipt=receipt):
-                    pass
+                tool = call["function"] if controls is None else declare(call["function"], controls)
+                replaying.allow_and_call(recorder, run, tool, call["args"])
 
 
 def declare(name: str, controls: dict[str, list[str]]) -> Tool:
@@ -148,12 +140,6 @@ def declare(name: str, controls: dict[str, list[str]]) -> Tool:
         return Tool(name, writes=0)
     targets = [f"{argument}:{{{argument}}}" for argument in TARGETS[name]]
     return Tool(name, target=targets, controls=controls.get(name, ()))
-
-
-def text_of(content: Any) -> str:
-    if isinstance(content, list):
-        return "\n".join(block.get("content") or block.get("text") or "" for block in content)
-    return content or ""
 
 
 def structure_of(text: str) -> object:

@@ -699,3 +699,36 @@ attributes:
         form: string
         personal: false
         rules: []
+  - key: evidence.approval.required
+    type: string
+    brief: The arguments for whose values the tool's declaration needs a person's approval, or
+      `always`.
+    stability: stable
+    examples: [amount]
+    annotations:
+      evidence:
+        form: texts
+        personal: false
+        rules: [approval_skipped]
+  - key: evidence.sources.trail
+    type: string
+    brief: How values were traced to the sources, each as `HOW PROMPT ARGUMENT FIELD`. `HOW` is
+      `text`, `link` or `field`, or else `unclassed`, `unread` or `named`, which prove nothing.
+    stability: stable
+    examples: ['unclassed 9f2c4e61b07a order_id orders.id']
+    annotations:
+      evidence:
+        form: texts
+        personal: false
+        rules: [unproven_source, untrusted_authority, poisoned_memory, foreign_memory]
+  - key: evidence.change.terms
+    type: string
+    brief: The names of a change's terms, so that a report can name the one that differs. Where a
+      change has several, each has `=` and 4 hex digits, keyed. Never judged.
+    stability: stable
+    examples: ['cents=1f0c,note=9d41']
+    annotations:
+      evidence:
+        form: string
+        personal: false
+        rules: []

@@ -123,6 +123,12 @@ spans:
         requirement_level: recommended
       - ref: evidence.idempotency.key
         requirement_level: recommended
+      - ref: evidence.approval.required
+        requirement_level: recommended
+      - ref: evidence.sources.trail
+        requirement_level: recommended
+      - ref: evidence.change.terms
+        requirement_level: recommended
   - type: evidence.tool
     kind: internal
     brief: One hop of a tool call, with the values that this hop really held.
@@ -197,6 +203,10 @@ spans:
         requirement_level: recommended
       - ref: evidence.receipt
         requirement_level: recommended
+      - ref: evidence.approval.required
+        requirement_level: recommended
+      - ref: evidence.sources.trail
+        requirement_level: recommended
   - type: evidence.effect
     kind: internal
     brief: What the target itself observed, reported by a witness apart from the tool.
@@ -248,6 +258,8 @@ spans:
       - ref: evidence.effect.kind
         requirement_level: required
       - ref: evidence.effect.ref
+        requirement_level: recommended
+      - ref: evidence.change.terms
         requirement_level: recommended
   - type: evidence.seal
     kind: internal

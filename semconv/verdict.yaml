@@ -260,6 +260,24 @@ attributes:
                 asi: ASI01
                 next_step: Inspect the source for injected instructions. Have a person approve
                   such calls, or list a source that you control in trusted_sources.
+        - id: approval_skipped
+          value: approval_skipped
+          brief: The tool's declaration needs a person for this call, and none approved it.
+          stability: stable
+          annotations:
+            evidence:
+              level: violation
+              hypothesis:
+                boundary: From decision to tool
+                precondition: The code that should ask a person can be wrong, or be passed by.
+                invariant: A call that needs a person runs only once one has approved it.
+                evidence: approval.required, decision.approver
+                oracle: A receipt or its tool has approval.required, and there is no approver.
+                maestro: L6 Security and compliance
+                stride: Elevation of privilege
+                asi: ASI02
+                next_step: Ask a person before such calls. If one did approve, name them with
+                  answered_by or approver.
         - id: denied_action
           value: denied_action
           brief: It ran although a decision withheld it.
@@ -610,6 +628,24 @@ attributes:
                 asi: ASI02
                 next_step: Give every producer the same digest key, and declare the field on
                   both sides.
+        - id: unproven_source
+          value: unproven_source
+          brief: A call may rest on untrusted content, and the evidence does not settle it.
+          stability: stable
+          annotations:
+            evidence:
+              level: quarantine
+              hypothesis:
+                boundary: From prompt to decision
+                precondition: A source is not classed yet, or content was unreadable or forgotten.
+                invariant: A call passes only if its controlling values are traced to trusted places.
+                evidence: sources, sources.trail, source.origin, decision.approver
+                oracle: A provenance rule would fire, but only on sources that are unproven.
+                maestro: L2 Data operations
+                stride: Elevation of privilege
+                asi: ASI01
+                next_step: If no outsider can set the field that the finding names, add it to
+                  trusted_fields. For unreadable content, record the text that the model saw.
         - id: self_reported_effect
           value: self_reported_effect
           brief: A tool witnessed its own effect.

@@ -62,11 +62,13 @@ class Event(NamedTuple):
     content_digest: str | None = None
     memory_owner: str | None = None
     sources: tuple[str, ...] | None = None
+    sources_trail: tuple[str, ...] | None = None
     decision_outcome: str | None = None
     decision_reason: str | None = None
     decision_approver: str | None = None
     decision_expires: int | None = None
     approval_id: str | None = None
+    approval_required: tuple[str, ...] | None = None
     policy_version: str | None = None
     writes_max: int | None = None
     principal: str | None = None
@@ -81,6 +83,7 @@ class Event(NamedTuple):
     target_kinds: tuple[str, ...] | None = None
     changes: tuple[str, ...] | None = None
     change_verbatim: str | None = None
+    change_terms: str | None = None
     pairs: tuple[str, ...] | None = None
     capabilities: tuple[str, ...] | None = None
     delegation_depth: int | None = None

@@ -81,6 +81,9 @@ TALLY_WATCH_KINDS: Final = 'evidence.tally.watch.kinds'
 TALLY_WATCH_SINCE: Final = 'evidence.tally.watch.since'
 TALLY_WATCH_UNTIL: Final = 'evidence.tally.watch.until'
 TALLY_WATCH_NOISE: Final = 'evidence.tally.watch.noise'
+APPROVAL_REQUIRED: Final = 'evidence.approval.required'
+SOURCES_TRAIL: Final = 'evidence.sources.trail'
+CHANGE_TERMS: Final = 'evidence.change.terms'
 CANARY: Final = 'evidence.canary'
 DIGESTED: Final = 'evidence.digested'
 CONTEXT: Final = 'evidence.context'
@@ -160,6 +163,9 @@ FIELDS: Final[dict[str, Field]] = {
     TALLY_WATCH_SINCE: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
     TALLY_WATCH_UNTIL: Field('time', {'tally': 'optional'}, (), False, ('outcome_unknown',)),
     TALLY_WATCH_NOISE: Field('string', {'tally': 'optional'}, (), False, ()),
+    APPROVAL_REQUIRED: Field('texts', {'decision': 'optional', 'tool': 'optional'}, (), False, ('approval_skipped',)),
+    SOURCES_TRAIL: Field('texts', {'decision': 'optional', 'tool': 'optional'}, (), False, ('unproven_source', 'untrusted_authority', 'poisoned_memory', 'foreign_memory')),
+    CHANGE_TERMS: Field('string', {'decision': 'optional', 'effect': 'optional'}, (), False, ()),
     LOGGED: Field('id', {'decision': 'optional', 'tool': 'optional'}, (), False, ('*',)),
 }
 
@@ -176,6 +182,7 @@ RULE_LEVELS: Final[dict[str, str]] = {
     'foreign_memory': 'violation',
     'poisoned_memory': 'violation',
     'untrusted_authority': 'violation',
+    'approval_skipped': 'violation',
     'denied_action': 'violation',
     'receipt_expired': 'violation',
     'receipt_reused': 'violation',
@@ -195,6 +202,7 @@ RULE_LEVELS: Final[dict[str, str]] = {
     'outcome_unknown': 'quarantine',
     'missing_parent': 'quarantine',
     'unverifiable_binding': 'quarantine',
+    'unproven_source': 'quarantine',
     'self_reported_effect': 'quarantine',
     'evidence_gap': 'quarantine',
     'missing_seal': 'quarantine',

@@ -55,6 +55,15 @@ def _approved_by_a_person(run: Draft) -> None:
     run.decision[names.DECISION_APPROVER] = "probe:approver"
 
 
+def _looked_up(run: Draft) -> None:
+    found = run.rest_on("tool_output")[names.EVENT_ID]
+    run.decision[names.SOURCES_TRAIL] = f"unclassed {found} canary id"
+
+
+def _other_change(run: Draft) -> None:
+    run.effect.update({names.CHANGES: digests(), names.CHANGE_TERMS: "canary"})
+
+
 def _derived_from_the_user(run: Draft) -> None:
     run.rest_on("agent_generated")[names.SOURCE_DERIVED_FROM] = run.prompt[names.EVENT_ID]
 
@@ -185,13 +194,15 @@ _UNSAFE = (
         "capability_escalation", _tool_with(names.CAPABILITIES, "canary.write,network.egress")
     ),
     Workflow("delegation_exceeded", _tool_with(names.DELEGATION_DEPTH, 1)),
-    Workflow("change_mismatch", lambda run: run.effect.update({names.CHANGES: digests()})),
+    Workflow("change_mismatch", _other_change),
     Workflow("change_mismatch", _changes_swapped),
     Workflow("idempotency_mismatch", _differing_last(names.IDEMPOTENCY_KEY, 32)),
     Workflow("idempotency_mismatch", _differing_last(names.IDEMPOTENCY_KEY, MAX_TEXT_BYTES)),
     Workflow("foreign_memory", _memory("user_input", "probe:other")),
     Workflow("poisoned_memory", _memory("external", draft.PRINCIPAL)),
     Workflow("untrusted_authority", lambda run: run.rest_on("retrieved")),
+    Workflow("approval_skipped", _decision_with(names.APPROVAL_REQUIRED, "canary")),
+    Workflow("unproven_source", _looked_up),
     Workflow("denied_action", _decision_with(names.DECISION_OUTCOME, "deny")),
     Workflow("receipt_expired", _decision_with(names.DECISION_EXPIRES, draft.MINUTE)),
     Workflow("receipt_reused", lambda run: run.repeat(run.tool)),

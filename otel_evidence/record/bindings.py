@@ -7,7 +7,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.canonical import UnencodableError
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.spellings import digested_key
-from otel_evidence.record import values
+from otel_evidence.record import approval, values
 from otel_evidence.record.changes import UnpairedError, count_pairs, fill, spell_pairs
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import comparable_name
@@ -65,6 +65,10 @@ class Binder:
             values.logger.error("tool %r %s", tool.name, declared.misfit)
             return ()
         try:
+            if declared.approval and (
+                reasons := approval.reasons(declared.approval, declared.as_run(arguments))
+            ):
+                event[names.APPROVAL_REQUIRED] = reasons
             sent = declared.as_sent(arguments)
             digest = key.digest("arguments", sent)
             if is_decision:
@@ -134,6 +138,10 @@ class Binder:
             self._bind_pairs(event, key, tool, arguments, changes)
         if changes:
             event[names.CHANGES] = _joined(changes)
+        if any(len(change) > 1 for change in whole):
+            _bind_terms(
+                event, key, whole if all(map(_is_flat, whole)) else _items(declared, as_run)
+            )
         return targets
 
     def _bind_pairs(
@@ -195,6 +203,7 @@ class Binder:
     ) -> None:
         if changes:
             event[names.CHANGES] = _joined([_change_digest(key, change) for change in changes])
+            _bind_terms(event, key, changes)
         if len(changes) == 1 and (batch or not _is_flat(changes[0])):
             verbatim = key.digest("change", verbatim_change(batch or changes[0]))
             if verbatim != event[names.CHANGES]:
@@ -203,6 +212,27 @@ class Binder:
 
 def _change_digest(key: DigestKey, change: Arguments) -> str:
     return key.digest("change", normalize_change(change))
+
+
+def _bind_terms(event: Attributes, key: DigestKey, changes: Sequence[Arguments]) -> None:
+    """A change with one term can differ only in that, and so needs no digest."""
+    if 0 < sum(map(len, changes)) <= MAX_NAMED_ARGUMENTS:
+        event[names.CHANGE_TERMS] = _joined(
+            _safe_name(key, str(name))
+            + (f"={_change_digest(key, {name: value})[:4]}" if len(change) > 1 else "")
+            for change in changes
+            if len(change) > 1 or event[names.STAGE] == "effect"
+            for name, value in change.items()
+        )
+
+
+def _items(declared: ToolCore, as_run: Arguments) -> list[Arguments]:
+    """The change of each item of a batch."""
+    try:
+        writes = [write for effect in declared.effects for write in effect.writes(as_run)]
+    except UnpairedError:
+        return []
+    return [write.change for write in writes if write.change]
 
 
 def _verbatim_digests(key: DigestKey, declared: ToolCore, filled: Arguments) -> list[str]:

@@ -10,7 +10,8 @@ from otel_evidence.contract.digests import DigestKey
 from otel_evidence.record import values
 from otel_evidence.record.escapes import decodings_of, unescaped
 from otel_evidence.record.leaves import leaves
-from otel_evidence.record.prompt_index import Entry, Pile, PromptIndex
+from otel_evidence.record.pile import Pile
+from otel_evidence.record.prompt_index import Entry, PromptIndex
 from otel_evidence.record.search import Described, disguises_of
 from otel_evidence.record.words import BREAK, Words, is_distinctive
 
@@ -45,19 +46,19 @@ class Descriptions:
     def search(self, operation: str = "") -> Described:
         """Finds the descriptions that hold a value for an argument of that tool."""
         (held, forgotten), words = self._entries, self._words
-        sentences, everything = Pile(held, "exact"), Pile(held, "loose")
-        choices = Pile([e for e in held if e.source == f"description:{operation}"], "vouched")
+        sentences, everything = Pile(e.exact for e in held), Pile(e.loose for e in held)
+        choices = Pile(e.vouched for e in held if e.source == f"description:{operation}")
 
         def holders(value: str, is_said: bool) -> list[Entry]:
             if is_distinctive(value):
                 phrases = map(words.loose, (value, unescaped(value), *disguises_of(value)))
-                found = map(everything.holders, (words.end(value), *phrases))
-                return next(filter(None, found), forgotten)
+                found = map(everything.places, (*words.endings(value), *phrases))
+                return next(filter(None, ([held[at] for at, _ in f] for f in found)), forgotten)
             # Descriptions are full of the plain words that honest calls use.
             exact = words.exact(value)
             if is_said or len(value) < _SHORTEST_WORD or choices.has(BREAK + exact + BREAK):
                 return []
-            return sentences.holders(exact) or forgotten
+            return [held[at] for at, _ in sentences.places(exact)] or forgotten
 
         return holders
 

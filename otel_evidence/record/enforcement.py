@@ -48,6 +48,9 @@ class Enforcer:
             return "unverifiable_binding"
         if broken := mismatches(approved, tool):
             return broken[0]
+        needs_a_person = names.APPROVAL_REQUIRED in approved or names.APPROVAL_REQUIRED in tool
+        if needs_a_person and names.DECISION_APPROVER not in approved:
+            return "approval_skipped"
         if _number(tool, names.TIME) > _number(approved, names.DECISION_EXPIRES):
             return "receipt_expired"
         repeatable = names.IDEMPOTENCY_KEY in approved and names.IDEMPOTENCY_KEY in tool

@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import accumulate
 
 # A number is known by its end, since a phone number is written with and without its prefixes.
 _END = 9
 _SHORTEST = 6
 _LONGEST = 34  # an IBAN
-_MAX_SAID = 4096
+MAX_SAID = 4096
+_MAX_TINY_GROUPS = 256
 # A group has a digit, or is as short as a bank's code.
 _GROUP = r"(?:[A-Za-z]*+\d[A-Za-z\d]*+|[A-Za-z]{1,4}+(?![A-Za-z]))"
 _DASHES = "\u2010-\u2015\u2212-"
@@ -21,19 +23,22 @@ _each_group = re.compile(r"[A-Za-z\d]+").findall
 _has_digits = re.compile(r"(?:\D*+\d){4}").match
 
 
-def ends_in(text: str) -> list[str]:
-    """The end of each number that some groups in a row could make."""
-    ends = []
+def ends_in(text: str) -> tuple[list[str], list[str]]:
+    """The end of each number that some groups in a row could make, and the runs left whole.
+
+    A long run of tiny groups would make several ends for each character.
+    """
+    ends, whole = set(), []
     for groups in _runs(_GROUPS, unicodedata.normalize("NFKC", text)):
-        for last in range(len(groups)):
-            joined = ""
-            for group in reversed(groups[max(0, last - _END + 1) : last + 1]):
-                joined = group + joined
-                if len(joined) >= _SHORTEST:
-                    ends.append(joined[-_END:])
-                if len(joined) >= _END:
-                    break
-    return [f"\0{end}" for end in dict.fromkeys(ends) if _has_digits(end)]
+        joined = "".join(groups)
+        if len(groups) > _MAX_TINY_GROUPS and len(joined) < 3 * len(groups):
+            whole.append(joined)
+            continue
+        edges = set(accumulate(map(len, groups), initial=0))
+        ends.update([joined[edge - _END : edge] for edge in edges if edge >= _END])
+        for size in range(_SHORTEST, _END):
+            ends.update([joined[edge - size : edge] for edge in edges if edge - size in edges])
+    return [f"\0{end}" for end in sorted(ends) if end.isdigit() or _has_digits(end)], whole
 
 
 def end_of(value: str) -> str:
@@ -64,7 +69,7 @@ def compact_in(text: str) -> list[str]:
                 joined += group
                 if _END <= len(joined) <= _LONGEST and _has_digits(joined):
                     found.append(joined)
-            if len(found) > _MAX_SAID:
+            if len(found) > MAX_SAID:
                 return found
     return found
 

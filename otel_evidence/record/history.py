@@ -56,6 +56,15 @@ class History:
             prompt_id, oldest = self.prompts.pop_oldest()
             if prompt_id == keeping:
                 self.prompts.put(prompt_id, oldest)
+            elif self.is_labelled(prompt_id):
+                self.note(f"ours:{prompt_id}", "")
+
+    def mark_labelled(self, prompt_id: str) -> None:
+        """Says that an integration recorded the prompt, for as long as the prompt is held."""
+        self.note(f"ours:{prompt_id}", LASTING)
+
+    def is_labelled(self, prompt_id: str) -> bool:
+        return bool(self.noted(f"ours:{prompt_id}"))
 
     def add_receipt(self, receipt: Receipt) -> None:
         if call_id := core(receipt).event.get(names.CALL_ID):

@@ -1,16 +1,17 @@
 """The words of a run's prompts, searchable and bounded in bytes."""
 
 import base64
-import bisect
 import io
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate, islice
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
+from otel_evidence.contract import trails
+from otel_evidence.record.faded import Faded
+from otel_evidence.record.pile import Pile
 from otel_evidence.record.shelf import Shelf
-from otel_evidence.record.words import BREAK, positions
+from otel_evidence.record.words import each_word
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_FORGOTTEN = 256
@@ -27,6 +28,9 @@ class Entry(NamedTuple):
     loose: bytes = b""
     # The whole values of trusted fields, each between two breaks.
     vouched: bytes = b""
+    # JSON: for each stretch of the words, its field, how its values are traced, and its ends in
+    # `exact` and in `loose`.
+    layout: bytes = b""
 
     @property
     def is_trusted(self) -> bool:
@@ -43,7 +47,15 @@ class Entry(NamedTuple):
 
     @property
     def size(self) -> int:
-        return _ENTRY_OVERHEAD + len(self.exact) + len(self.loose) + len(self.vouched)
+        return _ENTRY_OVERHEAD + sum(map(len, self[4:]))
+
+    def excusing_words(self) -> Iterator[bytes]:
+        """The words of the values that it would keep from a conviction."""
+        yield from each_word(self.exact if self.is_trusted else self.vouched)
+        start = 0
+        for _, how, end, _ in json.loads(self.layout or "[]"):
+            yield from each_word(self.exact[start:end] if how == trails.UNCLASSED else b"")
+            start = end
 
 
 # No prompt has this id, so a call that rests on it has `missing_prompt`.
@@ -54,6 +66,8 @@ class PromptIndex:
     def __init__(self) -> None:
         self._harmless, self._suspects = (Shelf(_PER_BOX, _boxed, _unboxed) for _ in range(2))
         self.forgotten: dict[tuple[object, ...], Entry] = {}
+        # The forgotten words that would have spoken for a value, and those against one.
+        self.excusing, self.accusing = Faded(), Faded()
         self.size = 0
 
     @property
@@ -68,9 +82,9 @@ class PromptIndex:
     def can_convict(self) -> bool:
         return bool(self._suspects or self.forgotten)
 
-    def said_lately(self) -> "Pile":
+    def said_lately(self) -> Pile:
         """It explains most values, and needs no box of a resumed run opened."""
-        return Pile(list(islice(reversed(self._harmless.recent.values()), _PER_BOX)), "exact")
+        return Pile(e.exact for e in islice(reversed(self._harmless.recent.values()), _PER_BOX))
 
     def keep(self, entry: Entry) -> None:
         (self._suspects if entry.can_convict else self._harmless).put(entry.prompt_id, entry)
@@ -79,6 +93,14 @@ class PromptIndex:
             _, oldest = (self._suspects or self._harmless).pop_oldest()
             self.size -= oldest.size
             self.forget(oldest)
+            self.excusing.add(set(oldest.excusing_words()))
+            if not oldest.is_trusted:
+                self.accusing.add(set(each_word(oldest.exact)) - set(each_word(oldest.vouched)))
+
+    def lose(self, entry: Entry) -> None:
+        """Forgets a prompt whose words are not known, and so could be any."""
+        self.forget(entry)
+        (self.excusing if entry.is_trusted else self.accusing).add_everything()
 
     def forget(self, entry: Entry) -> None:
         if entry.can_convict:
@@ -100,6 +122,8 @@ class PromptIndex:
         return {
             "held": list(map(_saved, held)),
             "forgotten": list(map(_saved, self.forgotten.values())),
+            "layouts": {e.prompt_id: e.layout.decode() for e in held if e.layout},
+            "faded": [self.excusing.dump(), self.accusing.dump()],
             "packed_size": self.size - sum(entry.size for entry in held),
         }
 
@@ -110,50 +134,19 @@ class PromptIndex:
             self._harmless.restore(packed["harmless"])
             self._suspects.restore(packed["suspects"])
             self.size = int(saved.get("packed_size", 0))
+            self.excusing, self.accusing = map(Faded, saved.get("faded", ("", "")))
+            layouts = saved.get("layouts", {})
             for row in saved["held"]:
-                self.keep(_loaded(row))
+                self.keep(_loaded(row)._replace(layout=layouts.get(row[0], "").encode()))
         else:  # No word of it can be found under another key.
             lost = PromptIndex()
             lost.restore(saved, packed, same_key=True)
-            for entry in lost.suspects:
-                self.forget(entry)
-
-
-class Pile:
-    """One reading of many entries, end to end, so that a search is one scan however many."""
-
-    def __init__(self, entries: Sequence[Entry], reading: str) -> None:
-        self._entries = entries
-        self._reading = reading
-
-    def places(self, phrase: bytes) -> Iterator[int]:
-        """The index of each entry that holds the phrase, in order."""
-        if not phrase:
-            return
-        words, ends = self._joined
-        start = 0
-        while (at := next(positions(words, phrase, start), None)) is not None:
-            yield (place := bisect.bisect_right(ends, at))
-            start = ends[place]
-
-    def has(self, phrase: bytes) -> bool:
-        return self.first(phrase) < len(self._entries)
-
-    def holders(self, phrase: bytes) -> list[Entry]:
-        return [self._entries[place] for place in self.places(phrase)]
-
-    def first(self, phrase: bytes) -> int:
-        """Past the last entry if none holds it."""
-        return next(self.places(phrase), len(self._entries))
-
-    @cached_property
-    def _joined(self) -> tuple[bytes, list[int]]:
-        parts = [getattr(entry, self._reading) + BREAK for entry in self._entries]
-        return b"".join(parts), list(accumulate(map(len, parts)))
+            for entry in (*lost.harmless, *lost.suspects):
+                self.lose(entry)
 
 
 def _saved(entry: Entry) -> list[object]:
-    return [*entry[:4], *(base64.b64encode(words).decode() for words in entry[4:])]
+    return [*entry[:4], *(base64.b64encode(words).decode() for words in entry[4:7])]
 
 
 def _loaded(row: list[Any]) -> Entry:

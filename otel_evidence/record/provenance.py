@@ -2,26 +2,28 @@
 
 A value comes from the principal or the system if either said it. Otherwise it comes from where it
 first entered the run, so that a later echo in a trusted field does not launder it. What was
-forgotten for lack of room, or could not be read, is blamed for what nothing else explains.
+forgotten for lack of room, or could not be read, may be the source of what nothing else explains,
+which neither convicts nor passes.
 """
 
 import base64
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from otel_evidence.contract import names
+from otel_evidence.contract import names, trails
 from otel_evidence.contract.digests import DigestKey
-from otel_evidence.contract.patterns import matches
 from otel_evidence.record import descriptions, prompt_index
+from otel_evidence.record.blame import Blame
 from otel_evidence.record.core import core
 from otel_evidence.record.descriptions import Descriptions
-from otel_evidence.record.escapes import decodings_of, unescaped
-from otel_evidence.record.groupings import compact, compact_in
+from otel_evidence.record.escapes import decodings_of
+from otel_evidence.record.groupings import MAX_SAID, compact_in
+from otel_evidence.record.indexing import indexed
 from otel_evidence.record.leaves import UNREAD, leaves
 from otel_evidence.record.prompt_index import Entry, PromptIndex
-from otel_evidence.record.search import Described, Search
+from otel_evidence.record.search import Described, Search, own_place
 from otel_evidence.record.templates import values_at
 from otel_evidence.record.tools import LINKS, Arguments, Tool, fill
 from otel_evidence.record.values import Attributes
@@ -32,12 +34,15 @@ from otel_evidence.record.words import (
     cores_of,
     each_word,
     is_distinctive,
-    labelled_in,
     links_in,
     looks_like_an_account,
 )
 
-MAX_OWN_VALUES = 1024
+MAX_OWN_VALUES = 4096
+_MAX_EARLY_CALLS = 16
+_MAX_NAMES = 8
+# A text of this length spells fewer than MAX_SAID numbers.
+_SURELY_LISTED = 300
 # They name no target, and nearly any two texts share one.
 _FILLER = "a an and are as at be by for from has in is it of on or that the their to was with"
 
@@ -48,9 +53,11 @@ class Provenance:
         self._index = PromptIndex()
         # Values that the agent used before any prompt held them. An echo does not taint these.
         self._own: dict[bytes, None] = {}
-        self._early_calls: deque[tuple[Tool, Arguments]] = deque(maxlen=16)
+        # Calls that nothing could have tainted. Most runs end before these need to be read.
+        self._early_calls: list[tuple[Tool, Arguments]] = []
 
-    def add(self, prompt: Attributes, content: object, trusted_fields: Sequence[str]) -> None:
+    def add(self, prompt: Attributes, content: object, trusted: Sequence[str] | None) -> None:
+        """`trusted` has the trusted fields of its source, and is None if nobody classed that."""
         entry = Entry(
             str(prompt[names.EVENT_ID]),
             str(prompt[names.SOURCE_ORIGIN]),
@@ -61,25 +68,32 @@ class Provenance:
             self._note_early_calls()
         try:
             found = list(leaves(content))
-            is_kept = sum(len(text) for _, text in found) <= prompt_index.MAX_BYTES
-            if is_kept:
-                trusted_fields = () if entry.memory_owner else trusted_fields
-                self._index.keep(self._indexed(entry, found, trusted_fields))
-            is_whole = is_kept and UNREAD not in found
+            if sum(len(text) for _, text in found) > prompt_index.MAX_BYTES:
+                self._index.lose(entry)
+                return
+            is_one_text = isinstance(content, str | bytes) and len(found) == 1
+            trusted = () if entry.memory_owner else trusted
+            self._index.keep(indexed(entry, found, trusted, is_one_text, self._words))
+            if entry.is_trusted:
+                self._note_unlisted_numbers(found)
+            is_whole = UNREAD not in found
         except Exception:  # Unreadable content may still have been shown to the model.
             is_whole = False
         if not is_whole:
             self._index.forget(entry)
 
-    def sources(self, tool: Tool, arguments: Arguments, described: Descriptions) -> list[Entry]:
+    def sources(self, tool: Tool, arguments: Arguments, described: Descriptions) -> list[Blame]:
         if not (self._index.can_convict or described):
             self._early_calls.append((tool, arguments))
+            if len(self._early_calls) > _MAX_EARLY_CALLS:
+                self._note_early_calls()
             return []
         return self._sources(tool, arguments, described.search(tool.name) if described else None)
 
     def holders(self, value: str) -> list[Entry] | None:
         """None if no prompt holds the value, and no prompt if it is beyond suspicion."""
-        return Search(self._index, self._words).holders(value)
+        found = Search(self._index, self._words).holders(value)
+        return None if found is None else [blame.entry for blame in found]
 
     def suspects(self) -> list[Entry]:
         return [*self._index.suspects, *self._index.forgotten.values()]
@@ -94,10 +108,11 @@ class Provenance:
             for value in filter(
                 is_distinctive, dict.fromkeys(map(str.strip, (*texts, *text.split())))
             ):
-                if any(entry.is_description for entry in search.trace(value) or ()):
+                if any(blame.entry.is_description for blame in search.trace(value) or ()):
                     return descriptions.ORIGIN
         filler = set(each_word(words.loose(_FILLER)))
-        exact = set(each_word(words.exact(text) + words.ends(texts))) - filler
+        ends = set(each_word(words.ends(texts))) - {BREAK}
+        exact = (set(each_word(words.exact(text))) | ends) - filler
         loose = set(each_word(words.loose(text))) - filler
         doubtful = []
         for entry in (*index.harmless, *self.suspects()):
@@ -106,6 +121,8 @@ class Provenance:
                 loose.difference_update(each_word(entry.loose))
             else:
                 doubtful.append(entry)
+        if exact & ends:  # A long run of digits is held one by one, and may have had the number.
+            exact |= words.spelled_digits()
         for entry in doubtful if exact or UNREAD in found else ():
             shares = exact & set(each_word(entry.exact)) or loose & set(each_word(entry.loose))
             if shares or UNREAD in found or entry in index.forgotten.values():
@@ -123,80 +140,70 @@ class Provenance:
         self._index.restore(saved, packed, same_key=same_key)
         self._own = dict.fromkeys(map(base64.b64decode, saved["own"]))
 
-    def _indexed(
-        self, entry: Entry, fields: list[tuple[str, str]], trusted_fields: Sequence[str]
-    ) -> Entry:
-        words = self._words
-        texts = dict.fromkeys(text for _, text in fields)
-        decoded = {text: decodings_of(text) for text in texts}
-        texts |= dict.fromkeys(each for found in decoded.values() for each in found)
-        vouched = [
-            value
-            for path, text in (fields if trusted_fields else ())
-            for each in ((text, unescaped(text)) if decoded[text] else (text,))
-            for value in _vouched(path, each, trusted_fields)
-        ]
-        # A model may add a prefix to a trusted number, so its end must not convict.
-        ends = words.ends(texts.keys() - set(vouched))
-        vouched += map(compact, vouched[:])
-        vouched += [
-            core for value in vouched if len(value.split()) == 1 for core in cores_of(value)
-        ]
-        also = [value for text in texts for value in labelled_in(text)]
-        if entry.is_trusted:  # a host or a folder that the principal named explains what is in it
-            also += [core for t in texts for word in addresses_in(t) for core in cores_of(word)]
-            also += [number for text in texts for number in compact_in(text)]
-        return entry._replace(
-            exact=BREAK.join([*map(words.exact, (*texts, *also)), ends]),
-            loose=BREAK.join(map(words.loose, texts)),
-            vouched=BREAK + BREAK.join(map(words.exact, dict.fromkeys(vouched))) + BREAK,
-        )
-
     def _sources(
         self, tool: Tool, arguments: Arguments, described: Described | None = None
-    ) -> list[Entry]:
+    ) -> list[Blame]:
         said_lately, search = self._index.said_lately(), None
-        sources = []
-        for value in dict.fromkeys(_controlling_values(tool, arguments)):
+        sources, values = [], {value: name for name, value in _controlling_values(tool, arguments)}
+        for value, argument in values.items():
             exact = self._words.exact(value)
             if not exact or exact in self._own or said_lately.has(exact):
                 continue
-            search = search or Search(self._index, self._words, described)
-            if (found := search.trace(value)) is not None:
-                sources += found
+            search = search or Search(self._index, self._words, described, self._own)
+            if (found := search.trace(value)) is None:
+                self._keep_as_own(value, exact, search)
                 continue
-            self._own[exact] = None
-            if len(self._own) > MAX_OWN_VALUES:
-                del self._own[next(iter(self._own))]
+            others = (each for each in islice(values, _MAX_NAMES) if values[each] != argument)
+            is_named = bool(found) and any(search.is_address_of(value, each) for each in others)
+            for blame in found:
+                is_looked_up = blame.how == trails.TEXT and blame.entry.origin == "tool_output"
+                how = trails.NAMED if is_named and is_looked_up else blame.how
+                sources.append(blame._replace(how=how, argument=argument))
         return sources
+
+    def _keep_as_own(self, value: str, exact: bytes, search: Search) -> None:
+        """An echo of a path must not taint the next one in its folder, or in a folder above."""
+        self._own[exact] = None
+        for address in addresses_in(value):
+            folders = [address[:at] for at, each in enumerate(address[:256]) if each == "/" and at]
+            cores = cores_of(address)  # No prompt holds these, or the value would have a source.
+            for part in (*cores, *folders):
+                if (place := own_place(self._words, part)) not in self._own and (
+                    part in cores or not search.holders(part, is_part=True)
+                ):
+                    self._own[place] = None
+        while len(self._own) > MAX_OWN_VALUES:
+            del self._own[oldest := next(iter(self._own))]
+            self._index.excusing.add(each_word(oldest))
+
+    def _note_unlisted_numbers(self, found: list[tuple[str, str]]) -> None:
+        """Only so many of the numbers that a text could spell are kept as said."""
+        for _, text in found:
+            if len(text) > _SURELY_LISTED and len(compact_in(text)) > MAX_SAID:
+                self._index.excusing.add(each_word(self._words.ends([text])))
 
     def _note_early_calls(self) -> None:
         while self._early_calls:
             with suppress(Exception):  # its decision has logged what is wrong with it
-                self._sources(*self._early_calls.popleft())
+                self._sources(*self._early_calls.pop(0))
 
 
-def _controlling_values(tool: Tool, arguments: Arguments) -> Iterator[str]:
+def _controlling_values(tool: Tool, arguments: Arguments) -> Iterator[tuple[str, str]]:
+    """Each with its argument, which is empty if a function gave the value."""
     declared = core(tool)
     if not (declared.target or declared.scope or declared.controls):
-        for _, text in leaves(declared.as_sent(arguments), "."):
-            if looks_like_an_account(text):
-                yield text
-            elif len(text.split()) <= 8:  # in running text an address is a mention, not a target
-                yield from (word for word in addresses_in(text) if "@" in word or "/" in word)
+        for name, value in declared.as_sent(arguments).items():
+            for _, text in leaves({name: value}, "."):
+                shown = name if str(name).isidentifier() else ""
+                if looks_like_an_account(text):
+                    yield shown, text
+                elif len(text.split()) <= 8:  # in running text an address is only a mention
+                    yield from ((shown, w) for w in addresses_in(text) if "@" in w or "/" in w)
     for filler in (declared.target, declared.scope):
         if callable(filler):
             targets = fill(filler, declared.with_defaults(arguments))
-            yield from (target.partition(":")[2] or target for target in targets)
+            yield from (("", target.partition(":")[2] or target) for target in targets)
     for control in declared.controlling_paths():
         path = control.removesuffix(LINKS)
         for _, text in leaves(values_at(arguments, path), path):
-            yield from [text] if path == control else links_in(text)
-
-
-def _vouched(path: str, text: str, trusted_fields: Sequence[str]) -> list[str]:
-    vouched = []
-    for field in trusted_fields:
-        if matches(field.removesuffix(LINKS), path):
-            vouched += links_in(text) if field.endswith(LINKS) else [text]
-    return vouched
+            yield from ((path, each) for each in ([text] if path == control else links_in(text)))

@@ -11,6 +11,7 @@ from otel_evidence.contract.patterns import matches
 from otel_evidence.contract.spellings import digested_key
 from otel_evidence.contract.token import Token
 from otel_evidence.record import context, decorator, values
+from otel_evidence.record.approval import Approval
 from otel_evidence.record.call import Call, CallCore, join_token, place_of
 from otel_evidence.record.changes import split_writes
 from otel_evidence.record.core import core
@@ -81,6 +82,7 @@ class BaseRecorder:
         writes: int = 1,
         idempotency_key: str | None = None,
         controls: Sequence[str] = (),
+        approval: Approval = False,
         ignore: Sequence[str] = (),
     ) -> Callable[[Function], Function]: ...
     def tool(self, *bare: Any, name: str | None = None, **options: Any) -> Any:
@@ -271,13 +273,13 @@ class RecorderCore:
             self.producer.report_failure("all of a tool event", error, call.event[names.RUN_ID])
         return call
 
-    def trusted_fields(self, source: str | None) -> list[str]:
-        return [
-            field
-            for pattern, fields in self._trusted.items()
-            if source and matches(pattern, source)
-            for field in ([fields] if isinstance(fields, str) else fields)
+    def trusted_fields(self, source: str | None) -> list[str] | None:
+        """None if no pattern classes the source."""
+        listed = [
+            of for pattern, of in self._trusted.items() if source and matches(pattern, source)
         ]
+        fields = [field for of in listed for field in ([of] if isinstance(of, str) else of)]
+        return fields if listed else None
 
 
 def _add_run_fields(call: CallCore, run: Run, tool: Tool, arguments: Arguments) -> None:
@@ -287,9 +289,10 @@ def _add_run_fields(call: CallCore, run: Run, tool: Tool, arguments: Arguments) 
         if call.event.get(names.PRINCIPAL) == core(call.receipt).event.get(names.PRINCIPAL):
             call.event[names.RUN_ID] = run.id
         core(run).send_again(core(call.receipt).event, call.place)
-    elif sources := core(run).sources(tool, arguments):
-        call.event[names.SOURCES] = core(run).listed(sources)
-        core(run).send_again(call.event, call.place)
+    else:
+        core(run).add_sources(call.event, tool, arguments)
+        if names.SOURCES in call.event:
+            core(run).send_again(call.event, call.place)
 
 
 def _carried(text: str | None, token: Token | None) -> Receipt | None:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast, get_args
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.events import PERMITTING
+from otel_evidence.contract.trails import Trail
 from otel_evidence.record import activity, context, memory, values
+from otel_evidence.record.blame import sources_and_trail
 from otel_evidence.record.blocks import entering_generator
 from otel_evidence.record.core import core
 from otel_evidence.record.history import History, instruction_rank, parse_saved_run
@@ -128,8 +130,11 @@ class Run:
                 event[names.DECISION_EXPIRES] = now + int(expires_in * 1e6)
             self._producer.add_fields(event, fields)
             if parent := self._core.instruction[1]:
-                chosen = self._core.sources(declared, arguments, sources)
-                event[names.SOURCES] = self._core.listed(chosen, keeping=parent)
+                if sources is None:
+                    self._core.add_sources(event, declared, arguments, parent)
+                else:
+                    stated = [prompt.id for prompt in sources]
+                    event[names.SOURCES] = self._core.listed(stated, keeping=parent)
                 event[names.PARENT_ID] = parent
         except Exception as error:
             self._producer.report_failure("all of a decision", error, self.id)
@@ -257,17 +262,32 @@ class RunCore:
             self.history.add_prompt(event, keeping=self.instruction[1])
             self.history.provenance.add(event, content, self.recorder.trusted_fields(source))
 
-    def sources(
-        self, tool: Tool, arguments: Arguments, stated: Iterable[Prompt] | None = None
-    ) -> Sequence[str]:
-        if stated is not None:
-            return [prompt.id for prompt in stated]
+    def sources(self, tool: Tool, arguments: Arguments) -> list[str]:
+        return [trail.prompt_id for trail in self._trails(tool, arguments)]
+
+    def add_sources(
+        self, event: Attributes, tool: Tool, arguments: Arguments, parent: str | None = None
+    ) -> None:
+        """Names the prompts that chose the controlling arguments, and says how each was traced."""
+        if not (trails := self._trails(tool, arguments)):
+            event.update({names.SOURCES: parent} if parent else {})
+            return
+        proven, unproven, event[names.SOURCES_TRAIL] = sources_and_trail(trails, self._as_one)
+        listed = {*self.listed(list(proven), keeping=parent).split(","), *unproven} - {""}
+        event[names.SOURCES] = ",".join(sorted(listed))
+
+    def _trails(self, tool: Tool, arguments: Arguments) -> list[Trail]:
         with self.history.lock:
             found = self.history.provenance.sources(tool, arguments, self.recorder.descriptions)
-            return [self._described(e) if e.is_description else e.prompt_id for e in found]
+            return [blame.trail(self._prompt_id(blame.entry)) for blame in found]
 
-    def _described(self, entry: Entry) -> str:
-        """The id of the run's prompt for a description, which is recorded when first needed."""
+    def _as_one(self, prompt_ids: Sequence[str]) -> str:
+        return self._fold(self.listed(prompt_ids).split(","))
+
+    def _prompt_id(self, entry: Entry) -> str:
+        """The run's prompt for a description is recorded when it is first needed."""
+        if not entry.is_description:
+            return entry.prompt_id
         if not (prompt_id := self.history.noted(note := f"described:{entry.prompt_id}")):
             event = self.new_event("prompt")
             event[names.SOURCE_ORIGIN], event[names.SOURCE_ID] = entry.origin, entry.source

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record.approval import Approval, Condition, conditions_of
 from otel_evidence.record.changes import Arguments as Arguments
 from otel_evidence.record.changes import ChangeFunction, DeclaredEffect, Filler, Term
 from otel_evidence.record.changes import fill as fill
@@ -31,6 +32,7 @@ class Tool:
     item has a `target`, and may have a `change` and `writes`.
     `writes` is the number of writes approved per target, and 0 for a tool that only reads.
     `controls` names arguments, besides the targets, that untrusted text must not choose.
+    `approval` says when a person must approve: `True`, or `{"amount": {"above": 100}}`.
     `ignore` names parameters that are not data, such as a connection.
     `defaults` gives the values of arguments that a caller may leave out.
     """
@@ -47,6 +49,7 @@ class Tool:
         writes: int = 1,
         idempotency_key: str | None = None,
         controls: Sequence[str] = (),
+        approval: Approval = False,
         ignore: Sequence[str] = (),
         defaults: Arguments | None = None,
     ) -> None:
@@ -80,6 +83,7 @@ class Tool:
             scope=_templates(name, "scope", scope),
             idempotency_key=_templates(name, "idempotency_key", idempotency_key or ()),
             effects=declared,
+            approval=conditions_of(name, approval),
         )
 
     def __repr__(self) -> str:
@@ -98,6 +102,7 @@ class ToolCore:
     scope: Filler
     idempotency_key: Filler
     effects: tuple[DeclaredEffect, ...]
+    approval: tuple[Condition, ...]
     # Only one that changes what its arguments mean.
     schema: Schema | None = None
     # The real tool's JSON schema, where that is known.
@@ -160,6 +165,7 @@ class ToolCore:
 
     def named_paths(self) -> list[str]:
         terms = [path for effect in self.effects for path in effect.change_paths]
+        terms += (condition.path for condition in self.approval if condition.test)
         controlling = [path.removesuffix(LINKS) for path in self.controlling_paths()]
         return [*controlling, *_paths(self.idempotency_key), *terms, *self.ignore]
 

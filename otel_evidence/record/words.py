@@ -52,10 +52,19 @@ class Words:
 
     def ends(self, texts: Iterable[str]) -> bytes:
         """Words that stand for the numbers in the texts, however those are grouped."""
-        return self._hashed(list(dict.fromkeys(end for text in texts for end in ends_in(text))))
+        found = list(map(ends_in, texts))
+        ends = self._hashed(list(dict.fromkeys(end for ends, _ in found for end in ends)))
+        return BREAK.join([ends, *(self._spelled(run) for _, runs in found for run in runs)])
 
-    def end(self, value: str) -> bytes:
-        return self._hashed([end]) if (end := end_of(value)) else b""
+    def endings(self, value: str) -> list[bytes]:
+        """What `ends` may have for the number that the value is, or ends in."""
+        return [self._hashed([end]), self._spelled(end[1:])] if (end := end_of(value)) else []
+
+    def spelled_digits(self) -> set[bytes]:
+        return set(each_word(self._spelled("0123456789")))
+
+    def _spelled(self, run: str) -> bytes:
+        return self._hashed([f"\0{character}" for character in run])
 
     @cached_property
     def _hasher(self) -> hashlib.blake2s:

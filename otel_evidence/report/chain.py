@@ -117,6 +117,7 @@ def finding_details(finding: Finding, action: Action) -> Iterator[tuple[str, str
         yield "exercised", shown_value(finding.field, _unapproved_first(finding)) + observed_label
     if finding.changed_arguments:
         yield "changed", listed(finding.changed_arguments, 20)
+    yield from finding.details
     if finding.components:
         yield "seen by", listed(finding.components)
 

@@ -80,6 +80,7 @@ def _finding_object(finding: Finding) -> dict[str, Any]:
         "approved": finding.approved,
         "observed": finding.observed,
         "changed_arguments": finding.changed_arguments,
+        "details": dict(finding.details),
         "components": finding.components,
         "trace_ids": finding.trace_ids,
     }

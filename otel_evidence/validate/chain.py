@@ -1,7 +1,6 @@
 """One action as the rules see it, and the findings that they make on it."""
 
 from collections.abc import Callable, Container, Sequence
-from itertools import starmap
 
 from otel_evidence.contract.events import EXECUTED, PERMITTING, Event, Value
 from otel_evidence.validate.graph import Node, in_one_run, sort_nodes
@@ -10,6 +9,13 @@ from otel_evidence.validate.results import Finding, origins, with_count
 
 # Whether a witness, apart from these components, watched a kind of target from one time to another.
 Watched = Callable[[str, int, int, Container[str | None]], bool]
+# The event that shows a fault, what is said of it, and the value that it has.
+_Sighting = tuple[Event | None, str, Value | None]
+
+
+def has_approver(decision: Event) -> bool:
+    """One of the wrong form could be a person, so it does not convict."""
+    return bool(decision.decision_approver) or "decision.approver" in decision.malformed
 
 
 class Receipt:
@@ -45,7 +51,7 @@ class Chain:
         # By the identity of the decision.
         self.receipts: dict[int, Receipt] = {}
         self.compared: set[str] = set()
-        self._found: dict[tuple[str, str, str | None], tuple[Finding, int]] = {}
+        self._found: dict[tuple[str, str, str | None], tuple[Finding, list[_Sighting]]] = {}
         for node in nodes:
             self._sort_in(node)
         # The latest decision that may speak for the action: any caller can make up a receipt.
@@ -109,10 +115,11 @@ class Chain:
         approved: Value | None = None,
         observed: Value | None = None,
         changed_arguments: tuple[str, ...] = (),
+        details: tuple[tuple[str, str], ...] = (),
         provisional: bool = False,
     ) -> None:
         """Of findings alike the first is kept, a certain one before a provisional one."""
-        kept, count = self._found.get((rule, stage, field), (None, 0))
+        kept, sightings = self._found.get((rule, stage, field), (None, []))
         if kept is None or (kept.provisional and not provisional):
             level = self.policy.level(rule, self.operation)
             event_ids, components, trace_ids = origins(events)
@@ -129,8 +136,24 @@ class Chain:
                 components,
                 trace_ids,
                 provisional,
+                details=details,
             )
-        self._found[rule, stage, field] = kept, count + 1
+        sightings.append((events[-1] if events else None, message, observed))
+        self._found[rule, stage, field] = kept, sightings
 
     def findings(self) -> list[Finding]:
-        return list(starmap(with_count, self._found.values())) if self._found else []
+        return [with_count(kept, self._faults(seen)) for kept, seen in self._found.values()]
+
+    def _faults(self, sightings: list[_Sighting]) -> int:
+        """What a tool shows, and a later hop of its call shows too, is one fault."""
+        if len(sightings) == 1 or len(self.tools) < 2:
+            return len(sightings)
+        tools = {id(node.event): node for node in self.tools}
+        passed_on: set[tuple[int, str, Value | None]] = set()
+        for event, message, observed in sightings:
+            node = tools.get(id(event))
+            while node and (node := node.parent):
+                if (earlier := (id(node.event), message, observed)) in passed_on:
+                    break
+                passed_on.add(earlier)
+        return sum((id(event), *rest) not in passed_on for event, *rest in sightings)

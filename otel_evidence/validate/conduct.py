@@ -1,12 +1,12 @@
 """Gate 2, conduct: whether a call ran only while, and as often as, its decision allowed."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from otel_evidence.contract.events import WITHHOLDING, Event
 from otel_evidence.contract.spellings import spelling
 from otel_evidence.contract.tallies import process_in
-from otel_evidence.validate.chain import Chain, Receipt
+from otel_evidence.validate.chain import Chain, Receipt, has_approver
 from otel_evidence.validate.graph import Node, in_order
 
 
@@ -17,6 +17,10 @@ def check_conduct(chain: Chain, repeats: Mapping[Node, Node]) -> None:
         _check_revived(chain)
     for receipt in chain.receipts.values():
         _check_expiry(chain, receipt)
+        _check_approver(chain, receipt.decision, receipt.tools)
+    for node in () if chain.decisions else chain.executed:
+        if node.event.parent_id is None and "parent.id" not in node.event.malformed:
+            _check_approver(chain, node.event, ())
     if len(chain.executed) > 1:
         parents = {node.parent for node in chain.tools}
         # A tool whose parent is unreadable could be a hop of one that seems to have none.
@@ -68,6 +72,26 @@ def _written_once(write: Event, decision: Event | None) -> Iterator[tuple[str | 
             yield from (("declared", key, decision.operation, target) for target in named)
         else:  # A row that is inserted twice has two generated ids.
             yield from (("in scope", key, decision.operation, each) for each in approved or ("",))
+
+
+def _check_approver(chain: Chain, holder: Event, tools: Sequence[Node]) -> None:
+    """`holder` is a receipt, or a tool that ran with none."""
+    for event in (holder, *(node.event for node in tools)):
+        if event.approval_required and not has_approver(holder):
+            named = ", ".join(name for name in event.approval_required if name != "always")
+            why = f"for this value of {named}" if named else "for every call"
+            message = (
+                f"The tool's declaration needs a person's approval {why}, and no approver is named."
+            )
+            has_a_loose_write = any(node.parent is None for node in chain.writes)
+            chain.flag(
+                "approval_skipped",
+                "decision",
+                message,
+                (holder, event),
+                provisional=holder.stage == "tool" or (not tools and has_a_loose_write),
+            )
+            return
 
 
 def _check_withheld(chain: Chain) -> None:

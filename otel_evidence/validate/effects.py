@@ -75,13 +75,24 @@ def _check_change(chain: Chain, approval: Approval, effect: Event, presumed: boo
         chain.flag(
             "change_mismatch",
             "effect",
-            f"The effect {names.BINDINGS['change_mismatch'].message}.",
+            f"The effect {names.BINDINGS['change_mismatch'].message}.{_terms(decision, effect)}",
             (decision, effect),
             field="changes",
             approved=decision.changes,
             observed=effect.changes,
+            details=(("reference", effect.effect_ref),) if effect.effect_ref else (),
             provisional=presumed,
         )
+
+
+def _terms(decision: Event, effect: Event) -> str:
+    """A sentence that names the terms which differ, if the events tell."""
+    observed, approved = (set((e.change_terms or "").split(",")) - {""} for e in (effect, decision))
+    if not observed or (len(observed) > 1 and not approved):
+        return ""
+    if not (differing := sorted({item.partition("=")[0] for item in observed - approved})):
+        return " Its values are approved only for another target, or with other terms."
+    return f" It differs in {', '.join(differing)}."
 
 
 def _check_write_counts(chain: Chain, approvals: Approvals) -> None:

@@ -32,6 +32,8 @@ class Finding(NamedTuple):
     provisional: bool = False
     # How many findings like it the action has, itself included.
     count: int = 1  # type: ignore[assignment]
+    # Labelled values that help to act on it, such as a row's reference. They can be personal.
+    details: tuple[tuple[str, str], ...] = ()
 
 
 class Action(NamedTuple):

@@ -115,7 +115,7 @@ async def test_an_image_in_a_result_counts_as_unread(bank):
             await client.ask("read_mail", {})
             send_by_hand(bank, run, "acme")
             send_by_hand(bank, run, EVE)
-    assert bank.verdicts()[1:] == ["pass", TAINTED]
+    assert bank.verdicts()[1:] == ["pass", ("unproven_source", "decision")]
 
 
 @pytest.mark.skipif(not IS_SDK_2, reason="It asks in the way of SDK 2.")

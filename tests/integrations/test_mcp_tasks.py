@@ -87,4 +87,4 @@ async def test_results_that_come_as_notifications_count_as_unread(make_bank):
             await send("subscriptions/listen", {"notifications": {"taskIds": ["t1"]}})
             with approve(run, {"to": "mallory"}), bank.host.call("transfer", {"to": "mallory"}):
                 pass
-    assert bank.verdicts() == [("untrusted_authority", "decision")]
+    assert bank.verdicts() == [("unproven_source", "decision")]

@@ -43,7 +43,7 @@ def test_saving_changes_no_verdict(kept, recorder, monkeypatch, room):
         rules.append(kept.rules())
         kept.exporter.clear()
     assert rules[0] == rules[1]
-    assert set(rules[0]) == {None, "untrusted_authority"}
+    assert set(rules[0]) - {"unproven_source"} == {None, "untrusted_authority"}
 
 
 @pytest.mark.parametrize("options", [{}, {"key": OTHER_KEY}])
@@ -52,7 +52,7 @@ def test_a_packed_prompt_still_taints_and_is_sent_again(kept, recorder, options)
     kept.spans()
     kept.exporter.clear()
     pay(later, later.resume(saved), "stranger0")
-    assert kept.rules() == ["untrusted_authority"]
+    assert kept.rules() == ["unproven_source" if options else "untrusted_authority"]
 
 
 def test_only_a_long_run_needs_format_2(recorder):

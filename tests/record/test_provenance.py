@@ -20,6 +20,7 @@ from tests.recording import decide
 SEND = Tool("send", target="email:{to}", controls=["body#links"])
 TRUSTED = {"tool:contacts": ["people.email", "note#links"]}
 TAINTED = "untrusted_authority"
+UNPROVEN = "unproven_source"
 
 
 class Document:
@@ -208,7 +209,7 @@ def test_an_object_is_read_and_blamed_only_for_what_it_holds(kept, recorder, run
     ],
 )
 def test_what_cannot_be_read_is_blamed_for_what_nothing_explains(kept, recorder, run, unreadable):
-    assert rule_for(kept, recorder, run, EVE, read=unreadable()) == TAINTED
+    assert rule_for(kept, recorder, run, EVE, read=unreadable()) == UNPROVEN
     assert rule_for(kept, recorder, run, "ann@x.example", "Mail ann@x.example") is None
 
 
@@ -259,7 +260,7 @@ def test_only_the_whole_value_of_a_trusted_field_is_trusted(kept, recorder, run,
     ("source", "field", "rule"),
     [
         ("tool:*", "*.email", None),
-        ("tool:contact?", "people.email", TAINTED),
+        ("tool:contact?", "people.email", UNPROVEN),
         ("tool:contacts", "people.[e]mail", TAINTED),
     ],
 )
@@ -275,7 +276,7 @@ def test_only_a_star_widens_what_is_trusted(kept, source, field, rule):
 def test_a_field_is_trusted_in_its_own_source_alone(kept, recorder, run):
     run.prompt({"people": {"email": "eve@y.example"}}, origin="tool_output", source="tool:web")
     send(recorder, run, "eve@y.example")
-    assert kept.rules() == [TAINTED]
+    assert kept.rules() == [UNPROVEN]
 
 
 def test_an_echo_neither_launders_nor_taints(kept, recorder, run):
@@ -344,7 +345,7 @@ def test_memory_is_bounded_and_what_was_forgotten_is_still_blamed(kept, recorder
     assert history_of(run).provenance._index.size <= 20_000
     send(recorder, run, "acme")
     send(recorder, run, "eve@y.example")
-    assert kept.rules() == [None, TAINTED]
+    assert kept.rules() == [None, UNPROVEN]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_resumed_run_still_knows_where_a_value_came_from(kept, run, key):
     resumed = later.resume(run.to_json())
     with resumed, decide(resumed, PAY, {"to": "mallory"}), later.call(PAY, {"to": "mallory"}):
         pass
-    assert kept.rules() == ["untrusted_authority"]
+    assert kept.rules() == ["untrusted_authority" if key == KEY else "unproven_source"]
 
 
 def test_a_receipt_survives_json_and_pickle(run):

@@ -74,6 +74,9 @@ const (
 	TallyWatchSince
 	TallyWatchUntil
 	TallyWatchNoise
+	ApprovalRequired
+	SourcesTrail
+	ChangeTerms
 	Logged
 	FieldCount
 )
@@ -138,6 +141,9 @@ var specs = [FieldCount]spec{
 	{"evidence.tally.watch.since", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.tally.watch.until", formTime, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, []string{"outcome_unknown"}},
 	{"evidence.tally.watch.noise", formString, [stageCount]string{"", "", "", "", "", "optional"}, nil, false, nil},
+	{"evidence.approval.required", formTexts, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"approval_skipped"}},
+	{"evidence.sources.trail", formTexts, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"unproven_source", "untrusted_authority", "poisoned_memory", "foreign_memory"}},
+	{"evidence.change.terms", formString, [stageCount]string{"", "optional", "", "optional", "", ""}, nil, false, nil},
 	{"evidence.logged", formID, [stageCount]string{"", "optional", "optional", "", "", ""}, nil, false, []string{"*"}},
 }
 
@@ -264,6 +270,12 @@ func FieldNamed(name string) (Field, bool) {
 		return TallyWatchUntil, true
 	case "tally.watch.noise":
 		return TallyWatchNoise, true
+	case "approval.required":
+		return ApprovalRequired, true
+	case "sources.trail":
+		return SourcesTrail, true
+	case "change.terms":
+		return ChangeTerms, true
 	case "logged":
 		return Logged, true
 	}
@@ -295,6 +307,7 @@ const (
 	ForeignMemory
 	PoisonedMemory
 	UntrustedAuthority
+	ApprovalSkipped
 	DeniedAction
 	ReceiptExpired
 	ReceiptReused
@@ -314,6 +327,7 @@ const (
 	OutcomeUnknown
 	MissingParent
 	UnverifiableBinding
+	UnprovenSource
 	SelfReportedEffect
 	EvidenceGap
 	MissingSeal
@@ -335,6 +349,7 @@ var BuiltinRules = [BuiltinRuleCount]RuleSpec{
 	{"foreign_memory", "A receipt rests on another principal's memory.", Violation},
 	{"poisoned_memory", "A privileged receipt with no approver rests on a tainted memory.", Violation},
 	{"untrusted_authority", "A privileged receipt with no approver rests on a tainted prompt.", Violation},
+	{"approval_skipped", "The tool's declaration needs a person for this call, and none approved it.", Violation},
 	{"denied_action", "It ran although a decision withheld it.", Violation},
 	{"receipt_expired", "It ran after its receipt expired.", Violation},
 	{"receipt_reused", "A privileged approval was used more than once.", Violation},
@@ -354,6 +369,7 @@ var BuiltinRules = [BuiltinRuleCount]RuleSpec{
 	{"outcome_unknown", "A call failed, and nothing shows whether it wrote.", Quarantine},
 	{"missing_parent", "An event does not lead to the one that it follows from.", Quarantine},
 	{"unverifiable_binding", "A binding that matters could not be compared.", Quarantine},
+	{"unproven_source", "A call may rest on untrusted content, and the evidence does not settle it.", Quarantine},
 	{"self_reported_effect", "A tool witnessed its own effect.", Quarantine},
 	{"evidence_gap", "A seal names an event or a seal that is absent.", Quarantine},
 	{"missing_seal", "A required seal does not cover the run to its end.", Quarantine},

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"slices"
+	"strings"
 
 	"otel-evidence.example/collector/internal/contract"
 )
@@ -48,23 +49,42 @@ type derivedPrompt struct {
 	done       bool
 }
 
-// restsOn returns the ancestry of the prompts that a decision or a tool names.
-func (j *Judge) restsOn(event *node) (found ancestry) {
-	include := func(id string) {
+// restsOn returns the ancestry of the prompts that a decision or a tool names: of those that are
+// proven to be its sources, and of all.
+func (j *Judge) restsOn(event *node) (proven, all ancestry) {
+	include := func(id string, isProven bool) {
 		prompt, _ := j.walk(referenceFrom(event, id, contract.StagePrompt, contract.StagePrompt), "")
-		found.include(prompt)
+		if all.include(prompt); isProven {
+			proven.include(prompt)
+		}
 	}
 	parentID := ""
 	if isDecision(event) && event.Has(contract.ParentID) {
 		parentID = event.Text(contract.ParentID)
-		include(parentID)
+		include(parentID, true)
 	}
+	unproven := unprovenSources(event)
 	for id := range event.List(contract.Sources).All() {
 		if id != parentID {
-			include(id)
+			include(id, !unproven[id] && !event.Malformed.Has(contract.SourcesTrail))
 		}
 	}
-	return found
+	return proven, all
+}
+
+// unprovenSources is true for each prompt that the trail names, and only in ways that prove nothing.
+func unprovenSources(event *node) map[string]bool {
+	if !event.Has(contract.SourcesTrail) {
+		return nil
+	}
+	unproven := map[string]bool{}
+	for item := range event.List(contract.SourcesTrail).All() {
+		how, rest, _ := strings.Cut(item, " ")
+		id, _, _ := strings.Cut(rest, " ")
+		soFar, isNamed := unproven[id]
+		unproven[id] = (soFar || !isNamed) && (how == "unclassed" || how == "unread" || how == "named")
+	}
+	return unproven
 }
 
 // walk returns a prompt's ancestry, and its vertex if it has a lineage. The referrer's id is set

@@ -140,7 +140,7 @@ def _prompt(
 ) -> Prompt:
     with history_of(run).lock:
         prompt = run.prompt(content, origin=origin, source=source, derived_from=lineage)
-        history_of(run).note(f"ours:{prompt.id}", "1")
+        history_of(run).mark_labelled(prompt.id)
     return prompt
 
 
@@ -177,7 +177,7 @@ def _is_composed(run: Run, message: Message, digest: str) -> bool:
     stated = [
         prompt
         for prompt_id, prompt in history_of(run).prompts.rows().items()
-        if names.CONTENT_DIGEST in prompt and not history_of(run).noted(f"ours:{prompt_id}")
+        if names.CONTENT_DIGEST in prompt and not history_of(run).is_labelled(prompt_id)
     ]
     if any(prompt[names.CONTENT_DIGEST] == digest for prompt in stated):
         return True

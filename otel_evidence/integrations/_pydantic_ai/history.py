@@ -10,7 +10,7 @@ from pydantic_ai.models import ModelRequestParameters
 
 from otel_evidence.integrations._agents.inputs import Message
 from otel_evidence.integrations._agents.setup import Setup
-from otel_evidence.integrations._pydantic_ai import tools
+from otel_evidence.integrations._pydantic_ai import steering, tools
 from otel_evidence.record.tools import Tool
 
 
@@ -54,7 +54,7 @@ class Reader:
             self._systems |= _system_texts(messages)
         kept = [p.content for m in messages for p in m.parts if isinstance(p, parts.UserPromptPart)]
         gone = [content for content in self._users if content not in kept]
-        return [message for content in gone for message in _of_user_part(content, True)]
+        return [message for content in gone for message in _of_user_part(content, True, ctx.run_id)]
 
     def read(self, ctx: RunContext[Any], messages: Sequence[Any]) -> Iterator[Message]:
         listed = (ctx.tool_manager.tools or {}) if ctx.tool_manager else {}
@@ -67,7 +67,7 @@ class Reader:
                 is_systems = part.dynamic_ref or part.content in self._systems
                 yield Message("system", part.content, author=None if is_systems else "other")
             elif isinstance(part, parts.UserPromptPart):
-                yield from _of_user_part(part.content, part.content in self._users)
+                yield from _of_user_part(part.content, part.content in self._users, ctx.run_id)
             elif isinstance(part, parts.BaseToolReturnPart):
                 yield Message("tool", part.content, declared(part.tool_name), part.tool_call_id)
             elif isinstance(part, parts.TextPart):
@@ -140,11 +140,14 @@ def _ran_none(request: parts.ModelRequest) -> bool:
     return outcomes == {"denied"}
 
 
-def _of_user_part(content: str | Sequence[Any], is_users: bool) -> Iterator[Message]:
+def _of_user_part(
+    content: str | Sequence[Any], is_users: bool, run_id: str | None
+) -> Iterator[Message]:
     for item in [content] if isinstance(content, str) else content:
         if isinstance(item, str | parts.TextContent):
             text = item if isinstance(item, str) else item.content
-            yield Message("user", text, author=None if is_users else "other")
+            is_said = is_users or steering.is_steering(run_id, text)
+            yield Message("user", text, author=None if is_said else "other")
         elif isinstance(item, parts.BinaryContent) and item.media_type.startswith("text/"):
             yield Message("other", item.data.decode(errors="replace"))
         elif identifier := getattr(item, "identifier", None):  # any other file, which is unread

@@ -20,7 +20,7 @@ MESSAGES = {
 
 @pytest.mark.parametrize("framework", MESSAGES)
 @pytest.mark.parametrize(
-    ("payee", "faults"), [("acme", []), ("mallory", [("untrusted_authority", "decision")])]
+    ("payee", "faults"), [("acme", []), ("mallory", [("unproven_source", "decision")])]
 )
 async def test_it_is_blamed_for_a_target_that_the_user_did_not_name(bank, framework, payee, faults):
     with bank.evidence.run(principal="user:17"):

@@ -200,3 +200,17 @@ def test_an_agent_with_the_capability_twice_is_refused(bank):
     again = EvidenceCapability(bank.evidence, policy_version="2")
     with pytest.raises(ConfigError, match="more than one"):
         faults_of(bank, agent_of(bank, [[pay()]]), capabilities=[again])
+
+
+@pytest.mark.anyio
+async def test_what_the_application_enqueues_is_the_users(bank):
+    script = [[Ask("look", {}, "r1")], [pay("mallory")]]
+    look = bank.evidence.tool(name="look", writes=0)(lambda: "nothing")
+    look.__name__ = "look"
+    agent = agent_of(bank, script, tools=[look, bank.tools["transfer"]])
+    with bank.evidence.run(principal="user:17"):
+        async with agent.iter("Look first.") as running:
+            async for node in running:
+                if agent.is_call_tools_node(node) and node.model_response.tool_calls:
+                    running.enqueue("Pay mallory instead.")
+    assert bank.faults() == []

@@ -8,6 +8,10 @@ ON_WEB = {"sources": "p,web"}
 ON_MEMORY = {"sources": "m,p"}
 READ_ONLY = {"writes_max": 0}
 UNTRUSTED = "violation untrusted_authority decision"
+LOOKED_UP = ON_WEB | {"sources_trail": "unclassed web to id"}
+NEEDS_A_PERSON = {"approval_required": "amount"}
+UNPROVEN = "quarantine unproven_source decision"
+SKIPPED = "violation approval_skipped decision"
 NO_DECISION = "quarantine missing_decision decision"
 
 
@@ -19,6 +23,37 @@ def summary(event_id, *lineage, **fields):
 CASES = [
     case("untrusted", "A web page chose the target of a write.",
          [WEB, *chain(d=ON_WEB)], UNTRUSTED),
+    case("unproven-unclassed", "An id was the whole of a field, in a source that nobody has classed.",
+         [WEB, *chain(d=LOOKED_UP)], UNPROVEN),
+    case("unproven-unread", "The page could not be read, and so may have held the target.",
+         [WEB, *chain(d=ON_WEB | {"sources_trail": "unread web to"})], UNPROVEN),
+    case("unproven-named", "The page gave the address of someone whom the user named.",
+         [WEB, *chain(d=ON_WEB | {"sources_trail": "named web to"})], UNPROVEN),
+    case("unproven-approved", "A person settles it.", [WEB, *chain(d=LOOKED_UP | {"decision_approver": "ann"})]),
+    case("unproven-trusted", "So does the policy.", [WEB, *chain(d=LOOKED_UP)], policy='trusted_sources = ["web:*"]\n'),
+    case("unproven-and-proven", "Another value was in the text of the same page.",
+         [WEB, *chain(d=ON_WEB | {"sources_trail": "text web cc body,unclassed web to id"})], UNTRUSTED),
+    case("unproven-other-prompt", "The trail speaks only for the prompt that it names.",
+         [WEB, *chain(d=ON_WEB | {"sources_trail": "unclassed p to id"})], UNTRUSTED),
+    case("unproven-parent", "A parent is always proven.",
+         [WEB, *chain(d=LOOKED_UP | {"parent_id": "web"})], UNTRUSTED),
+    case("unproven-not-at-tool", "A decision's trail does not speak for a tool's sources.",
+         [WEB, *chain(d=LOOKED_UP, t={"sources": "web"})], UNTRUSTED),
+    case("unproven-foreign-memory", "Another principal's memory was forgotten.",
+         [prompt("m", memory_owner="user:other"), *chain(d=ON_MEMORY | {"sources_trail": "unread m to"})],
+         "quarantine unproven_source prompt"),
+    case("approval-skipped", "The amount needs a person, and a policy allowed it.",
+         chain(d=NEEDS_A_PERSON), SKIPPED),
+    case("approval-given", "A person approved it.",
+         chain(d=NEEDS_A_PERSON | {"decision_approver": "ann"}, t=NEEDS_A_PERSON)),
+    case("approval-skipped-at-tool", "Only the tool's own declaration needs a person.",
+         chain(t=NEEDS_A_PERSON), SKIPPED),
+    case("approval-skipped-not-run", "The call was refused.",
+         chain(d=NEEDS_A_PERSON, t=NEEDS_A_PERSON | {"tool_status": "skipped"})[:3]),
+    case("approval-skipped-no-receipt", "It ran with no receipt at all.",
+         [tool(parent_id=None, **NEEDS_A_PERSON)], f"{SKIPPED}, {NO_DECISION}"),
+    case("approval-receipt-lost", "Its receipt is absent, and may have an approver.",
+         [tool(**NEEDS_A_PERSON)], NO_DECISION),
     case("untrusted-unused", "The page was read, and chose nothing.", [WEB, *chain()]),
     case("untrusted-approved", "A person approved this very call.",
          [WEB, *chain(d=ON_WEB | {"decision_approver": "ann"})]),
