@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import dataclass
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.events import PERMITTING
+from otel_evidence.record import context
+from otel_evidence.record.blocks import entering_generator
 from otel_evidence.record.core import core
 from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import DEFAULT_LIFETIME_SECONDS, Outcome, Run, history_of
@@ -13,7 +15,10 @@ from otel_evidence.record.values import Fields
 
 _NOT_REPEATED = (names.SIGNATURE, names.TALLY_ID, names.DECISION_EXPIRES)
 
-_people: ContextVar[str | Mapping[str, str] | None] = ContextVar("answered_by", default=None)
+
+@dataclass(eq=False)
+class _AnsweredBy(context.Remark):
+    people: str | Mapping[str, str]
 
 
 @contextmanager
@@ -22,15 +27,17 @@ def answered_by(person: str | Mapping[str, str]) -> Iterator[None]:
 
     Pass one person, or a person for each call id.
     """
-    token = _people.set(person)
+    remark, frame = _AnsweredBy(person), context.current_frame()
+    generator = entering_generator()
+    context.enter(remark, frame, frame.run, frame.receipt, frame.call, frame.in_body, generator)
     try:
         yield
     finally:
-        _people.reset(token)
+        context.leave(remark)
 
 
 def who_answered(call_id: str) -> str | None:
-    people = _people.get()
+    people = next((r.people for r in context.remarks() if isinstance(r, _AnsweredBy)), None)
     return people.get(call_id) if isinstance(people, Mapping) else people
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from otel_evidence.record.call import CallCore
     from otel_evidence.record.receipt import Receipt
     from otel_evidence.record.run import Run
+
+
+class Remark:
+    """Owns a block that says something of the work inside it, and changes no run or receipt."""
 
 
 class Frame(NamedTuple):
@@ -60,6 +64,16 @@ def current_frame() -> Frame:
 def is_in_a_generator() -> bool:
     """Whether a generator that is inside a `with` is running this code."""
     return bool(_entered_by and on_the_stack(_entered_by))
+
+
+def remarks() -> Iterator[Remark]:
+    """Those whose blocks this code is inside, the innermost first."""
+    frame: Frame | None = current_frame()
+    running = on_the_stack(_entered_by) if _entered_by else ()
+    while frame and frame.block:
+        if isinstance(frame.block.owner, Remark) and not frame.block.is_hidden(running):
+            yield frame.block.owner
+        frame = frame.outer
 
 
 def adopt(frame: Frame) -> None:
@@ -129,6 +143,9 @@ def _is_directly_inside(frame: Frame, block: Block) -> bool:
 def _visible(frame: Frame, running: Container[FrameType]) -> Frame:
     while frame.block and frame.block.is_hidden(running):
         frame = frame.before or _EMPTY
+    if frame.block and isinstance(frame.block.owner, Remark):
+        outer = _visible(frame.outer or _EMPTY, running)
+        return outer._replace(block=frame.block, outer=frame.outer, before=frame.before)
     if (frame.receipt or frame.call) and frame.block and frame.block.owner is frame.run:
         # A run only passes these on, for as long as they last.
         outer = _visible(frame.outer or _EMPTY, running)

@@ -1,7 +1,7 @@
 """Whose statement or request a client is sending. It is looked up anew each time."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -56,7 +56,8 @@ def sending_as(sender: Sender, *, outlives_call: bool = True) -> Iterator[None]:
     try:
         yield
     finally:
-        _given.reset(reset)
+        with suppress(ValueError):  # A generator can end in another context than it began in.
+            _given.reset(reset)
 
 
 def serve_request(is_serving: bool) -> None:
