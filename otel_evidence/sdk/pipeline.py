@@ -30,7 +30,8 @@ from otel_evidence.sdk.leases import Lease
 from otel_evidence.sdk.process_end import is_pool_worker
 from otel_evidence.sdk.sending import Item, Sending, Sent
 
-BRIEF_FLUSH_SECONDS = 1.0
+# What is not sent by then may be lost with no tally, so a slow endpoint is worth the wait.
+BRIEF_FLUSH_SECONDS = 8.0
 _LOG_EVERY_SECONDS = 10.0
 
 _captures: list[Callable[[ReadableSpan], None]] = []

@@ -259,10 +259,13 @@ def test_each_event_and_seal_leaves_once_across_a_fork_and_an_exit(child):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_pool_that_kills_its_workers_loses_nothing():
+def test_a_pool_that_kills_its_workers_loses_nothing_to_a_slow_exporter():
     pool = "with multiprocessing.get_context('fork').Pool(1) as pool: pool.map(record, 'abcde')"
-    patient = "from otel_evidence.sdk import pipeline; pipeline.BRIEF_FLUSH_SECONDS = 60\n"
-    done = subprocess.run([sys.executable, "-c", patient + PROGRAM + pool], capture_output=True)
+    slow = (
+        "import time; delays, export = [1.5], lines.export\n"
+        "lines.export = lambda spans: time.sleep(delays.pop() if delays else 0) or export(spans)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", PROGRAM + slow + pool], capture_output=True)
     assert done.stdout.count(b'"evidence effect"') == 6
 
 
