@@ -102,9 +102,9 @@ class Binder:
         event[names.TOOL_ENDED] = end
         declared = core(tool)
         with values.never_raising("the kinds of a call's targets"):
-            texts = map(
-                self._resolve, [*targets, *fill(declared.scope, declared.as_run(arguments))]
-            )
+            named = [*targets, *fill(declared.scope, declared.as_run(arguments))]
+            # A call can fail because it left out the argument that names its target.
+            texts = map(self._resolve, named) if named else declared.first_parts()
             kinds = [found[0] if (found := _KIND.match(text)) else "" for text in texts]
             if declared.has_kinds and kinds and all(kinds):
                 event[names.TARGET_KINDS] = _joined(kinds)

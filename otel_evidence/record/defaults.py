@@ -21,6 +21,8 @@ class Schema:
     is_trusted: bool
     # The whole of it, to check a declaration against.
     document: Mapping[str, Any] = field(compare=False)
+    # By path, the defaults inside objects, for those members that a declaration names.
+    inner_defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
 def read_schema(schema: object, is_trusted: bool = True) -> Schema | None:
@@ -31,6 +33,17 @@ def read_schema(schema: object, is_trusted: bool = True) -> Schema | None:
     defaults = {name: each["default"] for name, each in described.items() if "default" in each}
     lists = frozenset(n for n, each in described.items() if {*_types(each)} - {"null"} == {"array"})
     return Schema(defaults, lists, is_trusted, schema)
+
+
+def with_default_at(value: Any, path: str, default: object) -> Any:
+    """A copy in which each object that lacks the last member of `path` has it."""
+    step, _, rest = path.partition(".")
+    if isinstance(value, list | tuple):
+        return [with_default_at(item, path, default) for item in value]
+    if not isinstance(value, Mapping) or (rest and step not in value):
+        return value
+    inner = with_default_at(value[step], rest, default) if rest else value.get(step, default)
+    return {**value, step: inner}
 
 
 def snapshot(defaults: Mapping[str, Any]) -> dict[str, Any]:

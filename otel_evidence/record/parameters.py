@@ -1,6 +1,6 @@
 """Finds the arguments that a declaration names in the JSON schema of the real tool."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 _CHOICES = ("anyOf", "oneOf", "allOf")
@@ -13,6 +13,20 @@ def names_in(schema: Mapping[str, Any]) -> list[str]:
 def may_have(schema: Mapping[str, Any], path: str) -> bool:
     """False only if the schema lists the members along `path`, and one of them is not listed."""
     return _may_have(schema, path, schema)
+
+
+def defaults_at(schema: Mapping[str, Any], paths: Iterable[str]) -> dict[str, Any]:
+    """By path. Where a value may follow several schemas, all must give the same default."""
+    defaults = {}
+    for path in paths:
+        nodes: list[object] = [schema]
+        for step in path.split("."):
+            choices = [choice for node in nodes for choice in _choices(node, schema)]
+            nodes = [_properties(each).get(step) for each in choices if "properties" in each]
+        found = [node.get("default") if isinstance(node, Mapping) else None for node in nodes]
+        if found and found[0] is not None and all(each == found[0] for each in found):
+            defaults[path] = found[0]
+    return defaults
 
 
 def _may_have(node: object, path: str, root: Mapping[str, Any]) -> bool:

@@ -12,8 +12,8 @@ from otel_evidence.record.changes import Arguments as Arguments
 from otel_evidence.record.changes import ChangeFunction, DeclaredEffect, Filler, Term
 from otel_evidence.record.changes import fill as fill
 from otel_evidence.record.core import core
-from otel_evidence.record.defaults import Schema, snapshot
-from otel_evidence.record.parameters import may_have, names_in
+from otel_evidence.record.defaults import Schema, snapshot, with_default_at
+from otel_evidence.record.parameters import defaults_at, may_have, names_in
 from otel_evidence.record.templates import Template, decoded
 
 LINKS = "#links"  # after a field's name: only the links inside it
@@ -146,6 +146,8 @@ class ToolCore:
         for name in self.schema.lists:
             if isinstance(text := values.get(name), str) and type(items := decoded(text)) is list:
                 values[name] = items
+        for path, default in self.schema.inner_defaults.items():
+            values = with_default_at(values, path, default)
         return values
 
     def has_doubtful_target(self, arguments: Arguments) -> bool:
@@ -158,6 +160,11 @@ class ToolCore:
     @cached_property
     def _target_paths(self) -> list[str]:
         return _paths(self.target)
+
+    def first_parts(self) -> list[str]:
+        """The text that each target and scope starts with, whatever the arguments."""
+        templates = (*_only_templates(self.target), *_only_templates(self.scope))
+        return [template.text.partition("{")[0] for template in templates]
 
     def controlling_paths(self) -> list[str]:
         """The arguments that untrusted text must not choose."""
@@ -180,8 +187,15 @@ def with_defaults_of(tool: Tool, function: Tool) -> Tool:
 def with_schema(tool: Tool, schema: Schema | None) -> Tool:
     if not schema:
         return tool
-    telling = schema if schema.defaults or schema.lists else None
-    return _changed(tool, schema=telling or core(tool).schema, parameters=schema.document)
+    known = core(tool).schema
+    if schema.is_trusted:
+        inner = {path for path in core(tool).named_paths() if "." in path}
+        schema = replace(schema, inner_defaults=defaults_at(schema.document, sorted(inner)))
+    elif known and known.is_trusted and known.defaults == schema.defaults:
+        # A framework cannot tell whose server it is. Its client has listed this tool, and can.
+        return _changed(tool, parameters=schema.document)
+    is_telling = schema.defaults or schema.lists or schema.inner_defaults
+    return _changed(tool, schema=schema if is_telling else known, parameters=schema.document)
 
 
 def checked(tool: Tool) -> Tool:

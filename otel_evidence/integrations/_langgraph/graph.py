@@ -154,6 +154,7 @@ def _outline(kind: Any, outer: tuple[object, ...] = ()) -> dict[str, Any]:
         return {"additionalProperties": True}
     members = {
         name: {"anyOf": [_outline(each, (*outer, kind)) for each in _models_in(field.annotation)]}
+        | ({} if field.is_required() or field.default_factory else {"default": field.default})
         for own, field in kind.model_fields.items()
         for name in (own, field.alias or own)
     }
