@@ -158,13 +158,13 @@ def test_text_is_a_list_only_where_the_schema_says_so(judge):
     arguments = {"to": '["a", "b"]', "cents": 1}
     assert judge(PAY, arguments, ('["a", "b"]', 1)) is None
     assert judge(PAY, arguments, ("a", 1), ("b", 1)) == "target_mismatch"
-    listing = with_schema(PAY, read_schema({"properties": {"to": {"type": "array"}}}))
+    listing = with_schema(PAY, read_schema({"properties": {"to": {"type": "array"}, "cents": {}}}))
     assert judge(listing, arguments, ("a", 1), ("b", 1), served=PAY) is None
     assert judge(listing, arguments, ("a", 1), served=PAY) == "missing_effect"
 
 
 def test_a_schemas_default_is_approved_only_if_the_schema_is_trusted(judge):
-    schema = {"properties": {"cents": {"default": 5}}}
+    schema = {"properties": {"to": {}, "cents": {"default": 5}}}
     trusted, foreign = (with_schema(PAY, read_schema(schema, trust)) for trust in (True, False))
     assert judge(trusted, {"to": "a"}, ("a", 5), served=PAY) is None
     assert judge(trusted, {"to": "a"}, ("a", 6)) == "change_mismatch"
