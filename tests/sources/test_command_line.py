@@ -36,7 +36,7 @@ def test_a_search_that_may_be_cut_never_passes(capsys):
     ("arguments", "cause"),
     [
         ([], "nothing to read"),
-        (["spans.json", "--since", "2h"], "need --jaeger or --tempo"),
+        (["spans.json", "--service", "agent"], "need --jaeger or --tempo"),
         (["--jaeger", ""], "must look like http://"),
         (["--jaeger", "user:s3cret@jaeger"], "must look like http://"),
         (["--jaeger", "one", "--tempo", "other"], "not both"),

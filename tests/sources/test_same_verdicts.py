@@ -22,7 +22,9 @@ def test_the_demos_evidence_gets_the_same_report_from_every_form_and_from_tempo(
         path.write_bytes(write(spans))
         assert check(capsys, path) == expected, name
     with serving(tempo_api(spans)) as (url, _):
-        assert check(capsys, "--tempo", url) == expected
+        from_tempo = check(capsys, "--tempo", url)
+    assert from_tempo[1].pop("checked") != report.pop("checked")
+    assert from_tempo == expected
 
 
 @pytest.fixture(scope="module")
@@ -35,5 +37,6 @@ def cases():
 def test_each_conformance_case_gets_the_same_findings(form, cases):
     assert cases
     for name, spans, policy, expected in cases:
-        if spans:
+        # The console exporter writes a span's two ids together or not at all.
+        if spans and (form != "console" or all(span.span_id for span in spans)):
             assert verdicts(read_bytes(FORMS[form](spans))[0], policy) == expected, name
