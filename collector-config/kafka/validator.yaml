@@ -23,7 +23,7 @@ receivers:
       independent: true
       max_in_flight:
         records: 3
-        bytes: ${env:EVIDENCE_MAX_BYTES:-1GiB}
+        bytes: ${env:EVIDENCE_MAX_BYTES:-1073741824}
         window: cross_fetch
     message_marking:
       after: true
