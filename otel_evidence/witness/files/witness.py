@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
@@ -68,6 +69,9 @@ class FileWitness:
         self._queue: list[WatchedCall] = []
         self._watched_since = self._watched_until = self._watch_needed_until = 0
         self._unreadable = 0
+        self._unreported: deque[Seen] = deque()
+        # Whether a call's effects are recorded once its reply has been passed on, and not before.
+        self.reports_later = False
 
     def attach(self, evidence: BaseRecorder) -> None:
         """Declares the preset's tools, and watches until the recorder shuts down."""
@@ -87,7 +91,7 @@ class FileWitness:
                 host.tools[name] = writer.declaration(name, own)
         self._producer = host.producer.add_companion(self._component, self._catch_up)
         self._recorder = BaseRecorder(self._producer)
-        self._attribution = Attribution(view, self._report, is_shared=self._is_shared)
+        self._attribution = Attribution(view, self._note, is_shared=self._is_shared)
         self._watched_since = self._watched_until = self._attribution.reported_until
         threading.Thread(target=self._follow, name="otel-evidence-files", daemon=True).start()
 
@@ -112,6 +116,13 @@ class FileWitness:
         finally:
             with self._working(call):
                 self._end(call)
+
+    def report(self) -> None:
+        """Records what has been seen. With `reports_later`, call it soon after each `during`."""
+        with self._lock:
+            while self._unreported:
+                token, kind, target, change, words = self._unreported.popleft()
+                self._recorder.effect(token, target, kind=kind, change=change or (), ref=words)
 
     def _enqueue(self, call: WatchedCall, tool: str, arguments: Arguments) -> None:
         if writer := self._writers.get(tool):
@@ -152,13 +163,13 @@ class FileWitness:
                 self._producer.report_failure("a change to files", error, call and _run_of(call))
                 self._watched_since = ids.now()
 
-    def _report(self, seen: Seen) -> None:
-        change = seen.change or ()
-        self._recorder.effect(
-            seen.token, seen.target, kind=seen.kind, change=change, ref=seen.words
-        )
+    def _note(self, seen: Seen) -> None:
+        self._unreported.append(seen)
+        if not self.reports_later:
+            self.report()
 
     def _send_watch(self) -> None:
+        self.report()
         until, unreadable = self._attribution.reported_until, self._attribution.view.tree.unreadable
         if unreadable:
             self._producer.report_loss("folder_unreadable")
@@ -178,6 +189,7 @@ class FileWitness:
                 has_notices = self._attribution.view.tree.notices.are_available
                 if (is_due or has_notices) and not self._closed.is_set():
                     self._attribution.look()
+                    self.report()
                     if is_due:
                         self._send_watch()
 
