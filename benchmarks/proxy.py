@@ -1,4 +1,4 @@
-"""A `write_file` on the reference filesystem server: direct, through the proxy, and through verimcp.
+"""A `write_file` on the reference filesystem server: direct, by the proxy, and by verimcp.
 
 The host is the official SDK's client. A figure is the median time that it waits for a call, as a
 ratio to the direct call. The ways take turns, so that noise hits all alike.

@@ -1,14 +1,15 @@
 """Takes one tool call from its decision to its reply, and records it."""
 
+import asyncio
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any, Protocol
 
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from otel_evidence.contract import names
+from otel_evidence.contract import ids, names
 from otel_evidence.contract.errors import CallRefusedError
 from otel_evidence.contract.token import Token
 from otel_evidence.integrations._mcp import wire
@@ -16,16 +17,19 @@ from otel_evidence.integrations._mcp.attempts import Attempt, Pauses
 from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.proxy import asking
-from otel_evidence.proxy.deciding import Decider
-from otel_evidence.proxy.hosts import host_call
+from otel_evidence.proxy.deciding import Decider, PolicyError
+from otel_evidence.proxy.hosts import HostCall, host_call
 from otel_evidence.proxy.messages import Message, object_at, tool_error, with_params
 from otel_evidence.record import values
 from otel_evidence.record.call import CallCore, Status
 from otel_evidence.record.context import Frame
 from otel_evidence.record.core import core
-from otel_evidence.record.producer import Place
+from otel_evidence.record.producer import Place, own_trace, span_id_of
+from otel_evidence.record.tools import Tool
 from otel_evidence.witness import FileWitness
 
+# By then the reply has left.
+_REPORT_SECONDS = 0.05
 _PROPAGATOR = TraceContextTextMapPropagator()
 
 
@@ -37,9 +41,10 @@ class Channel(Protocol):
     token: str | None
     can_ask: bool
     is_sent: bool
+    # None if no reply came.
+    reply: asyncio.Future[Message | None]
 
-    async def send(self, text: str) -> Message | None:
-        """Returns the reply, or None if none came."""
+    def send(self, text: str) -> None: ...
 
     async def ask(self, question: Json) -> Json: ...
 
@@ -54,6 +59,9 @@ class Calls:
         self._catalog, self._witness, self._own_server = catalog, witness, own_server
         self._recorder = core(catalog.evidence)
         self._pauses, self._questions = Pauses(), asking.Questions()
+        self._reporting: asyncio.TimerHandle | None = None
+        if witness:
+            witness.reports_later = True
 
     @property
     def is_guarding(self) -> bool:
@@ -77,7 +85,7 @@ class Calls:
             return await self._handle(channel)
         except CallRefusedError as refusal:
             return tool_error(request, str(refusal))
-        except _PolicyError as error:
+        except PolicyError as error:
             # Its message may quote the arguments.
             values.logger.error("the decision point raised %s", type(error.__cause__).__name__)
             return tool_error(request, str(error))
@@ -86,118 +94,151 @@ class Calls:
         if not channel.is_sent:
             if self.is_guarding:
                 return tool_error(request, "the call was refused: it could not be checked")
-            await channel.send(request.text)
+            channel.send(request.text)
         return None
 
     async def _handle(self, channel: Channel) -> str | None:
         request, params = channel.request, channel.request.params
-        tool, arguments = self._catalog.tool(params["name"]), object_at(params, "arguments")
         offered = request.meta.get(names.MCP_META_KEY), channel.token
+        is_a_later_round = "requestState" in params or "inputResponses" in params
         if token := next(filter(Token.parse, offered), None):
-            receipt = request.meta.get(names.MCP_RECEIPT_META_KEY)
-            call = self._catalog.evidence.receive(tool, arguments, token=token, receipt=receipt)
-            await self._execute(channel, Attempt(tool, arguments, None), core(call), {})
-            return None
-        edits: dict[str, object] = {}
-        if asking.is_ours(params.get("requestState")):
-            edits = {"requestState": None, "inputResponses": None}
-        attempt, is_new = await self._decided(request, is_answer=bool(edits))
-        if is_new and attempt.receipt and attempt.receipt.outcome == "ask" and channel.can_ask:
-            if request.has_rounds:
-                return self._questions.ask(request, attempt)
-            self._take_answer(
-                attempt, asking.answer_in(await channel.ask(asking.question(attempt)))
-            )
-        if attempt.receipt and not attempt.receipt.permits:
-            raise CallRefusedError(tool.name, "denied_action")
-        if attempt.receipt and attempt.receipt.outcome == "modify":
-            edits["arguments"] = arguments = dict(attempt.arguments)
-        await self._execute(channel, attempt, self._record_call(attempt, arguments), edits)
+            await self._follow_the_host(channel, token)
+        elif self.is_guarding or self._own_server or is_a_later_round:
+            return await self._decide_first(channel)
+        else:
+            await self._send_first(channel)
         return None
 
-    async def _decided(self, request: Message, is_answer: bool) -> tuple[Attempt, bool]:
-        """The call's attempt, and whether it begins with this request."""
+    async def _follow_the_host(self, channel: Channel, token: str) -> None:
+        request = channel.request
+        tool, receipt = self._tool(request), request.meta.get(names.MCP_RECEIPT_META_KEY)
+        call = self._catalog.evidence.receive(tool, request.arguments, token=token, receipt=receipt)
+        await self._send_recorded(channel, Attempt(tool, request.arguments, None), core(call), {})
+
+    async def _decide_first(self, channel: Channel) -> str | None:
+        request, host = channel.request, host_call(channel.request.meta)
+        is_answer = asking.is_ours(request.params.get("requestState"))
         if is_answer and (answered := self._questions.answered_by(request)):
+            attempt = answered[0]
             self._take_answer(*answered)
-            return answered[0], False
-        if resumed := self._pauses.resume(request.params):
-            return resumed, False
-        tool = self._catalog.tool(request.params["name"])
-        arguments = object_at(request.params, "arguments")
-        if not self.decider.point:
-            return await self.decider.decide(tool, arguments, host_call(request.meta)), True
+        elif resumed := self._pauses.resume(request.params):
+            attempt = resumed
+        else:
+            attempt = await self.decider.decide(self._tool(request), request.arguments, host)
+            if attempt.receipt and attempt.receipt.outcome == "ask" and channel.can_ask:
+                if request.has_rounds:
+                    return self._questions.ask(request, attempt)
+                response = await channel.ask(asking.question(attempt))
+                self._take_answer(attempt, asking.answer_in(response))
+        if attempt.receipt and not attempt.receipt.permits:
+            raise CallRefusedError(attempt.tool.name, "denied_action")
+        edits: dict[str, Any] = dict.fromkeys(("requestState", "inputResponses") * is_answer)
+        if attempt.receipt and attempt.receipt.outcome == "modify":
+            edits["arguments"] = dict(attempt.arguments)
+        call = self._record_call(attempt, edits.get("arguments", request.arguments), host)
+        await self._send_recorded(channel, attempt, call, edits)
+        return None
+
+    async def _send_first(self, channel: Channel) -> None:
+        """Nothing can stop this call, so it is recorded while the server works on it."""
+        request, run, event_id = channel.request, self.decider.run, ids.new_id()
+        host, place = host_call(request.meta), _hosts_span(request) or own_trace(run.id)
+        trace = f"{place.trace_id:032x}", f"{span_id_of(event_id):016x}"
+        token = str(Token(run.id, host.action_id, event_id, core(run).history.key.id, *trace))
+
+        def record() -> tuple[Attempt, CallCore]:
+            attempt = self.decider.without_a_point(self._tool(request), request.arguments, host)
+            call = self._record_call(attempt, request.arguments, host)
+            call.event[names.EVENT_ID] = event_id
+            _tie_to_the_host(call, request)
+            call.admit()
+            return attempt, call
+
+        await self._execute(channel, {}, {names.MCP_META_KEY: token}, record)
+
+    async def _send_recorded(
+        self, channel: Channel, attempt: Attempt, call: CallCore, edits: Json
+    ) -> None:
+        _tie_to_the_host(call, channel.request)
+        meta = {names.MCP_META_KEY: call.token}
+        if self._own_server and attempt.receipt:
+            meta[names.MCP_RECEIPT_META_KEY] = attempt.receipt.to_json()
+        call.admit()
         try:
-            # If the policy changes its copy in place, the call no longer matches its receipt.
-            return await self.decider.decide(
-                tool, deepcopy(arguments), host_call(request.meta)
-            ), True
-        except Exception as error:
-            raise _PolicyError("the call was refused: the decision point failed") from error
+            await self._execute(channel, edits, meta, lambda: (attempt, call))
+        finally:
+            if not call.has_ended:
+                call.finish("skipped")
+
+    async def _execute(
+        self,
+        channel: Channel,
+        edits: Json,
+        meta: dict[str, str],
+        record: Callable[[], tuple[Attempt, CallCore]],
+    ) -> None:
+        request, reply = channel.request, None
+        text = with_params(request.text, edits, meta)
+        arguments = edits.get("arguments", request.arguments)
+        async with self._watching(request, arguments, meta[names.MCP_META_KEY]) as watched:
+            channel.send(text)
+            attempt, call = record()
+            watched.receipt = call.receipt
+            try:
+                reply = await channel.reply
+            finally:
+                watched.status = status = _status_of(reply) if reply else None
+                call.finish(status or "error")
+                self._report_effects_soon()
+        if reply and status == "pending" and attempt.receipt:
+            self._pauses.add(request.params, reply.body["result"], attempt)
+        elif reply and status != "pending" and attempt.request:
+            content = wire.content_of(object_at(reply.body, "result")) or reply.body.get("error")
+            await self.decider.show_result(attempt, content, failed=status != "ok")
+
+    def _tool(self, request: Message) -> Tool:
+        return self._catalog.tool(request.params["name"])
 
     def _take_answer(self, attempt: Attempt, yes: bool | None) -> None:
         if yes is not None:
             self.decider.record_answer(attempt, yes)
 
-    def _record_call(self, attempt: Attempt, arguments: Json) -> CallCore:
-        return self._recorder.call(
-            Frame(self.decider.run), attempt.tool, arguments, attempt.receipt
-        )
-
-    async def _execute(
-        self, channel: Channel, attempt: Attempt, call: CallCore, edits: Json
-    ) -> None:
-        request = channel.request
-        _place_in_the_hosts_trace(call, request)
-        meta = {names.MCP_META_KEY: (token := call.token)}
-        if self._own_server and attempt.receipt:
-            meta[names.MCP_RECEIPT_META_KEY] = attempt.receipt.to_json()
-        text = with_params(request.text, edits, meta)
-        arguments = edits.get("arguments", object_at(request.params, "arguments"))
-        call.admit()
-        try:
-            async with self._watching(attempt.tool.name, arguments, token, call) as watched:
-                reply = await channel.send(text)
-                watched.status = status = _status_of(reply) if reply else None
-                call.finish(status or ("error" if channel.is_sent else "skipped"))
-        finally:
-            if not call.has_ended:
-                call.finish("error" if channel.is_sent else "skipped")
-        if reply and status == "pending" and attempt.receipt:
-            self._pauses.add(request.params, reply.body["result"], attempt)
-        elif reply and status != "pending" and attempt.request:
-            await self._show_result(attempt, reply, failed=status != "ok")
+    def _record_call(self, attempt: Attempt, arguments: Json, host: HostCall) -> CallCore:
+        frame = Frame(self.decider.run)
+        call = self._recorder.call(frame, attempt.tool, arguments, attempt.receipt)
+        if not attempt.receipt:
+            call.event[names.ACTION_ID] = host.action_id
+        return call
 
     def _watching(
-        self, name: str, arguments: Json, token: str, call: CallCore
+        self, request: Message, arguments: Json, token: str
     ) -> AbstractAsyncContextManager[Any]:
         if self._witness:
-            return self._witness.during(name, arguments, token, call.receipt)
+            return self._witness.during(request.params["name"], arguments, token, None)
         return nullcontext(SimpleNamespace())
 
-    async def _show_result(self, attempt: Attempt, reply: Message, failed: bool) -> None:
-        content = wire.content_of(object_at(reply.body, "result")) or reply.body.get("error")
-        try:
-            await self.decider.show_result(attempt, content, failed)
-        except Exception as error:
-            raise _PolicyError(
-                "the call ran, and the decision point withheld its result"
-            ) from error
+    def _report_effects_soon(self) -> None:
+        if self._witness and not self._reporting:
+            loop = asyncio.get_running_loop()
+            self._reporting = loop.call_later(_REPORT_SECONDS, self._report_effects, self._witness)
+
+    def _report_effects(self, witness: FileWitness) -> None:
+        self._reporting = None
+        witness.report()
 
 
-class _PolicyError(Exception):
-    """A decision point raised, which stops the step that it was told of."""
+def _tie_to_the_host(call: CallCore, request: Message) -> None:
+    """With the host's id of the call, and in its trace, the event covers the host's own span."""
+    if call_id := host_call(request.meta).call_id:
+        call.event[names.CALL_ID] = values.text(call_id)
+    call.place = _hosts_span(request) or call.place
 
 
-def _place_in_the_hosts_trace(call: CallCore, request: Message) -> None:
-    """With the host's id of the call, the event then covers the host's own span of it."""
-    if host := host_call(request.meta):
-        call.event[names.CALL_ID] = values.text(host.call_id)
-        if names.PARENT_ID not in call.event:
-            call.event[names.ACTION_ID] = host.action_id
-    if isinstance(header := request.meta.get("traceparent"), str):
-        parent = get_current_span(_PROPAGATOR.extract({"traceparent": header})).get_span_context()
-        if parent.is_valid:
-            call.place = Place(parent.trace_id, parent.span_id)
+def _hosts_span(request: Message) -> Place | None:
+    if not isinstance(header := request.meta.get("traceparent"), str):
+        return None
+    span = get_current_span(_PROPAGATOR.extract({"traceparent": header})).get_span_context()
+    return Place(span.trace_id, span.span_id) if span.is_valid else None
 
 
 def _status_of(reply: Message) -> Status:

@@ -15,6 +15,7 @@ CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 PARSE_ERROR, INTERNAL_ERROR = -32700, -32603
 
 _DECODER = json.JSONDecoder(strict=False)
+_quoted = json.JSONEncoder().encode
 _BETWEEN_VALUES = re.compile(r"[ \t\r\n,:]*")
 _CALL = re.compile(rb"tools\\?/call")
 
@@ -31,6 +32,10 @@ class Message(NamedTuple):
     @property
     def params(self) -> Json:
         return object_at(self.body, "params")
+
+    @property
+    def arguments(self) -> Json:
+        return object_at(self.body, "params", "arguments")
 
     @property
     def meta(self) -> Json:
@@ -104,7 +109,7 @@ def with_params(text: str, params: Json, meta: Mapping[str, str]) -> str:
             members.pop(name, None)
         else:
             members[name] = json.dumps(value)
-    added = {name: json.dumps(value) for name, value in meta.items()}
+    added = {name: _quoted(value) for name, value in meta.items()}
     members["_meta"] = _object(_members(members.get("_meta", "")) | added)
     return _object(message | {"params": _object(members)})
 
@@ -138,4 +143,4 @@ def _members(text: str) -> dict[str, str]:
 
 
 def _object(members: Mapping[str, str]) -> str:
-    return "{" + ",".join(f"{json.dumps(name)}:{text}" for name, text in members.items()) + "}"
+    return "{" + ",".join(f"{_quoted(name)}:{text}" for name, text in members.items()) + "}"

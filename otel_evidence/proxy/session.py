@@ -41,12 +41,11 @@ class Flight:
         self._send = send
         self.task = asyncio.create_task(self._run(session.calls))
 
-    async def send(self, text: str) -> Message | None:
+    def send(self, text: str) -> None:
         self.is_sent = True
         self._send(text)
         if not self.request.is_request:
             self.abandon(CANCELLED_SECONDS)
-        return await self.reply
 
     async def ask(self, question: Json) -> Json:
         name, answer = self.question = asking.new_name(), asyncio.Future()

@@ -6,9 +6,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from otel_evidence.contract import ids
+from otel_evidence.contract import ids, names
 from otel_evidence.contract.token import Token
 from otel_evidence.record.changes import Arguments
+from otel_evidence.record.core import core
+from otel_evidence.record.receipt import Receipt
 from otel_evidence.witness.effects import Kind
 from otel_evidence.witness.files.entries import Entry, are_same
 from otel_evidence.witness.files.plans import Plan, Request, UnforeseeableError
@@ -27,8 +29,7 @@ class WatchedCall:
     token: str
     writer: Writer | None
     request: Request
-    # Whether its receipt names a change, so that another one shows as a mismatch.
-    is_bound: bool
+    receipt: Receipt | None
     status: Literal["ok", "error", "pending", "skipped"] | None = None
     claims: Sequence[str] = ()
     turn: Future[None] = field(default_factory=Future)
@@ -38,6 +39,11 @@ class WatchedCall:
     # What the paths of its plan held, where no notice would tell of a change.
     unwatched: dict[str, Entry | None] = field(default_factory=dict)
     has_company: bool = False
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether its receipt names a change, so that another one shows as a mismatch."""
+        return self.receipt is not None and names.CHANGES in core(self.receipt).event
 
 
 class Seen(NamedTuple):

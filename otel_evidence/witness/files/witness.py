@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
-from otel_evidence.contract import ids, names
+from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.tallies import Watch
 from otel_evidence.contract.token import Token
@@ -103,8 +103,7 @@ class FileWitness:
 
         Calls that write to one path take turns, since only the last would leave any trace.
         """
-        is_bound = receipt is not None and names.CHANGES in core(receipt).event
-        call = WatchedCall(token, None, {}, is_bound)
+        call = WatchedCall(token, None, {}, receipt)
         try:
             with self._working(call):
                 self._enqueue(call, tool, arguments)
