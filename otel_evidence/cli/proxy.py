@@ -39,8 +39,9 @@ def command(
     ignore: Annotated[
         Texts, _option(_FILES, "Paths to leave unwatched. Repeatable.", metavar="GLOB")
     ] = None,
-    tools: Annotated[
-        File, _option(_DECIDING, "A TOML file with tool declarations.", "--tools", "--settings")
+    tools: Annotated[File, _option(_DECIDING, "A TOML file with tool declarations.")] = None,
+    settings: Annotated[
+        File, _option(_FILES, "The file from `init`, for its tools and its file witness.")
     ] = None,
     decide: Annotated[
         str | None,
@@ -87,7 +88,8 @@ def command(
 
     logging.basicConfig(format="otel-evidence: %(message)s")
     logging.getLogger("otel_evidence").setLevel(logging.INFO)
-    settings = Settings(
+    chosen = Settings(
+        settings=_at_home(settings),
         server=server,
         listen=listen,
         headers=dict(map(_header, header or ())),
@@ -110,7 +112,7 @@ def command(
         component=component,
         principal=principal,
     )
-    if (status := run(settings)) < 0:
+    if (status := run(chosen)) < 0:
         with suppress(OSError):  # SIGKILL has no handler to reset.
             signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)

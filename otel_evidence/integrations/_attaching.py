@@ -31,7 +31,7 @@ def attach(evidence: Recorder, *clients: Any) -> None:
         else:
             carry_token(client)
             continue
-        witness = witness or _file_witness(evidence)
+        witness = witness or file_witness(evidence)
         instrument_client(client, evidence, witness=witness)
 
 
@@ -39,7 +39,7 @@ def _is_of(client: object, module: str, name: str) -> bool:
     return isinstance(client, getattr(sys.modules.get(module), name, ()))
 
 
-def _file_witness(evidence: Recorder) -> "FileWitness | None":
+def file_witness(evidence: Recorder) -> "FileWitness | None":
     from otel_evidence.witness import FileWitness
 
     sections = witness_sections(evidence.settings).values() if evidence.settings else ()

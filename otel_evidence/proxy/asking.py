@@ -43,7 +43,8 @@ def question(attempt: Attempt) -> Json:
 
 def answer_in(response: Json) -> bool | None:
     """None if nobody answered, as when the host failed to ask."""
-    return Confirmation(_FIELD).answer([({"requestedSchema": _FORM}, response)])
+    replies = [({"requestedSchema": _FORM}, response)] if "action" in response else []
+    return Confirmation(_FIELD).answer(replies)
 
 
 class Questions:

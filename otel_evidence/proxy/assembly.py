@@ -12,6 +12,7 @@ from otel_evidence.acs import GuardianClient, SharedSecret
 from otel_evidence.config.keys import KEY_VARIABLE, has_key
 from otel_evidence.config.policy import run_file
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.integrations._attaching import file_witness
 from otel_evidence.integrations._mcp.catalog import Catalog
 from otel_evidence.integrations._options import Decide
 from otel_evidence.otlp.environment import endpoint_url
@@ -21,6 +22,8 @@ from otel_evidence.proxy.deciding import Decider
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness import FileWitness
 
+# A host may kill the proxy during the witness's last scan, so what is known goes out before it.
+_FIRST_FLUSH_SECONDS = 0.5
 _SECRETS = (KEY_VARIABLE, "OTEL_EVIDENCE_SIGNING_KEY", "OTEL_EVIDENCE_ACS_KEY")
 
 
@@ -36,6 +39,7 @@ class Settings:
     shared: bool
     ignore: Sequence[str]
     tools: Path | None
+    settings: Path | None
     decide: str | None
     guardian: str | None
     guardian_key: Path | None
@@ -71,22 +75,23 @@ def run(settings: Settings) -> int:
     """Returns the server's exit status, which is negative if a signal ended it."""
     host, environment = pipes.take_standard_streams(), _servers_environment(settings)
     decide, file = _decision_point(settings), _file(settings)
-    witness = _witness(settings, file)
     evidence = Recorder(
         settings.component,
-        settings=settings.tools,
+        settings=settings.settings,
+        tools=settings.tools or (),
         exporter=output.FileExporter(file) if file else None,
         key=settings.key or (None if has_key(os.environ) else output.default_key()),
         signing_key=settings.signing_key,
         enforce=settings.enforce,
     )
     with evidence, asyncio.Runner(loop_factory=pipes.new_loop) as runner:
-        if witness:
+        if witness := _witness(settings, file) or file_witness(evidence):
             witness.attach(evidence)
         decider = Decider(evidence.run(principal=settings.principal), decide, settings.trust_host)
         calls = Calls(Catalog(evidence, (), None), decider, witness, settings.own_server)
         status = runner.run(_serve(settings, calls, environment, host))
         # Here the loop still takes the signals with which an impatient host would cut this short.
+        evidence.flush(_FIRST_FLUSH_SECONDS)
         evidence.shutdown()
         return status
 

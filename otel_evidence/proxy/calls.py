@@ -1,10 +1,13 @@
 """Takes one tool call from its decision to its reply, and records it."""
 
 import asyncio
+import functools
+import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from types import SimpleNamespace
 from typing import Any, Protocol
+from urllib.parse import unquote
 
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -57,6 +60,7 @@ class Calls:
         # The input schema of each tool that the server has listed.
         self.schemas: dict[str, Json] = {}
         self._catalog, self._witness, self._own_server = catalog, witness, own_server
+        self._declared = functools.lru_cache(catalog.tool)
         self._recorder = core(catalog.evidence)
         self._pauses, self._questions = Pauses(), asking.Questions()
         self._reporting: asyncio.TimerHandle | None = None
@@ -72,11 +76,18 @@ class Calls:
         self._recorder.producer.report_loss(cause, self.decider.run.id)
 
     def learn(self, listing: Json) -> None:
+        self._declared.cache_clear()
         for tool in wire.objects_in(listing, "tools"):
             with self._recorder.producer.recording("a tool's schema", self.decider.run.id):
                 name = str(tool.get("name"))
                 self.schemas[name] = schema = object_at(tool, "inputSchema")
                 self._catalog.learn(name, schema, is_trusted=self._own_server)
+
+    def hear_roots(self, listing: Json) -> None:
+        if self._witness:
+            given = (str(root.get("uri")) for root in wire.objects_in(listing, "roots"))
+            paths = (re.sub("^file://(localhost)?", "", uri) for uri in given)
+            self._witness.follow_roots([unquote(path) for path in paths])
 
     async def handle(self, channel: Channel) -> str | None:
         """What the host gets in place of the server's reply. None leaves that reply as it is."""
@@ -101,7 +112,12 @@ class Calls:
         request, params = channel.request, channel.request.params
         offered = request.meta.get(names.MCP_META_KEY), channel.token
         is_a_later_round = "requestState" in params or "inputResponses" in params
-        if token := next(filter(Token.parse, offered), None):
+        has_name = isinstance(params.get("name"), str)
+        if self.is_guarding and not (has_name and isinstance(params.get("arguments") or {}, dict)):
+            return tool_error(request, "the call was refused: its name or arguments are malformed")
+        if not has_name:
+            channel.send(request.text)
+        elif token := next(filter(Token.parse, offered), None):
             await self._follow_the_host(channel, token)
         elif self.is_guarding or self._own_server or is_a_later_round:
             return await self._decide_first(channel)
@@ -197,7 +213,7 @@ class Calls:
             await self.decider.show_result(attempt, content, failed=status != "ok")
 
     def _tool(self, request: Message) -> Tool:
-        return self._catalog.tool(request.params["name"])
+        return self._declared(request.params["name"])
 
     def _take_answer(self, attempt: Attempt, yes: bool | None) -> None:
         if yes is not None:

@@ -90,7 +90,7 @@ class Session:
         outbox = _Outbox(link, packet.is_batch)
         flights = []
         for place, message in enumerate(packet.messages):
-            if message.method == "tools/call" and isinstance(message.params.get("name"), str):
+            if message.method == "tools/call":
                 flights.append(self._begin(message, link, outbox.sender(place)))
             elif self._note(message):
                 outbox.sender(place)(message.text)
@@ -163,6 +163,8 @@ class Session:
                 if asked == name and not answer.done():
                     answer.set_result(object_at(message.body, "result"))
             return False
+        elif "roots" in (result := object_at(message.body, "result")):
+            self.calls.hear_roots(result)
         return True
 
     async def _answer(self, message: Message) -> str | None:

@@ -116,15 +116,15 @@ def flags(watching, tmp_path):
     return [*watching, "--tools", str(tmp_path / "tools.toml"), "--decide", POLICY]
 
 
-def each_client(test):
-    cases = [
-        pytest.param(
-            connect, mode, marks=[pytest.mark.service] if connect is fastmcp_client else []
-        )
-        for connect in (sdk_client, fastmcp_client)
-        for mode in ("legacy", "auto")
-    ]
-    return pytest.mark.parametrize(("connect", "mode"), cases)(test)
+each_client = pytest.mark.parametrize(
+    ("connect", "mode"),
+    [
+        (sdk_client, "auto"),
+        pytest.param(sdk_client, "legacy", marks=pytest.mark.service),
+        pytest.param(fastmcp_client, "auto", marks=pytest.mark.service),
+        pytest.param(fastmcp_client, "legacy", marks=pytest.mark.service),
+    ],
+)
 
 
 def assert_all_pass(report):

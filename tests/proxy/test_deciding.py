@@ -70,6 +70,7 @@ def test_a_policy_allows_modifies_and_refuses(start, watching, write, folder, ch
     contents = ("allow", "modify", "deny", "ask", "raise")
     results = [host.call("write_file", write(content, content)) for content in contents]
     unread = host.exchange(b'{"method":"tools/call",}\n')
+    assert host.call("write_file", json.dumps(write("as text", "deny")))["isError"]
     assert "PRIVATE" not in host.close()
     assert [bool(result.get("isError")) for result in results] == [False, False, True, True, True]
     assert unread["error"]["code"] == -32700
@@ -178,19 +179,22 @@ def test_a_guardian_decides_and_may_withhold_a_result(start, watching, write, fo
     assert [rule for _, rule in rules_of(checked())] == ["pass"] * 3
 
 
-def test_declarations_and_signatures_come_from_files(start, watching, write, checked, tmp_path):
+def test_one_file_gives_the_declarations_the_witness_and_the_producers(
+    start, write, checked, tmp_path
+):
     secret = bytes(range(32))
     (tmp_path / "signing.key").write_text(secret.hex())
     public = SigningKey(secret).public_key
     (tmp_path / "evidence.toml").write_text(
         f"""
         tools.look.writes = 0
+        witnesses.file-witness = {{ preset = "filesystem", folder = "notes" }}
         producers.mcp-proxy = {{ keys = ["{public}"], stages = ["prompt", "decision", "tool"] }}
         producers.file-witness = {{ keys = ["{public}"], stages = ["effect"] }}
         """
     )
-    files = ["--tools", "evidence.toml", "--signing-key", "signing.key"]
-    host = start(*watching, "--trust-host", *files)
+    files = ["--settings", "evidence.toml", "--signing-key", "signing.key"]
+    host = start("--trust-host", *files)
     host.call("look")
     host.call("write_file", write("a", "x"))
     host.close()

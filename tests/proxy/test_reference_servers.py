@@ -6,6 +6,7 @@ import pytest
 
 from tests.proxy.hosts import request, rules_of
 from tests.services.mcp_servers import filesystem_server, git_server
+from tests.services.tools import wait_for
 
 pytestmark = pytest.mark.service
 
@@ -30,6 +31,19 @@ def test_honest_work_on_files_passes(start, watching, folder, checked):
     host.close()
     assert (folder / "moved").read_text() == "two"
     assert [rule for _, rule in rules_of(checked())] == ["pass"] * 18
+
+
+def test_a_relative_path_starts_from_the_hosts_root(start, watching, folder, checked):
+    (root := folder / "a project").mkdir()
+    host = start(*watching, "--trust-host", server=[filesystem_server(), folder])
+    host.initialize(roots={})
+    asked = host.exchange({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    host.send({"jsonrpc": "2.0", "id": asked["id"], "result": {"roots": [{"uri": root.as_uri()}]}})
+    wait_for(lambda: root.name in str(host.call("list_allowed_directories")), "the new root")
+    host.call("write_file", {"path": "a", "content": "x"})
+    host.close()
+    assert (root / "a").exists()
+    assert rules_of(checked())[-1] == ("write_file", "pass")
 
 
 def test_a_filesystem_server_that_writes_other_things_is_caught(start, watching, folder, checked):

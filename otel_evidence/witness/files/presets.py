@@ -128,6 +128,8 @@ class Preset(NamedTuple):
     writers: Mapping[str, Writer]
     ignored: Sequence[str]
     added: Sequence[str]
+    # Its writers' own `bases`, if the host's roots are to replace them.
+    root_bases: list[str] | None
 
     @property
     def names(self) -> set[str]:
@@ -141,8 +143,8 @@ def load_preset(preset: str | os.PathLike[str], folders: Sequence[str] = ()) -> 
         raise ConfigError(f"{preset}: a preset is {', '.join(BUILT_IN)}, or a TOML file of yours")
     document = read_section(preset)
     document.allow("relative_to", "reads", "noise", "tools")
-    starts_here = document.choice("relative_to", ("watched_folder", "working_folder"))
-    bases = [os.getcwd(), *folders] if starts_here == "working_folder" else folders
+    starts_here = document.choice("relative_to", ("watched_folder", "working_folder", "roots"))
+    bases = [os.getcwd(), *folders] if starts_here == "working_folder" else list(folders)
     tables, reads = document.entries("tools"), document.texts("reads")
     if not (tables or reads):
         document.refuse("tools", "is required: write a [tools.NAME] table for each that writes")
@@ -151,7 +153,8 @@ def load_preset(preset: str | os.PathLike[str], folders: Sequence[str] = ()) -> 
     noise = document.section("noise")
     noise.allow("ignored", "added")
     writers = {name: _writer(table, folders, bases) for name, table in tables.items()}
-    return Preset(reads, writers, noise.texts("ignored"), noise.texts("added"))
+    root_bases = bases if starts_here == "roots" else None
+    return Preset(reads, writers, noise.texts("ignored"), noise.texts("added"), root_bases)
 
 
 def _writer(table: Section, folders: Sequence[str], bases: Sequence[str]) -> Writer:

@@ -57,6 +57,7 @@ class FileWitness:
         presets = [load_preset(each, self._folders) for each in _listed(preset)]
         self._reads = [name for each in presets for name in each.reads]
         self._writers = {name: w for each in presets for name, w in each.writers.items()}
+        self._root_bases = [each.root_bases for each in presets if each.root_bases]
         self._kinds = tuple({"file", *(writer.kind for writer in self._writers.values())})
         ignored = [*(pattern for each in presets for pattern in each.ignored), *_listed(ignore)]
         self._noise = Noise(ignored, [pattern for each in presets for pattern in each.added])
@@ -115,6 +116,12 @@ class FileWitness:
         finally:
             with self._working(call):
                 self._end(call)
+
+    def follow_roots(self, roots: Sequence[str]) -> None:
+        """Takes the folders that the host has named to the server as its roots."""
+        for first in [root for root in roots if os.path.isdir(root)][:1]:
+            for bases in self._root_bases:
+                bases[:] = [os.path.realpath(first)]
 
     def report(self) -> None:
         """Records what has been seen. With `reports_later`, call it soon after each `during`."""
