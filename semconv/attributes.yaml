@@ -405,8 +405,8 @@ attributes:
         rules: []
   - key: evidence.target.kinds
     type: string
-    brief: On a tool that failed, the kinds of its targets and scopes, which a witness must have
-      watched.
+    brief: On a tool that failed or had an empty batch, the kinds of its targets and scopes, which
+      a witness must have watched.
     stability: stable
     examples: ['account,order']
     annotations:
@@ -504,7 +504,7 @@ attributes:
         rules: ['*']
   - key: evidence.tool.ended
     type: int
-    brief: When a tool that failed ended.
+    brief: When a tool ended that failed or had an empty batch.
     stability: stable
     annotations:
       evidence:

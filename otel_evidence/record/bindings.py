@@ -95,7 +95,7 @@ class Binder:
                 values.logger.error("a call's arguments are a mapping; parse JSON text first")
         return ()
 
-    def bind_failure(
+    def bind_watch(
         self, event: Attributes, tool: Tool, arguments: Arguments, targets: Sequence[str], end: int
     ) -> None:
         """Says what a witness must have watched, and until when, to show what was written."""

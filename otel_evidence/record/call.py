@@ -183,13 +183,20 @@ class CallCore:
             elif self.receipt and self.enforcer:
                 self.enforcer.release(self.receipt, self.event, is_hop=self.is_hop)
             end_time = end_time or ids.now()
-            if status == "error" and self._bound:
-                self.producer.binder.bind_failure(self.event, *self._bound, self.targets, end_time)
+            if self._bound and (status == "error" or self._had_nothing_to_do(status)):
+                self.producer.binder.bind_watch(self.event, *self._bound, self.targets, end_time)
             self.producer.emit(self.event, self.place, end_time)
             if names.ARGUMENTS_DIGEST not in self.event and status in EXECUTED:
                 self._report_unbound()
         except Exception as error:
             self.producer.report_failure("a tool event", error, self.event.get(names.RUN_ID))
+
+    def _had_nothing_to_do(self, status: Status) -> bool:
+        if status != "ok" or self.targets or not self._bound:
+            return False
+        tool, arguments = self._bound
+        is_bound = names.ARGUMENTS_DIGEST in self.event
+        return is_bound and tool.writes > 0 and core(tool).is_empty_batch(arguments)
 
     def _report_unbound(self) -> None:
         """Another hop or try may verify the receipt, and so hide that this one could not."""

@@ -14,7 +14,7 @@ from otel_evidence.record.changes import fill as fill
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import Schema, snapshot, with_default_at
 from otel_evidence.record.parameters import defaults_at, may_have, names_in
-from otel_evidence.record.templates import Template, decoded
+from otel_evidence.record.templates import Template, decoded, items_of
 
 LINKS = "#links"  # after a field's name: only the links inside it
 
@@ -160,6 +160,13 @@ class ToolCore:
     @cached_property
     def _target_paths(self) -> list[str]:
         return _paths(self.target)
+
+    def is_empty_batch(self, arguments: Arguments) -> bool:
+        """Whether every target would come from a list that has no items."""
+        if self.scope or callable(self.target) or not self.target:
+            return False
+        values = self.as_run(arguments)
+        return not any(items_of(template, (), values) for template in self.target)
 
     def first_parts(self) -> list[str]:
         """The text that each target and scope starts with, whatever the arguments."""

@@ -169,8 +169,11 @@ def _check_unknown_effects(chain: Chain) -> bool:
 def _check_outcome(chain: Chain, receipt: Receipt, approval: Approval) -> None:
     seen = _Seen(approval, (node.event for node in chain.effects))
     failed = []
+    was_watched = _Watch(chain, receipt).covers
     for node in receipt.tools:
         if (lack := seen.lack(node.event)) and node.event.tool_status == "ok":
+            if _names_nothing(receipt.decision, node.event) and was_watched(node.event):
+                continue
             message = f"The tool reported success, and no witness saw {lack}."
             events = receipt.decision, node.event
             chain.flag("missing_effect", "effect", message, events, provisional=True)
@@ -179,19 +182,37 @@ def _check_outcome(chain: Chain, receipt: Receipt, approval: Approval) -> None:
     if not failed:
         return
     parents = {node.parent for node in chain.tools}
-    kinds = {kind for node in receipt.tools for kind in _kinds_of(node.event)}
-    own = {node.event.component for node in chain.executed}
     has_written = any(chain.governing(node) is receipt.decision for node in chain.writes)
     # The last hop knows best how the call ended.
     for tool in (node.event for node in failed if node not in parents):
-        start, events = tool.time or 0, (receipt.decision, tool)
-        end = max(start, tool.tool_ended or 0)
-        if not (kinds and all(chain.watched(kind, start, end, own) for kind in kinds)):
+        events = receipt.decision, tool
+        if not was_watched(tool):
             message = "The tool failed, and no witness shows whether it wrote."
             chain.flag("outcome_unknown", "effect", message, events, provisional=True)
         elif has_written:
             message = "The tool failed after it had made only some of the approved changes."
             chain.flag("missing_effect", "effect", message, events, provisional=True)
+
+
+def _names_nothing(decision: Event, tool: Event) -> bool:
+    """As in an empty batch, which approves no write and so needs only a witness that saw none."""
+    is_readable = not (decision.malformed or tool.malformed)
+    return is_readable and {decision.targets, decision.scopes, tool.targets} == {None}
+
+
+class _Watch:
+    """Asks whether a witness would have seen what a receipt's tools wrote."""
+
+    def __init__(self, chain: Chain, receipt: Receipt) -> None:
+        self._watched = chain.watched
+        self._kinds = {kind for node in receipt.tools for kind in _kinds_of(node.event)}
+        self._own = {node.event.component for node in chain.executed}
+
+    def covers(self, tool: Event) -> bool:
+        start = tool.time or 0
+        end = max(start, tool.tool_ended or 0)
+        answers = (self._watched(kind, start, end, self._own) for kind in self._kinds)
+        return bool(self._kinds) and all(answers)
 
 
 def _kinds_of(tool: Event) -> tuple[str, ...]:

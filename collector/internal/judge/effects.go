@@ -161,11 +161,14 @@ func (c *chain) checkUnknownEffects() bool {
 func (c *chain) checkOutcome(decision *node) {
 	seen := c.seenOf(decision)
 	var failed []*node
+	asked := watchQuestion{chain: c, decision: decision}
 	for _, tool := range decision.governed {
 		switch {
 		case !seen.lacksSomething(decision, tool):
 		case tool.Text(contract.ToolStatus) == "ok":
-			c.flagProvisional(contract.MissingEffect, contract.StageEffect)
+			if !namesNothing(decision, tool) || !asked.covers(tool) {
+				c.flagProvisional(contract.MissingEffect, contract.StageEffect)
+			}
 		case !tool.isParent: // The last hop knows best how the call ended.
 			failed = append(failed, tool)
 		}
@@ -173,27 +176,46 @@ func (c *chain) checkOutcome(decision *node) {
 	if len(failed) == 0 {
 		return
 	}
-	var kinds, own []string
-	for _, tool := range decision.governed {
-		kinds = append(kinds, kindsOf(tool)...)
-	}
-	for _, tool := range c.executed {
-		own = append(own, tool.Text(contract.Component))
-	}
-	slices.Sort(kinds)
-	slices.Sort(own)
-	kinds, own = slices.Compact(kinds), slices.Compact(own)
 	hasWritten := slices.ContainsFunc(c.writes, func(write *node) bool { return c.governing(write) == decision })
 	for _, tool := range failed {
-		start := tool.timeOr(0)
-		end := max(start, tool.Number(contract.ToolEnded))
-		isUnwatched := func(kind string) bool { return !c.watched(kind, start, end, own) }
-		if len(kinds) == 0 || slices.ContainsFunc(kinds, isUnwatched) {
+		if !asked.covers(tool) {
 			c.flagProvisional(contract.OutcomeUnknown, contract.StageEffect)
 		} else if hasWritten {
 			c.flagProvisional(contract.MissingEffect, contract.StageEffect)
 		}
 	}
+}
+
+// namesNothing holds for an empty batch, which approves no write and so needs only a witness that saw none.
+func namesNothing(decision, tool *node) bool {
+	return decision.Malformed == 0 && tool.Malformed == 0 &&
+		!decision.Has(contract.Targets) && !decision.Has(contract.Scopes) && !tool.Has(contract.Targets)
+}
+
+// watchQuestion asks whether a witness would have seen what a receipt's tools wrote.
+type watchQuestion struct {
+	chain    *chain
+	decision *node
+	// The first question fills these in, since most actions ask none.
+	kinds, own []string
+}
+
+func (q *watchQuestion) covers(tool *node) bool {
+	if q.own == nil {
+		for _, each := range q.decision.governed {
+			q.kinds = append(q.kinds, kindsOf(each)...)
+		}
+		for _, each := range q.chain.executed {
+			q.own = append(q.own, each.Text(contract.Component))
+		}
+		slices.Sort(q.kinds)
+		slices.Sort(q.own)
+		q.kinds, q.own = slices.Compact(q.kinds), slices.Compact(q.own)
+	}
+	start := tool.timeOr(0)
+	end := max(start, tool.Number(contract.ToolEnded))
+	isUnwatched := func(kind string) bool { return !q.chain.watched(kind, start, end, q.own) }
+	return len(q.kinds) > 0 && !slices.ContainsFunc(q.kinds, isUnwatched)
 }
 
 // kindsOf falls back on the label of a lone target, where a producer says nothing of a failure.

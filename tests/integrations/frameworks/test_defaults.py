@@ -74,3 +74,21 @@ def test_a_call_that_fails_for_want_of_its_target_needs_a_witness_of_that_kind(b
         ):
             bank.write(cents=5)
     assert bank.faults() == faults
+
+
+@pytest.mark.parametrize(
+    ("arguments", "writes", "faults"),
+    [
+        ({"payments": []}, False, []),
+        ({"payments": []}, True, [("unverifiable_binding", "effect")]),
+        ({"payments": [{"cents": 1}]}, False, [("missing_effect", "effect")]),
+    ],
+)
+def test_an_empty_batch_passes_if_a_witness_saw_no_write(bank, arguments, writes, faults):
+    tool = Tool("pay_all", target="account:{payments.to}")
+    with bank.evidence.run(principal="user:17") as run:
+        run.prompt("Pay what is due.", origin="user_input")
+        with decide(run, tool, arguments), bank.evidence.call(tool, arguments):
+            if writes:
+                bank.write("everyone", 1)
+    assert bank.faults() == faults

@@ -37,6 +37,11 @@ def failure(t=(), **watch):
     return [*chain(t=FAILED | dict(t))[:3], tally("w:1", **WATCH | watch)]
 
 
+def empty_batch(**approved):
+    ran = FAILED | {"tool_status": "ok", "targets": None}
+    return [*chain(d={"targets": None} | approved, t=ran)[:3], tally("w:1", **WATCH)]
+
+
 def unanswered(event_id="e0", **fields):
     return effect(event_id, effect_kind="unknown", time=at(2.5), **fields)
 
@@ -96,6 +101,10 @@ CASES = [
          [*failure({"component": "host"})[:3], tool("t2", parent_id="t", tool_status="skipped")]),
     case("failure-half-way", "One side of a transfer was written.",
          [*transfer((A, DEBIT), t=FAILED), tally("w:1", **WATCH)], NO_EFFECT),
+    case("empty-batch", "Nothing was approved, and a witness saw no write.", empty_batch()),
+    case("empty-batch-unwatched", "An empty list can mean everything to a tool.", empty_batch()[:3], NO_EFFECT),
+    case("empty-batch-with-a-scope", "A watch excuses no approved write.", empty_batch(scopes=A), NO_EFFECT),
+    case("success-watched", "Nor one to a target.", failure({"tool_status": "ok"}), NO_EFFECT),
     case("unknown-answer", "The service answered 500, watched or not.", [*failure(), unanswered()], UNKNOWN),
     case("unknown-then-written", "A retry wrote, perhaps for the second time.", [*chain(), unanswered()], UNKNOWN),
     case("unknown-then-replayed", "A replay shows that it took effect once.",
