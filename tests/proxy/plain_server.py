@@ -48,7 +48,8 @@ def serve(line):
     return {"jsonrpc": "2.0", "method": "heard", "params": {"got": line.decode("latin-1")}}
 
 
-signal.signal(signal.SIGUSR1, lambda *_: sys.exit(41))
-for line in sys.stdin.buffer:
-    if reply := serve(line):
-        say(json.dumps(reply).encode() + b"\n")
+if __name__ == "__main__":
+    signal.signal(signal.SIGUSR1, lambda *_: sys.exit(41))
+    for line in sys.stdin.buffer:
+        if reply := serve(line):
+            say(json.dumps(reply).encode() + b"\n")

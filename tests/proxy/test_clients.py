@@ -1,9 +1,13 @@
 """The official SDK's client and FastMCP's get the same through the proxy as without it."""
 
 import asyncio
+import json
+import re
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import fastmcp
@@ -12,7 +16,8 @@ import mcp
 import pytest
 from fastmcp.client.transports import StdioTransport
 
-from tests.proxy.hosts import PROXY, bare_environment, rules_of
+from tests.proxy import plain_server
+from tests.proxy.hosts import PROXY, bare_environment, request, rules_of
 from tests.services.tools import free_port, is_listening, wait_for
 
 SERVER = [sys.executable, str(Path(__file__).with_name("sdk_server.py"))]
@@ -158,6 +163,40 @@ def test_http_errors_are_the_servers_own_and_no_redirect_leaves_the_proxy(url, t
             assert proxied.is_client_error
         assert client.post(f"{own}/").next_request.url == own
         assert client.post(own, headers={"host": "other.test"}).status_code == 421
+
+
+class PlainHandler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("x-heard", self.headers["authorization"])
+        self.end_headers()
+        self.wfile.write(json.dumps(plain_server.serve(request)).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_json_replies_and_batches_over_http(watching, folder, tmp_path, checked):
+    def write(content):
+        return request(content, "write_file", {"path": f"{folder}/{content}", "content": content})
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), PlainHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/mcp"
+        with httpx.Client(trust_env=False, headers={"authorization": "Bearer a"}) as client:
+            with listening([*watching, "--trust-host"], url, tmp_path) as own:
+                whole = client.post(own, json=[write("a"), write("b")])
+            with listening([*watching, "--decide", POLICY], url, tmp_path) as own:
+                parted = client.post(own, json=[write("deny"), write("c")])
+        server.shutdown()
+    assert [reply["id"] for reply in whole.json()] == ["a", "b"]
+    assert whole.headers["x-heard"] == "Bearer a"
+    refused, [sent] = map(json.loads, re.findall("data: (.*)", parted.text))
+    assert (refused["id"], refused["result"]["isError"], sent["id"]) == ("deny", True, "c")
+    assert sorted(path.name for path in folder.iterdir()) == ["a", "b", "c"]
+    assert rules_of(checked()) == [("write_file", "pass")] * 4
 
 
 def test_a_server_that_is_down_gives_the_host_an_error(start, checked):
