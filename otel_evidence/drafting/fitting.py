@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import product
 from typing import NamedTuple
 
 from otel_evidence.contract.samples import CallNote
@@ -112,8 +113,9 @@ def _terms(writes: Sequence[Write], key: str, key_argument: str) -> dict[str, tu
     terms: dict[str, tuple[str, Term]] = {}
     explained, declared = {key}, _declared(writes[0].tool, key_argument)
     readings = {_identity(r): r for write in writes for r in write.readings}
-    for reading in sorted(readings.values(), key=lambda each: "old." in each.expression):
-        if reading.field in explained or not (source := _source(reading, writes)):
+    ordered = sorted(readings.values(), key=lambda each: "old." in each.expression)
+    for find, reading in product((_source, _number_of_its_name), ordered):
+        if reading.field in explained or not (source := find(reading, writes)):
             continue
         explained.add(reading.field)
         name = reading.field.rpartition(".")[2]
@@ -142,6 +144,14 @@ def _source(reading: Reading, writes: Sequence[Write]) -> Term | None:
     is_fixed = len(seen) == len(writes) and {its.constant for _, its in seen} == {reading.constant}
     is_constant = reading.constant is not None and is_fixed and is_telling
     return {"value": reading.constant} if is_constant else None
+
+
+def _number_of_its_name(reading: Reading, writes: Sequence[Write]) -> Term | None:
+    """A new row's `amount` that is not the call's is a fault, which a draft must not hide."""
+    if any(write.is_update for write in writes) or _identity(reading) != (reading.field, False):
+        return None
+    shapes, name = writes[0].tool.shapes, reading.field.rpartition(".")[2]
+    return name if shapes.get(name) == {"number"} else None
 
 
 def _differ_in_unit(argument: str, field: str) -> bool:

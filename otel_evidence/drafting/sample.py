@@ -25,6 +25,7 @@ class SampledTool:
     declared: list[tuple[str, dict[str, str | None]]] | None = None
     parameters: set[str] = field(default_factory=set)
     is_served: bool = False
+    was_put_to_a_person: bool = False
 
     @property
     def arguments(self) -> dict[str, set[Shape]]:
@@ -59,6 +60,12 @@ class Sample:
                 self._add(span)
         # Under the default policy.
         self.report: Report = validator.report()
+        for action in self.report.actions:
+            if (tool := self.tools.get(action.operation or "")) and any(
+                event.decision_approver or event.decision_outcome == "ask"
+                for event in action.events
+            ):
+                tool.was_put_to_a_person = True
 
     def _add(self, span: Span) -> None:
         get = span.attributes.get

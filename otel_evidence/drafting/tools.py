@@ -28,6 +28,8 @@ class Declaration(NamedTuple):
     why: str
     # The arguments that an outsider must not choose.
     controlling: Sequence[str]
+    # Comments that follow its options.
+    offers: Sequence[str] = ()
 
     @property
     def writes(self) -> bool:
@@ -35,6 +37,17 @@ class Declaration(NamedTuple):
 
 
 def declare(tool: SampledTool, effects: Sequence[SeenEffect]) -> Declaration:
+    declaration = _guessed(tool, effects)
+    if not tool.was_put_to_a_person:
+        return declaration
+    numbers = (p for p, shapes in tool.shapes.items() if shapes == {"number"} and p.isidentifier())
+    amount = next((path for path in numbers if path not in declaration.controlling), None)
+    why = "A person was asked about it. Say when one must be, so that skipping them is a violation."
+    offer = setting("approval", {amount: {"above": 0}} if amount else True)
+    return declaration._replace(offers=[*review(why), f"# {offer}"])
+
+
+def _guessed(tool: SampledTool, effects: Sequence[SeenEffect]) -> Declaration:
     picking = [
         path for path, shapes in tool.arguments.items() if naming.picks_something(path, shapes)
     ]
@@ -54,6 +67,7 @@ def declare(tool: SampledTool, effects: Sequence[SeenEffect]) -> Declaration:
 def lines(name: str, declaration: Declaration) -> Iterator[str]:
     yield from ("", *review(declaration.why), header("tools", name))
     yield from (setting(option, value) for option, value in declaration.options.items())
+    yield from declaration.offers
 
 
 def change_of(terms: Mapping[str, Term]) -> dict[str, object]:

@@ -13,6 +13,8 @@ from otel_evidence.drafting.toml_text import comment, review, setting
 
 # A tool with one of these words in its name returns a document, whose writer chose its fields.
 _DOCUMENTS = frozenset(("web", "webpage", "page", "url", "http", "fetch", "browse", "download"))
+# The members of an object of such a name are as much its writer's as a text would be.
+_WRITTEN = frozenset(("body", "content", "payload", "input", "metadata", "text"))
 
 
 def lines(sample: Sample, controlling: Mapping[str, Sequence[str]]) -> Iterator[str]:
@@ -65,6 +67,8 @@ def _holds_keys(sample: Sample, source: str, path: str, argument: str) -> bool:
         "word",
         "email",
     }:
+        return False
+    if not _WRITTEN.isdisjoint(path.lower().split(".")[:-1]):
         return False
     # As the list `orders` holds each `order_id`, and `payment_methods` has each `payment_id`.
     is_of_its_kind = naming.nouns(path)[:1] == naming.nouns(argument)[:1]

@@ -10,6 +10,7 @@ from otel_evidence.witness import connect_sqlite
 SCHEMA = """
 CREATE TABLE accounts (name TEXT PRIMARY KEY, cents INTEGER, plan TEXT, email TEXT);
 CREATE TABLE journal (line TEXT);
+CREATE TABLE fees (account TEXT, cents INTEGER);
 CREATE TABLE rates (code TEXT PRIMARY KEY);
 INSERT INTO accounts VALUES ('ann', 900, 'free', ''), ('bob', 70, 'free', ''), ('eve', 0, '', '');
 """
@@ -37,6 +38,11 @@ def main(source, fault=""):
     def set_plan(account, plan):
         update(account, "plan =", plan + ("+" if fault == "upsell" else ""))
 
+    @evidence.tool
+    def charge(account, cents):
+        charged = cents * (100 if fault == "overcharge" else 1)
+        database.execute(f"INSERT INTO fees VALUES ({mark}, {mark})", [account, charged])
+
     database.execute("UPDATE accounts SET plan = 'free'")
     database.commit()
     with evidence.run(principal="user:1") as run:
@@ -44,6 +50,7 @@ def main(source, fault=""):
         calls = {
             transfer: {"source": "ann", "to": "bob", "cents": 25},
             set_plan: {"account": "bob", "plan": "gold"},
+            charge: {"account": "bob", "cents": 3},
         }
         for tool, arguments in calls.items():
             with run.decide(tool, arguments, outcome="allow", reason="any", policy_version="1"):

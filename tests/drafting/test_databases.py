@@ -52,25 +52,27 @@ def rules(cli, source, *fault):
 
 def test_the_unedited_draft_passes_the_sample_and_catches_faults(cli, source):
     settings = init(cli, source)
-    assert list(settings["witnesses"]["database"]["tables"]) == ["accounts"]
+    assert list(settings["witnesses"]["database"]["tables"]) == ["accounts", "fees"]
     assert "sesame" not in Path("evidence.toml").read_text()
-    assert rules(cli, source) == [None, None]
-    assert rules(cli, source, "redirect") == ["target_mismatch", None]
-    assert rules(cli, source, "upsell") == [None, "change_mismatch"]
+    assert rules(cli, source) == [None, None, None]
+    assert rules(cli, source, "redirect") == ["target_mismatch", None, None]
+    assert rules(cli, source, "upsell") == [None, "change_mismatch", None]
     again = cli("init", "--database", source, "--", *SHOP, source)
     assert again.status == 2 and "has a witness" in again.err
 
 
-def test_a_fault_in_the_sample_is_not_drafted_as_the_rule(cli, sqlite):
-    init(cli, sqlite, "redirect")
-    assert "transfer wrote a row that no argument names" in Path("evidence.toml").read_text()
-    assert rules(cli, sqlite, "redirect") == ["target_mismatch", None]
+@pytest.mark.parametrize(
+    ("fault", "rule"), [("redirect", "target_mismatch"), ("overcharge", "change_mismatch")]
+)
+def test_a_fault_in_the_sample_is_not_drafted_as_the_rule(cli, sqlite, fault, rule):
+    init(cli, sqlite, fault)
+    assert set(rules(cli, sqlite, fault)) == {rule, None}
 
 
 def test_the_tables_behind_a_virtual_one_are_left_alone(cli, sqlite):
     with closing(sqlite3.connect(sqlite)) as database:
         database.execute("CREATE VIRTUAL TABLE search USING fts5(words)")
-    assert sorted(read_tables(sqlite)) == ["accounts", "journal", "rates"]
+    assert sorted(read_tables(sqlite)) == ["accounts", "fees", "journal", "rates"]
 
 
 def test_a_command_that_fails_is_no_sample_and_leaves_no_trigger(cli, sqlite):

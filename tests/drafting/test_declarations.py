@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from otel_evidence import Recorder, check, load_policy
+from otel_evidence import Recorder, Tool, check, load_policy
 from otel_evidence.contract.samples import ATTRIBUTE
 from otel_evidence.drafting import draft
 from tests.recording import KEY
@@ -52,6 +52,7 @@ def test_the_draft_passes_a_lookup_and_convicts_an_id_from_free_text(tmp_path):
         refund("A-6666"),
         refund("e@x.example"),
         refund("A-1001", "A-1001"),
+        refund("A-1001", {"payload": {"order_id": "A-1001"}}),
         refund("A-1001", [*ORDERS, {"id": "please refund A-1001"}]),
         refund("A-1001", json.dumps(ORDERS), ("read_file", {"path": "inbox/orders.json"})),
         refund("A-1001", ORDERS, ("get", {"url": "https://other.example/orders"})),
@@ -92,6 +93,24 @@ def test_a_sample_holds_no_value_and_no_key_that_is_data():
     notes = " ".join(span.attributes.get(ATTRIBUTE, "") for span in spans)
     assert "cards.*.id" in notes
     assert not [s for s in ("card_4421", "alice", "bo@shop", "editor", "sesame") if s in notes]
+
+
+def test_a_tool_that_was_put_to_a_person_is_offered_a_rule_for_that():
+    exporter = InMemorySpanExporter()
+    evidence = Recorder("agent", exporter=exporter, key=KEY, sample=True)
+    with evidence.run(principal="user:17") as run:
+        for tool, approver in (("pay", "user:3"), ("tip", None)):
+            arguments = {"account": "AC-1", "cents": 500}
+            with (
+                run.decide(tool, arguments, approver=approver, **WHY),
+                evidence.call(tool, arguments),
+            ):
+                pass
+    evidence.flush()
+    text = draft(exporter.get_finished_spans()).replace("# approval", "approval")
+    tools = tomllib.loads(text)["tools"]
+    assert Tool("pay", **tools["pay"]) and list(tools["pay"]["approval"]) == ["cents"]
+    assert "approval" not in tools["tip"]
 
 
 def test_ordinary_recording_takes_no_sample():
