@@ -85,7 +85,7 @@ def _operand(where: str, test: str, operand: object) -> object:
 def _folded(value: object) -> set[object]:
     text = as_text(value).strip().casefold()
     truth = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}.get(text)
-    return {text, truth, _number(text)} - {None}
+    return {each for each in (text, truth, _number(text)) if each is not None}
 
 
 def _number(value: object) -> Decimal | None:
