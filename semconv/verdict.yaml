@@ -627,7 +627,8 @@ attributes:
                 stride: Repudiation
                 asi: ASI02
                 next_step: Give every producer the same digest key, and declare the field on
-                  both sides.
+                  both sides. If only an agent's log allowed the call, put the proxy before its
+                  server, or name the agent in unbound_agents.
         - id: unproven_source
           value: unproven_source
           brief: A call may rest on untrusted content, and the evidence does not settle it.
