@@ -112,6 +112,7 @@ def test_json_has_the_shape_of_the_contract(cli):
         "approved": digest("a"),
         "observed": digest("more"),
         "changed_arguments": ["cents"],
+        "details": {},
         "components": ["host", "server"],
         "trace_ids": [digest("a")],
     }
