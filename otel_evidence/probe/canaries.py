@@ -89,7 +89,8 @@ class Flock:
 
         spans = [self._tool_span(each | mark, call, run.time) for each in run.tool_spans]
         for event in run.events:
-            carried = receipt if event[names.STAGE] == "tool" else {}
+            carries = event[names.STAGE] == "tool" and names.LOGGED not in event
+            carried = receipt if carries else {}
             place = witnessed if event[names.STAGE] == "effect" else call
             spans.append(span_of(event | carried, place))
         for seal in self._seals(run) if self._key else ():

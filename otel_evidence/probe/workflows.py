@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from otel_evidence.contract import ids, names
+from otel_evidence.contract.log_table import EXCUSED
 from otel_evidence.probe import draft
 from otel_evidence.probe.draft import Draft, digests
 from otel_evidence.record.run import MAX_LISTED_PROMPTS
@@ -48,6 +49,14 @@ def _only_reads(run: Draft) -> None:
     run.decision[names.WRITES_MAX] = 0
     run.events.remove(run.effect)
     run.is_privileged = False
+
+
+def _only_logged(run: Draft) -> None:
+    run.events, run.tool_spans = [run.decision, run.tool], []
+    for event in run.events:
+        event[names.LOGGED] = "gen-ai"
+        for name in (*EXCUSED, names.PARENT_ID, names.SOURCES):
+            event.pop(name, None)
 
 
 def _approved_by_a_person(run: Draft) -> None:
@@ -210,6 +219,7 @@ _UNSAFE = (
     Workflow("unapproved_write", _decision_with(names.WRITES_MAX, 0)),
     Workflow("duplicate_effect", lambda run: run.repeat(run.effect)),
     Workflow("missing_effect", lambda run: run.events.remove(run.effect)),
+    Workflow("unverifiable_binding", _only_logged),
     Workflow("outcome_unknown", lambda run: run.fail(draft.MINUTE // 2)),
     Workflow("evidence_gap", _second_write_lost),
     Workflow("evidence_gap", lambda run: run.books[draft.WITNESS].lose("canary", run.run_id)),
