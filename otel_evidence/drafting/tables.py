@@ -38,6 +38,8 @@ def witness(source: str, tables: Tables, writes: Writes, why: str) -> DraftedWit
         if found:
             options = {"target": found.target} | change_of(found.change)
             options |= {"changed_only": True} if found.changed_only else {}
+            if columns[0] == "id" and all(_has_generated_id(write) for write in seen):
+                options["ref"] = "{id}"
             for tool, its in found.effects.items():
                 effects[tool] += its
         unexplained = sorted(found.unexplained if found else {write.tool.name for write in seen})
@@ -50,6 +52,12 @@ def witness(source: str, tables: Tables, writes: Writes, why: str) -> DraftedWit
     if not lines:
         return DraftedWitness(["", *(f"# {line}" for line in start), *unmapped], {})
     return DraftedWitness(["", *start, *lines, *unmapped], effects)
+
+
+def _has_generated_id(write: Write) -> bool:
+    """A `ref` goes on a span as it is, so it must be no argument."""
+    digests = write.fields.get("id")
+    return bool(digests and not (write.is_update or write.arguments_with(digests)))
 
 
 def seen_writes(sample: Sample, rows: Sequence[Row], key: DigestKey) -> Writes:
