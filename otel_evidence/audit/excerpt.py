@@ -7,7 +7,7 @@ carry it.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,7 @@ def write_excerpt(
     judged: Iterable[Action],
     spans: Iterable[Span],
     damage: Collection[str],
+    absent_tallies: Container[str] = (),
 ) -> None:
     """`spans` is all that was `judged`, and is read three times."""
     runs, actions = _whole_runs(found, list(judged))
@@ -70,6 +71,7 @@ def write_excerpt(
     wanted = _Tallies(filter(None, map(_as_tally, spans)), runs, events, named)
     has_loss_of_no_run = any(not action.events and not action.run_id for action in actions)
     left_out = wanted.left_out(runs | ({""} if has_loss_of_no_run else set()))
+    left_out.update(name for name in wanted.following() if name in absent_tallies)
     heading = {"resourceSpans": [], _KEY: {"leftOut": sorted(left_out), "damage": list(damage)}}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +102,8 @@ def _places(action: Action) -> Iterator[tuple[str, str]]:
 
 
 def _as_tally(span: Span) -> Event | None:
-    return parse_event(span.attributes) if span.attributes.get(names.STAGE) == "tally" else None
+    tally = parse_event(span.attributes) if span.attributes.get(names.STAGE) == "tally" else None
+    return None if tally is None or tally.malformed else tally
 
 
 class _Tallies:
@@ -143,6 +146,9 @@ class _Tallies:
 
     def has(self, tally: Event) -> bool:
         return id_of(tally) in self._ids
+
+    def following(self) -> Iterator[str]:
+        return (tally_id(tally.tally_stream, _number(tally) + 1) for tally in self._chosen)
 
     def left_out(self, runs: set[str]) -> set[str]:
         """The other runs that the chosen tallies list, and where each skipped stretch begins."""

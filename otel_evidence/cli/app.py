@@ -12,8 +12,8 @@ from otel_evidence.contract.errors import EvidenceError
 
 # A module has a function named `command`, or a Typer named `app` if it has subcommands.
 COMMANDS = (
-    *("demo", "keygen", "digest", "init", "check", "find", "explain", "ack", "run", "rules"),
-    *("study", "faults", "witness", "serve", "probe", "proxy"),
+    *("demo", "keygen", "digest", "init", "check", "find", "explain", "ack", "erase", "run"),
+    *("rules", "study", "faults", "witness", "serve", "probe", "proxy"),
 )
 UNUSABLE_INPUT = 2
 

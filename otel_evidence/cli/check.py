@@ -9,10 +9,12 @@ from otel_evidence.audit.acks import Acks, load_acks
 from otel_evidence.cli import reporting
 from otel_evidence.cli.inputs import Inputs, as_read, open_spans, with_inputs
 from otel_evidence.contract.span import Span
+from otel_evidence.report.history import History
 from otel_evidence.report.outcome import Checked, Outcome
 from otel_evidence.serve.reader import with_lost_state
 from otel_evidence.sources.files import STANDARD_INPUT
-from otel_evidence.sources.reading import Wanted
+from otel_evidence.sources.reading import Reading, Wanted
+from otel_evidence.sources.stored_verdicts import with_stored_violations
 from otel_evidence.validate import Policy, Report, validate
 
 _SEEN_ELSEWHERE = ("missing_tool", "missing_effect", "outcome_unknown")
@@ -58,9 +60,12 @@ def judge(
         until=time.until_ns // 1000 if time and (inputs.until or inputs.has_backend) else None,
         is_range_applied=not inputs.files,
     )
-    with open_spans(inputs, wanted) as (spans, reading):
+    with open_spans(inputs, wanted, policy) as (spans, reading):
         report = validate(tap(spans), policy, reading.extent)
     report = with_lost_state(as_read(report, reading), reading, policy)
+    report = with_stored_violations(report, reading)
+    if reading.is_partial:
+        report = report._replace(complete=())
     warnings = [*reading.warnings, *_left_out_by_query(inputs, report)]
     return Outcome(
         report,
@@ -69,7 +74,21 @@ def judge(
         warnings,
         reading.straddling,
         checked=checked,
+        history=_history(reading),
+        tallies_left_out=reading.extent.expired_tallies | reading.extent.left_out,
         ack_of=acks.of,
+    )
+
+
+def _history(reading: Reading) -> History:
+    extent = reading.extent
+    return History(
+        sorted(extent.expired),
+        sorted(extent.erased),
+        sorted(extent.of_lower_class),
+        extent.lowest_class,
+        sorted(reading.stripped),
+        sorted(reading.stored_policies),
     )
 
 

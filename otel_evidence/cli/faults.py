@@ -57,7 +57,7 @@ def command(
     if out:
         _check_out(out, len(faults) == 1 and not harder, [*(inputs.files or ()), policy])
     rules = reporting.read_policy(policy)
-    with open_spans(inputs) as (stream, reading):
+    with open_spans(inputs, policy=rules) as (stream, reading):
         spans = [span for span in stream if out or matters(span.attributes)]
     if harder:
         faults += (fault for kind in harder_faults(spans).values() for fault in kind)

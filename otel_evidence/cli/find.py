@@ -86,7 +86,9 @@ def command(
         whole = judge(inputs, in_force, policy, acks, wanted, spool.keep if spool else iter)
         found = tuple(filter(query.matches, whole.in_range()))
         if out and spool:
-            write_excerpt(out, found, whole.report.actions, spool, whole.damage)
+            write_excerpt(
+                out, found, whole.report.actions, spool, whole.damage, whole.tallies_left_out
+            )
     cautions = _cautions(
         whole.report, keys, bool(targets), bool(principals or approvers) and not found
     )

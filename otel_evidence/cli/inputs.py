@@ -25,10 +25,12 @@ from otel_evidence.contract.span import Span
 from otel_evidence.serve.reader import STORE
 from otel_evidence.sources.edges import note_surroundings, within_range
 from otel_evidence.sources.files import read_paths
+from otel_evidence.sources.lifetimes import note_lifetimes
 from otel_evidence.sources.reading import Reading, Wanted
+from otel_evidence.sources.stored_verdicts import note_verdicts
 from otel_evidence.sources.stripping import note_stripped
 from otel_evidence.sources.time_range import TimeRange, parse_range
-from otel_evidence.validate import Report
+from otel_evidence.validate import Policy, Report
 
 HEADERS_VARIABLE = "OTEL_EVIDENCE_QUERY_HEADERS"
 
@@ -149,11 +151,11 @@ def with_inputs(command: Callable[..., None], without: Collection[str] = ()) -> 
 
 @contextlib.contextmanager
 def open_spans(
-    inputs: Inputs, wanted: Wanted | None = None
+    inputs: Inputs, wanted: Wanted | None = None, policy: Policy | None = None
 ) -> Iterator[tuple[Iterator[Span], Reading]]:
     """The spans, as a stream, and the reading that is complete once they have been taken."""
     files = inputs.files or []
-    reading = Reading()
+    reading = Reading(policy=policy or Policy())
     # The rest of a run may be in another source, so only a single one may leave runs out.
     if wanted and len(files) == 1 and files[0].is_file() and not inputs.has_backend:
         reading.wanted = wanted
@@ -172,7 +174,9 @@ def open_spans(
         # A parsed batch is many objects and no cycles. Searching it for cycles is slow.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(max(gc.get_threshold()[0], 200_000))
-        yield acs.convert(note_stripped(spans, reading), reading), reading
+        for note in (note_stripped, note_verdicts, note_lifetimes):
+            spans = note(spans, reading)
+        yield acs.convert(spans, reading), reading
 
 
 def as_read(report: Report, reading: Reading) -> Report:

@@ -63,10 +63,11 @@ def command(
         str | None, _option("Window", "SIZE", "The memory for one run. Default: a sixteenth.")
     ] = None,
     store_max_age: Annotated[
-        str, _option("Store", "DURATION", "Delete a run that has been idle this long.")
-    ] = "7d",
+        str | None,
+        _option("Store", "DURATION", "Delete a run with no violation when idle this long: 7d."),
+    ] = None,
     store_max_bytes: Annotated[
-        str, _option("Store", "SIZE", "Past this size, delete the oldest runs.")
+        str, _option("Store", "SIZE", "Past this size, delete runs, violations last.")
     ] = "2GiB",
 ) -> None:
     """Judge live OTLP traffic beside a stock Collector."""
@@ -91,13 +92,15 @@ def command(
             max_run_bytes=_bytes("--max-run-bytes", max_run_bytes) if max_run_bytes else None,
         ),
         retention=Retention(
-            max_age=_seconds("--store-max-age", store_max_age),
+            max_age=_seconds("--store-max-age", store_max_age or "7d"),
             max_bytes=_bytes("--store-max-bytes", store_max_bytes),
         ),
         tls=Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
         token=_token(token_file),
         verdicts=_verdict_endpoints(verdicts, list(filter(None, (over_http, over_grpc)))),
     )
+    if store_max_age and settings.policy.retention.keys() >= {"routine", "privileged"}:
+        raise ConfigError("--store-max-age has no effect: the policy's [retention] sets both ages")
     _serve(settings)
 
 

@@ -21,3 +21,5 @@ class Span(NamedTuple):
     start_ns: int = 0
     end_ns: int = 0
     events: tuple[SpanEvent, ...] = ()
+    # The resource's `service.namespace`, where the span came as OTLP.
+    tenant: str = ""

@@ -24,25 +24,27 @@ SCOPE_KEYS = (
 def spans_of_resources(groups: list[Any], faults: list[str]) -> list[Span]:
     spans = []
     for group in groups:
-        service = service_of(group.get("resource"))
+        resource = group.get("resource")
+        origin = service_of(resource), service_of(resource, "service.namespace")
         for key in group:
             if key in SCOPE_KEYS:
                 for scope in group[key] or ():
-                    spans += convert_each(_span, scope.get("spans") or (), service, faults)
+                    spans += convert_each(_span, scope.get("spans") or (), origin, faults)
             elif key == "spans":
                 raise BadRecordError("spans stand directly under a resource, with no scopeSpans")
     return spans
 
 
-def service_of(resource: dict[str, Any] | None) -> str:
+def service_of(resource: dict[str, Any] | None, key: str = "service.name") -> str:
     for pair in (resource and resource.get("attributes")) or ():
-        if pair.get("key") == "service.name":
+        if pair.get("key") == key:
             name = _value(pair.get("value"), 0)
             return name if type(name) is str else ""
     return ""
 
 
-def _span(span: dict[str, Any], service: str) -> Span:
+def _span(span: dict[str, Any], origin: tuple[str, str]) -> Span:
+    service, tenant = origin
     get = span.get
     events = get("events")
     return Span(
@@ -55,6 +57,7 @@ def _span(span: dict[str, Any], service: str) -> Span:
         nanoseconds(get("startTimeUnixNano") or get("start_time_unix_nano")),
         nanoseconds(get("endTimeUnixNano") or get("end_time_unix_nano")),
         tuple(map(_event, events)) if events else (),
+        tenant,
     )
 
 

@@ -55,13 +55,14 @@ def _spans(request: TracesData, faults: list[str]) -> list[Span]:
     spans = []
     for group in request.resource_spans:
         service = _service(group.resource.attributes)
+        tenant = _service(group.resource.attributes, "service.namespace")
         for scope in group.scope_spans:
-            spans += convert_each(_span, scope.spans[:], service, faults)
+            spans += convert_each(_span, scope.spans[:], (service, tenant), faults)
     return spans
 
 
-def _service(pairs: Sequence[KeyValue]) -> str:
-    return {pair.key: pair.value.string_value for pair in pairs}.get("service.name", "")
+def _service(pairs: Sequence[KeyValue], key: str = "service.name") -> str:
+    return {pair.key: pair.value.string_value for pair in pairs}.get(key, "")
 
 
 def _span_of_record(record: LogRecord, service: str) -> Span | None:
@@ -78,7 +79,8 @@ def _span_of_record(record: LogRecord, service: str) -> Span | None:
     return agent_logs.span_of_record(agent_logs.LogRecord(*said, *ids, service, time))
 
 
-def _span(span: SpanMessage, service: str) -> Span:
+def _span(span: SpanMessage, origin: tuple[str, str]) -> Span:
+    service, tenant = origin
     events = span.events
     return Span(
         _hex(span.trace_id, TRACE_DIGITS),
@@ -90,6 +92,7 @@ def _span(span: SpanMessage, service: str) -> Span:
         span.start_time_unix_nano,
         span.end_time_unix_nano,
         tuple([SpanEvent(e.name, _attributes(e.attributes, 0)) for e in events]) if events else (),
+        tenant,
     )
 
 

@@ -27,7 +27,12 @@ def head(outcome: Outcome) -> dict[str, Any]:
         "summary": outcome.summary,
         "verdict": outcome.verdict,
         "gate": outcome.gate,
-        "checked": {**checked, "version": outcome.version},
+        "checked": {
+            **checked,
+            "policy_identity": outcome.policy.identity,
+            "version": outcome.version,
+        },
+        "history": outcome.history._asdict(),
         "relaxed": outcome.report.relaxed,
         "damage": outcome.damage,
         "warnings": outcome.all_warnings,

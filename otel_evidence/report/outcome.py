@@ -7,6 +7,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import NamedTuple
 
+from otel_evidence.report.history import History
 from otel_evidence.report.proxied import proxy_warnings
 from otel_evidence.report.text import clipped, listed, shown_time
 from otel_evidence.validate import Action, Policy, Report
@@ -100,6 +101,9 @@ class Outcome:
     # A trace's address, with `{trace_id}` in it.
     trace_url: str | None = None
     checked: Checked = field(default_factory=Checked)
+    history: History = field(default_factory=History)
+    # Among these is the first tally of each stretch of them that is rightly absent.
+    tallies_left_out: Set[str] = frozenset()
     ack_of: Callable[[Action], Ack | None] = lambda action: None
     # Whether the actions answer a query, and are shown in time order and not by their rule.
     is_listing: bool = False
@@ -163,7 +167,8 @@ class Outcome:
     @property
     def scope(self) -> list[str]:
         """What was checked, and how far it could be trusted."""
-        return [self._what_was_checked(), _SIGNATURES[self.report.signatures], self._completeness()]
+        trust = _SIGNATURES[self.report.signatures], self._completeness()
+        return [self._what_was_checked(), *trust, *self.history.sentences(self.policy.identity)]
 
     @property
     def remarks(self) -> list[str]:
@@ -183,6 +188,7 @@ class Outcome:
         parts += [f"until {shown_time(until)}"] if until else []
         default = "the default policy" if self.policy == Policy() else "a policy from a program"
         parts.append(f"under {f'the policy {policy}' if policy else default}")
+        parts.append(f"({self.policy.identity})")
         parts += [f"and the acknowledgements in {acks}"] if acks else []
         return f"{' '.join(parts)}."
 

@@ -34,6 +34,7 @@ class VerdictSpan(NamedTuple):
     attributes: dict[str, str | int]
     # Within the action's own time, so that the wait does not stretch its trace.
     start: int = 0
+    tenant: str = ""
 
     @classmethod
     def of(

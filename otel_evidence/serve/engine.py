@@ -11,7 +11,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.ids import date_of
 from otel_evidence.contract.names import TALLY_RUNS
@@ -20,26 +19,15 @@ from otel_evidence.live import Limits, LiveVerdict, Window
 from otel_evidence.live.settings import microseconds
 from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.sdk.verdict_spans import VerdictSpan
-from otel_evidence.serve import layout
+from otel_evidence.serve import filing, layout
+from otel_evidence.serve.expiry import Expiry
+from otel_evidence.serve.expiry import Retention as Retention
 from otel_evidence.serve.store import Store
-from otel_evidence.validate import Policy
+from otel_evidence.validate import Action, Policy
 from otel_evidence.validate.intake import Item, admit
 
-MIN_STORE_BYTES = 256 * 1024
 _HOUSEKEEPING_EVERY = microseconds(5)
 _RUNS_AT_A_TIME = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class Retention:
-    """Of the store. The age is in seconds."""
-
-    max_age: float = 7 * 86400
-    max_bytes: int = 2 << 30
-
-    def __post_init__(self) -> None:
-        if self.max_bytes < MIN_STORE_BYTES:
-            raise ConfigError(f"--store-max-bytes: must be at least {MIN_STORE_BYTES >> 10} KiB")
 
 
 @dataclass
@@ -61,10 +49,12 @@ class Engine:
         self._policy = policy
         self._retention = retention
         self._wait = microseconds(limits.wait)
+        self._expiry = Expiry(store, retention, policy, 2 * self._wait, self._give_up)
         self._lock = threading.Lock()
         self._unsaved: list[VerdictSpan] = []
         self._spoiled: set[str] = set()
         self._adopted: dict[str, str] = {}
+        self._classes: dict[str, layout.Class] = {}
         self._has_news = False
         self._now = self._next_housekeeping = self._paused_until = self._failed_at = 0
         # What arrived before this time is in the store, and is not on its way into the window.
@@ -107,9 +97,8 @@ class Engine:
                 marks["held since"] = self.window.held_since or now
             self._save(marks)
         if is_housekeeping:
-            age = max(microseconds(self._retention.max_age), 2 * self._wait)
             with self._lock:
-                if self._delete_some(now - age):
+                if self._expiry.delete_expired(now):
                     self._next_housekeeping = now
         with self._lock:
             has_news, self._has_news = self._has_news, False
@@ -129,9 +118,6 @@ class Engine:
         own = (item for item in items if isinstance(item, Event) and item.component == component)
         return max((tally.tally_number or 0 for tally in own), default=0)
 
-    def _delete_some(self, idle_since: int) -> bool:
-        return self.store.delete_some(idle_since, self._retention.max_bytes, self._give_up)
-
     def _give_up(self, names: list[str]) -> None:
         self._note(self.window.give_up(names, self._now), self._now)
         self._save({})
@@ -141,20 +127,30 @@ class Engine:
         limit = self._retention.max_bytes
         while self.store.size >= limit:
             self._save({})
-            if now < self._paused_until or not self._delete_some(now - 2 * self._wait):
+            if now < self._paused_until or not self._expiry.make_room(now):
                 return self.store.size < limit
         return True
 
     def _save(self, marks: dict[str, int]) -> None:
         verdicts = self._unsaved
         if verdicts or self._adopted or self._spoiled or marks:
-            self.store.save(verdicts, self._adopted, marks, self._spoiled)
-            self._unsaved, self._adopted, self._spoiled = [], {}, set()
+            self.store.save(verdicts, self._adopted, marks, self._spoiled, self._classes)
+            self._unsaved, self._adopted, self._spoiled, self._classes = [], {}, set(), {}
             self.counts.verdicts.update((verdict.result, verdict.rule) for verdict in verdicts)
         self._has_news = self._has_news or bool(verdicts)
 
     def _note(self, verdicts: list[LiveVerdict], now: int) -> None:
+        verdicts = [each for each in verdicts if not self._is_erased(each.action)]
         self._unsaved += (VerdictSpan.of(verdict, now, self._policy) for verdict in verdicts)
+        for action, _ in verdicts:
+            if kind := filing.CLASS_OF_VERDICT.get(action.verdict):
+                for name in filing.places_of(action):
+                    self._classes[name] = max(kind, self._classes.get(name, kind))
+
+    def _is_erased(self, action: Action) -> bool:
+        """Whether it stands for a run that a tally still lists, and that was erased."""
+        is_bare = action.action_id == action.run_id and not (action.events or action.rejected)
+        return is_bare and bool(self.store.erased_among([action.action_id]))
 
     def _recall(self, names: Iterable[str], now: int, is_starting: bool = False) -> None:
         """Gives the window all that the store has of those of these runs that it does not hold."""
@@ -166,7 +162,7 @@ class Engine:
             self._save({})
         arrivals = self.store.spans_of(unheld)
         listed = self.store.deleted_among([*unheld, *(layout.SPOILED + name for name in unheld)])
-        deleted_before = min(self.store.mark("deleted before"), now - 2 * self._wait)
+        deleted_before = min(self.store.mark(layout.DELETED_BEFORE), now - 2 * self._wait)
         if not self.store.lists_every_deleted_run():
             stored = {layout.run_name(spans[0]) for _, spans in arrivals}
             listed += (
@@ -177,6 +173,8 @@ class Engine:
                 self.window.mark_spoiled(name.removeprefix(layout.SPOILED))
             else:
                 self.window.mark_unknown(name, deleted_before)
+        for name, time in self.store.erased_among(unheld).items():
+            self.window.mark_unknown(name, min(time, now))
         if arrivals or is_starting:
             self._save({})
             self._restore(arrivals, self.store.verdicts_of(unheld), now)
@@ -194,7 +192,8 @@ class Engine:
         """Gives the window the runs that it held before. The others wait until they go on."""
         since = self._edge
         # A span with no run id cannot call back the run that it belongs to.
-        if left_out := max(self.store.mark("deleted before"), self.store.last_activity(since)):
+        gone = max(self.store.mark(layout.DELETED_BEFORE), self.store.last_erasure_of_no_run())
+        if left_out := max(gone, self.store.last_activity(since)):
             self.window.mark_unknown(None, min(left_out, now))
         names = self.store.runs_since(since)
         for start in range(0, len(names), _RUNS_AT_A_TIME):

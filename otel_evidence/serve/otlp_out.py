@@ -1,5 +1,6 @@
 """Verdicts as OTLP messages: a span, a log record, and counters with bounded labels."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,10 +24,14 @@ _SEVERITIES = {
 
 def as_spans(entries: Iterable[VerdictSpan], resource: Resource) -> bytes:
     message = trace_pb2.TracesData()
-    group = message.resource_spans.add()
-    spans = _describe(group, group.scope_spans.add(), resource).spans
+
+    @functools.cache
+    def spans_of(tenant: str) -> Any:
+        group = message.resource_spans.add()
+        return _describe(group, group.scope_spans.add(), resource, tenant).spans
+
     for entry in entries:
-        span = spans.add(
+        span = spans_of(entry.tenant).add(
             trace_id=bytes.fromhex(entry.trace_id),
             span_id=bytes.fromhex(entry.span_id),
             parent_span_id=bytes.fromhex(entry.parent_span_id),
@@ -44,11 +49,15 @@ def as_spans(entries: Iterable[VerdictSpan], resource: Resource) -> bytes:
 
 def as_logs(entries: Iterable[VerdictSpan], resource: Resource) -> bytes:
     message = logs_pb2.LogsData()
-    group = message.resource_logs.add()
-    records = _describe(group, group.scope_logs.add(), resource).log_records
+
+    @functools.cache
+    def records_of(tenant: str) -> Any:
+        group = message.resource_logs.add()
+        return _describe(group, group.scope_logs.add(), resource, tenant).log_records
+
     for entry in entries:
         text, number = _SEVERITIES[entry.result]
-        record = records.add(
+        record = records_of(entry.tenant).add(
             trace_id=bytes.fromhex(entry.trace_id),
             span_id=bytes.fromhex(entry.span_id),
             event_name="evidence.verdict",
@@ -90,8 +99,10 @@ def as_metrics(
     return message.SerializeToString()
 
 
-def _describe(group: Any, scope_group: Any, resource: Resource) -> Any:
-    _add_attributes(group.resource, resource)
+def _describe(group: Any, scope_group: Any, resource: Resource, tenant: str = "") -> Any:
+    _add_attributes(
+        group.resource, {**resource, "service.namespace": tenant} if tenant else resource
+    )
     scope_group.scope.name = SCOPE.name
     return scope_group
 

@@ -82,7 +82,9 @@ class Server:
         settings = self._settings
         with contextlib.ExitStack() as stack:
             destination = stack.enter_context(contextlib.closing(Client(settings.verdicts)))
-            self._store = stack.enter_context(contextlib.closing(Store(settings.store)))
+            self._store = stack.enter_context(
+                contextlib.closing(Store(settings.store, settings.policy))
+            )
             try:
                 self._add_outlets(destination)
                 self._engine = Engine(

@@ -1,44 +1,48 @@
 """The writer's side of the store. What `add` has returned from survives a crash or a power cut."""
 
 import contextlib
-import itertools
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from otel_evidence.contract.errors import ConfigError, InputError
-from otel_evidence.contract.names import RUN_ID
+from otel_evidence.contract.names import RUN_ID, VERDICT_POLICY
 from otel_evidence.contract.span import Span
 from otel_evidence.sdk.verdict_spans import VerdictSpan
-from otel_evidence.serve import layout
+from otel_evidence.serve import filing, layout
+from otel_evidence.serve.filing import as_json
+from otel_evidence.serve.layout import EACH, Class
+from otel_evidence.serve.migration import migrate
+from otel_evidence.validate import Policy
 
-_DELETED_RUN_BYTES = 120
-_RUNS_AT_A_TIME = 1000
-_ROWS_AT_A_TIME = 32
-_NAMES = "SELECT value FROM json_each(?)"
+_DEFAULT_POLICY = Policy()
 
-_Row = tuple[str | None, int, bytes]
+
+class StoreInUseError(ConfigError):
+    pass
 
 
 class Store:
     """Any thread may call it. Only one process at a time can have it open."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, policy: Policy = _DEFAULT_POLICY) -> None:
         self.path = path
+        self._policy = policy
         # The marks that say how far each outlet has sent.
         self.outlet_marks: list[str] = []
         self._lock = threading.RLock()
         self._closing = contextlib.ExitStack()
         try:
             self._database = self._open()
+            self._root_pages = self._value("SELECT count(*) FROM sqlite_master WHERE rootpage")
         except BaseException as error:
             self._closing.close()
-            if isinstance(error, OSError | sqlite3.Error):
+            if isinstance(error, OSError | sqlite3.Error | ValueError):
                 cause = getattr(error, "strerror", error)
                 raise ConfigError(f"{path}: cannot be used as a store: {cause}") from None
             raise
@@ -50,16 +54,13 @@ class Store:
 
     @property
     def size(self) -> int:
-        """In bytes, without the pages that wait to be used again."""
+        """In bytes, without the pages that wait to be used again, or that an empty store has."""
         pages = self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")
-        return pages * self._value("PRAGMA page_size")
+        return (pages - self._root_pages) * self._value("PRAGMA page_size")
 
     def add(self, runs: Mapping[str, list[Span]], now: int) -> None:
-        rows = [(name, now, layout.encode(spans)) for name, spans in runs.items()]
-        with self._transaction() as database:
-            _touch(database, runs, now)
-            values = "((SELECT id FROM runs WHERE name = ?), ?, ?)"
-            _insert(database, "spans (run, received, body)", values, rows)
+        with self.transaction() as database:
+            filing.add_runs(database, runs, now, self._policy)
 
     def save(
         self,
@@ -67,25 +68,27 @@ class Store:
         adopted: Mapping[str, str] | None = None,
         marks: Mapping[str, int] | None = None,
         spoiled: Iterable[str] = (),
+        classes: Mapping[str, Class] | None = None,
     ) -> None:
         """`adopted` gives the run to which each of some loose spans moves."""
-        rows = [(v.text(RUN_ID) or None, v.time, orjson.dumps(v._asdict())) for v in verdicts]
-        with self._transaction() as database:
-            # A verdict is deleted with its run, also if nothing of that run has arrived.
-            bare = {(v.action_id, v.time) for v in verdicts if v.action_id == v.text(RUN_ID)}
-            database.executemany("INSERT OR IGNORE INTO runs (name, received) VALUES (?, ?)", bare)
-            _insert(database, "verdicts (run, time, body)", "(?, ?, ?)", rows)
-            _list_as_deleted(database, [layout.SPOILED + name for name in spoiled])
+        policies = {layout.POLICY + v.text(VERDICT_POLICY): v.time for v in verdicts}
+        with self.transaction() as database:
+            _add_verdicts(database, verdicts)
+            filing.raise_classes(database, classes or {})
+            listed = [[layout.SPOILED + name] for name in spoiled]
+            database.executemany("REPLACE INTO deleted_runs (name) VALUES (?)", listed)
             for loose, name in (adopted or {}).items():
-                found = database.execute("SELECT id, received FROM runs WHERE name = ?", [loose])
-                for loose_id, received in found.fetchall():
-                    _touch(database, [name], received)
-                    database.execute(
-                        "UPDATE spans SET run = (SELECT id FROM runs WHERE name = ?) WHERE run = ?",
-                        (name, loose_id),
-                    )
-                    database.execute("DELETE FROM runs WHERE id = ?", [loose_id])
-            database.executemany("REPLACE INTO marks VALUES (?, ?)", (marks or {}).items())
+                _adopt(database, loose, name)
+            rows = [*policies.items(), *(marks or {}).items()]
+            database.executemany("REPLACE INTO marks VALUES (?, ?)", rows)
+
+    def scrub(self) -> None:
+        """Writes the file anew, so that no byte is left of what was deleted."""
+        with self._lock:
+            self._database.execute("INSERT INTO words (words) VALUES ('rebuild')")
+            self._database.execute("VACUUM")
+            if self._value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                raise sqlite3.OperationalError("another program is reading the store; erase again")
 
     def mark(self, name: str, default: int = 0) -> int:
         rows = self._rows("SELECT value FROM marks WHERE name = ?", name)
@@ -93,6 +96,10 @@ class Store:
 
     def last_verdict(self) -> int:
         return self._value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+
+    def last_sent(self) -> int:
+        """The verdict up to which every outlet has sent."""
+        return min(map(self.mark, self.outlet_marks), default=self.last_verdict())
 
     def lists_every_deleted_run(self) -> bool:
         return not self.mark("deleted names dropped")
@@ -123,63 +130,41 @@ class Store:
         """In order of arrival, with its time."""
         query = (
             "SELECT spans.received, body FROM runs CROSS JOIN spans ON runs.id = run "
-            f"WHERE name IN ({_NAMES}) ORDER BY spans.id"
+            f"WHERE name IN ({EACH}) ORDER BY spans.id"
         )
-        return [(time, layout.decode(body)) for time, body in self._rows(query, _as_json(names))]
+        return [(time, layout.decode(body)) for time, body in self._rows(query, as_json(names))]
 
     def last_tallies(self, stream: str, before: int) -> list[Span]:
         """The few with the highest numbers, of those that arrived before then."""
         query = (
             "SELECT name FROM runs WHERE name > ?1 AND name < ?1 || ':' AND +received < ?2 "
-            "ORDER BY name DESC LIMIT 8"
+            # The successors of one that has outlived its lifetime may be gone.
+            "AND kept_from = received ORDER BY name DESC LIMIT 8"
         )
         names = [name for (name,) in self._rows(query, layout.stream_name(stream), before)]
         return [span for _, spans in self.spans_of(names) for span in spans] if names else []
 
     def verdicts_of(self, names: Collection[str]) -> list[VerdictSpan]:
-        query = f"SELECT body FROM verdicts WHERE run IN ({_NAMES}) ORDER BY id"
-        return [_verdict(body) for (body,) in self._rows(query, _as_json(names))]
+        query = f"SELECT body FROM verdicts WHERE run IN ({EACH}) ORDER BY id"
+        return [_verdict(body) for (body,) in self._rows(query, as_json(names))]
 
     def verdicts_of_no_run(self, since: int) -> list[VerdictSpan]:
-        query = "SELECT body FROM verdicts WHERE run IS NULL AND time >= ? ORDER BY id"
+        query = (
+            "SELECT body FROM verdicts WHERE run IS NULL AND lasting IN (0, 1) AND time >= ? "
+            "ORDER BY id"
+        )
         return [_verdict(body) for (body,) in self._rows(query, since)]
 
     def deleted_among(self, names: Collection[str]) -> list[str]:
-        query = f"SELECT name FROM deleted_runs WHERE name IN ({_NAMES})"
-        return [name for (name,) in self._rows(query, _as_json(names))]
+        query = f"SELECT name FROM deleted_runs WHERE name IN ({EACH})"
+        return [name for (name,) in self._rows(query, as_json(names))]
 
-    def delete_some(
-        self, idle_since: int, max_bytes: int, give_up: Callable[[list[str]], None]
-    ) -> bool:
-        """Deletes the oldest few of the runs that are idle since then. False if nothing went.
+    def erased_among(self, names: Collection[str]) -> dict[str, int]:
+        """With the time of the erasure."""
+        return dict(self._rows(f"SELECT * FROM erased_runs WHERE name IN ({EACH})", as_json(names)))
 
-        `give_up` is told their names first. A verdict stays until every outlet has sent it.
-        """
-        count = max(1, min(_RUNS_AT_A_TIME, max_bytes >> 18))
-        query = "SELECT id, name, received FROM runs WHERE received < ? ORDER BY received LIMIT ?"
-        runs = self._rows(query, idle_since, count)
-        names = [name for _, name, _ in runs if not name.startswith(layout.LOOSE)]
-        give_up(names)
-        with self._transaction() as database:
-            before = runs[-1][2] if runs else idle_since
-            database.executemany("DELETE FROM spans WHERE run = ?", [run[:1] for run in runs])
-            database.executemany("DELETE FROM runs WHERE id = ?", [run[:1] for run in runs])
-            _list_as_deleted(database, names)
-            dropped = database.execute(
-                "DELETE FROM deleted_runs WHERE id <= (SELECT max(id) FROM deleted_runs) - ?",
-                [max_bytes // 16 // _DELETED_RUN_BYTES],
-            )
-            if dropped.rowcount:
-                database.execute("REPLACE INTO marks VALUES ('deleted names dropped', 1)")
-            sent = min(map(self.mark, self.outlet_marks), default=self.last_verdict())
-            query = f"UPDATE verdicts SET run = NULL, time = 0 WHERE run IN ({_NAMES})"
-            database.execute(query, [_as_json(names)])
-            query = "DELETE FROM verdicts WHERE run IS NULL AND time < ? AND +id <= ?"
-            gone = database.execute(query, [before, sent])
-            if runs:
-                before = max(before, self.mark("deleted before"))
-                database.execute("REPLACE INTO marks VALUES ('deleted before', ?)", [before])
-        return bool(runs or gone.rowcount)
+    def last_erasure_of_no_run(self) -> int:
+        return self._value("SELECT coalesce(max(time), 0) FROM erased_runs WHERE name LIKE '% %'")
 
     def _open(self) -> sqlite3.Connection:
         # It holds principals and approvers.
@@ -190,17 +175,18 @@ class Store:
         )
         self._closing.callback(database.close)
         if database.execute("PRAGMA page_count").fetchone()[0] == 0:
-            database.executescript(layout.SCHEMA)
+            database.executescript(layout.FORMAT_1)
         try:
-            layout.check_format(database, self.path)
+            found = layout.check_format(database, self.path)
         except InputError as error:
             raise ConfigError(str(error)) from None
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216;"
             "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 2000;"
-            "CREATE INDEX IF NOT EXISTS verdicts_by_run ON verdicts (run, time);"
         )
+        if found < layout.FORMAT:
+            migrate(database, self._policy)
         return database
 
     def _lock_out_others(self) -> None:
@@ -218,10 +204,10 @@ class Store:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
-            raise ConfigError(f"{self.path}: another `serve` is using this store") from None
+            raise StoreInUseError(f"{self.path}: another `serve` is using this store") from None
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._database as database:
             database.execute("BEGIN")
             yield database
@@ -234,29 +220,29 @@ class Store:
         return int(self._rows(query)[0][0])
 
 
-def _insert(database: sqlite3.Connection, table: str, values: str, rows: Sequence[_Row]) -> None:
-    """Not `executemany`, which gives up the interpreter's lock for each row and has to wait."""
-    for start in range(0, len(rows), _ROWS_AT_A_TIME):
-        some = rows[start : start + _ROWS_AT_A_TIME]
-        query = f"INSERT INTO {table} VALUES {', '.join([values] * len(some))}"
-        database.execute(query, list(itertools.chain.from_iterable(some)))
+def _add_verdicts(database: sqlite3.Connection, verdicts: Collection[VerdictSpan]) -> None:
+    # A verdict is deleted with its run, also if nothing of that run has arrived.
+    bare = {(v.action_id, v.time) for v in verdicts if v.action_id == v.text(RUN_ID)}
+    query = "INSERT OR IGNORE INTO runs (name, received, kept_from) VALUES (?1, ?2, ?2)"
+    database.executemany(query, bare)
+    homes = [v.text(RUN_ID) or layout.loose_name(v.trace_id, v.parent_span_id) for v in verdicts]
+    query = f"SELECT name, tenant FROM runs WHERE name IN ({EACH}) AND tenant NOT NULL"
+    tenants = dict(database.execute(query, [as_json(homes)]).fetchall())
+    rows = []
+    for verdict, home in zip(verdicts, homes, strict=True):
+        body = orjson.dumps(verdict._asdict() | {"tenant": tenants.get(home, "")})
+        rows.append((verdict.text(RUN_ID) or None, verdict.time, layout.is_lasting(verdict), body))
+    filing.insert(database, "INTO verdicts (run, time, lasting, body)", "(?, ?, ?, ?)", rows)
 
 
-def _touch(database: sqlite3.Connection, names: Collection[str], time: int) -> None:
-    database.execute(
-        "INSERT INTO runs (name, received) SELECT value, ? FROM json_each(?) WHERE true "
-        "ON CONFLICT (name) DO UPDATE SET received = max(received, excluded.received)",
-        (time, _as_json(names)),
-    )
-
-
-def _list_as_deleted(database: sqlite3.Connection, names: Iterable[str]) -> None:
-    database.executemany("REPLACE INTO deleted_runs (name) VALUES (?)", [[name] for name in names])
+def _adopt(database: sqlite3.Connection, loose: str, name: str) -> None:
+    query = "SELECT id, received, kept_from, class, tenant FROM runs WHERE name = ?"
+    for loose_id, *columns in database.execute(query, [loose]).fetchall():
+        filing.merge_runs(database, [(name, *columns)])
+        query = "UPDATE spans SET run = (SELECT id FROM runs WHERE name = ?) WHERE run = ?"
+        database.execute(query, (name, loose_id))
+        database.execute("DELETE FROM runs WHERE id = ?", [loose_id])
 
 
 def _verdict(body: bytes) -> VerdictSpan:
     return VerdictSpan(**orjson.loads(body))
-
-
-def _as_json(names: Collection[str]) -> str:
-    return orjson.dumps(list(names)).decode()

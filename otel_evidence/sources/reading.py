@@ -4,7 +4,9 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from otel_evidence.validate.tallies import Extent
+from otel_evidence.contract.span import Span
+from otel_evidence.validate.extent import Extent
+from otel_evidence.validate.policy import Policy
 
 MAX_NOTES = 100
 
@@ -47,12 +49,21 @@ class Reading:
     damage: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     wanted: Wanted = field(default_factory=Wanted)
+    policy: Policy = field(default_factory=Policy)
+    # Whether an index left out runs that could not match.
+    is_partial: bool = False
     extent: Extent = field(default_factory=Extent)
     # Only for a backend. From it, `edges.within_range` finds the ids of the actions at the edge.
     surroundings: Surroundings | None = None
     straddling: set[str] = field(default_factory=set)
-    # Only for a store: the runs that went on after their earlier part was deleted.
-    cut_runs: set[str] = field(default_factory=set)
+    # Only for a store: by class, the last activity of the latest run that it says it deleted.
+    deleted_before: dict[str, int] = field(default_factory=dict)
+    # Only for a store: the runs whose deleted part held what counts against their later actions.
+    spoiled_runs: set[str] = field(default_factory=set)
+    stripped: set[str] = field(default_factory=set)
+    # Of the verdicts beside the evidence: the violations and corrections, and all their policies.
+    stored_verdicts: list[Span] = field(default_factory=list)
+    stored_policies: set[str] = field(default_factory=set)
     # Spans that were not read, but made from those that were, as from ACS evidence.
     derived_spans: int = 0
     # Is shown the bytes that are read, also once decompressed. They hold more than a `Span` does.

@@ -20,6 +20,8 @@ from otel_evidence.validate.results import LEVELS, Level
 MAX_CLOCK_SKEW_SECONDS = 365 * 24 * 3600
 # What a run is worth keeping for, from the least to the most.
 CLASSES = ("routine", "privileged", "violation")
+# In seconds, for a routine or privileged run in the store of `serve`.
+DEFAULT_LIFETIME = 7 * 86400
 _RULE_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 
@@ -93,6 +95,7 @@ class Policy:
         rows += (("level", *pair) for pair in self.levels.items())
         for position, entry in enumerate(self.operations):
             rows.append(("operation", position, entry.match))
+            rows += [("until witnessed", position)] if entry.until_witnessed else []
             rows += (("operation level", position, *pair) for pair in entry.levels.items())
         for name, producer in self.producers.items():
             rows.append(("producer", name, producer.seals or ""))

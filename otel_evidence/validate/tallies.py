@@ -4,12 +4,12 @@ import sys
 from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
 
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.tallies import counts_in, tally_id
+from otel_evidence.validate.extent import Absences, Extent
 from otel_evidence.validate.graph import Node, in_full_order
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding, Period, finding
@@ -20,21 +20,6 @@ Stream = tuple[str | None, str | None]
 # How many events have arrived, by producer, tally id and run.
 Arrived = Mapping[tuple[str | None, str | None, str | None], int]
 _place_in_tallies = attrgetter("component", "tally_id", "run_id")
-
-
-@dataclass
-class Extent:
-    """What a reader knows to lie outside its input, which therefore is no loss."""
-
-    # Events that are dated before this were not looked for.
-    since: int = 0
-    # These runs were deleted on purpose, whole or in part.
-    deleted_runs: Container[str] = field(default_factory=frozenset)
-    # What an excerpt left out: runs, "" for no run, and the first tally of each stretch of them.
-    left_out: set[str] = field(default_factory=set)
-
-    def has_run(self, run_id: str | None) -> bool:
-        return (run_id or "") not in self.deleted_runs and (run_id or "") not in self.left_out
 
 
 class Gap(NamedTuple):
@@ -57,13 +42,14 @@ def count_arrivals(nodes: Iterable[Node]) -> Arrived:
 
 
 def find_gaps(
-    tallies: Iterable[Event], arrived: Arrived, extent: Extent, policy: Policy
+    tallies: Collection[Event], arrived: Arrived, extent: Extent, policy: Policy
 ) -> Iterator[Gap]:
     """The gaps in a whole input."""
     streams: dict[Stream, dict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
     for tally in tallies:
         streams[tally.component, tally.tally_stream][tally.tally_number or 0].append(tally)
     runs = {run_id or "" for _, _, run_id in arrived}
+    absences = Absences(tallies, runs, extent)
     named: dict[Stream, list[tuple[int, str]]] | None = None
     for stream in sorted(streams):
         numbered, before = streams[stream], None
@@ -77,12 +63,18 @@ def find_gaps(
                     is_inside = before is not None or number <= 1
                     short = short_counts(tally, _counter(tally, arrived), policy)
                     gaps[:0] = (gap for gap in short if is_inside or (gap.run_id or "") in runs)
-                yield from (gap for gap in gaps if extent.has_run(gap.run_id))
+                yield from (gap for gap in gaps if not _is_explained(gap, runs, absences, extent))
             if before is not None and number > before + 1 and _is_inside(numbered[before], extent):
                 named = named or _runs_by_number(arrived)
                 start, end = (bisect_left(named[stream], (n,)) for n in (before + 1, number))
                 in_hole = [run_id for _, run_id in named[stream][start:end]]
-                for gap in hole(before + 1, numbered[before], alike, in_hole, policy):
+                sides = numbered[before], alike
+                # Tallies outlive their runs, so only an event that names one shows it to be lost.
+                if not any(in_hole) and extent.has_expired(sides[0][0].time, is_privileged=True):
+                    extent.expired_tallies.add(tally_id(stream[1], before + 1))
+                    before = number
+                    continue
+                for gap in hole(before + 1, *sides, in_hole, policy):
                     if not gap.run_id or (gap.run_id in runs and gap.run_id not in extent.left_out):
                         yield gap
             before = number
@@ -192,6 +184,14 @@ def counts_of(tally: Event) -> dict[str, int]:
 def _finding(tally: Event, field: str, message: str, policy: Policy) -> Finding:
     gap = finding("evidence_gap", stage_of_producer(tally.component, policy), message, [tally])
     return gap._replace(field=field, provisional=True)
+
+
+def _is_explained(gap: Gap, runs: Container[str], absences: Absences, extent: Extent) -> bool:
+    run_id = gap.run_id or ""
+    # What a producer says that it lost stands for as long as anything of the run does.
+    if gap.finding.provisional or (run_id and run_id not in runs):
+        return absences.explains(run_id, gap.shown_by)
+    return run_id in extent.left_out
 
 
 def _is_inside(before_hole: list[Event], extent: Extent) -> bool:

@@ -9,6 +9,7 @@ from otel_evidence.contract.events import Event
 from otel_evidence.contract.span import Span
 from otel_evidence.validate import tallies
 from otel_evidence.validate.excuses import without_outgrown_excuses
+from otel_evidence.validate.extent import Extent
 from otel_evidence.validate.graph import Graph, Node
 from otel_evidence.validate.groups import Group
 from otel_evidence.validate.intake import Item, Rejected, admit
@@ -18,7 +19,7 @@ from otel_evidence.validate.outsiders import findings_on_rejected, is_of_run
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Finding, Report
 from otel_evidence.validate.seals import SealLedger, requires_seals
-from otel_evidence.validate.tallies import Extent, Gap, Watches
+from otel_evidence.validate.tallies import Gap, Watches
 
 _DEFAULT_POLICY = Policy()
 
@@ -72,7 +73,7 @@ class Validator:
         for position, action in enumerate(judged.actions if gaps else ()):
             if action.action_id in gaps and not action.events:
                 judged.actions[position] = tallies.with_tallies(action, gaps[action.action_id])
-        counted = (t for t in self._tallies if (t.tally_since or extent.since) >= extent.since)
+        counted = filter(extent.vouches_for, self._tallies)
         report = Report(
             tuple(without_outgrown_excuses(judge_runs(*judged, policy), policy)),
             self._spans,

@@ -7,7 +7,7 @@ import pytest
 from otel_evidence.report import html_report, json_report, junit_report, markdown_report, terminal
 from otel_evidence.report.outcome import Outcome
 from otel_evidence.validate import validate
-from otel_evidence.validate.tallies import Extent
+from otel_evidence.validate.extent import Extent
 from tests.validate.evidence import at, chain, policy_of, producers, signed, tally, to_spans
 
 COUNTED = chain(e={"tally_id": "w:1"})
@@ -48,7 +48,7 @@ def test_a_stream_with_a_gap_shows_nothing_to_be_complete():
     [
         (Extent(since=at(-100)), "quarantine"),
         (Extent(since=at(-10)), "pass"),
-        (Extent(deleted_runs={"old"}), "pass"),
+        (Extent(erased={"old"}), "pass"),
     ],
 )
 def test_what_lies_outside_the_input_is_no_loss(extent, verdict):

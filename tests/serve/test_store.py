@@ -58,7 +58,7 @@ class Service:
         """Like a crash, it saves nothing first."""
         if self.store:
             self.store.close()
-        self.store = Store(self.path)
+        self.store = Store(self.path, self.policy)
         self.store.outlet_marks += self.outlets
         self.engine = Engine(self.store, self.policy, self.limits, self.retention, at(seconds))
 
@@ -491,10 +491,10 @@ def damaged_copy(tmp_path, statement):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    path = damaged_copy(tmp_path, "PRAGMA user_version = 2")
-    with pytest.raises(InputError, match=r"copy\.db: the store has format 2"):
+    path = damaged_copy(tmp_path, "PRAGMA user_version = 3")
+    with pytest.raises(InputError, match=r"copy\.db: the store has format 3"):
         judge(Inputs(files=[path]), Policy())
-    with pytest.raises(ConfigError, match="has format 2"):
+    with pytest.raises(ConfigError, match="has format 3"):
         Store(path)
 
 

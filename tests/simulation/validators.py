@@ -46,7 +46,15 @@ def python_validator(folder):
             if not scenario.has_store:
                 return _in_a_window(scenario, limits)
             with database:
-                for table in ("runs", "spans", "verdicts", "deleted_runs", "marks"):
+                for table in (
+                    "runs",
+                    "spans",
+                    "verdicts",
+                    "deleted_runs",
+                    "marks",
+                    "words",
+                    "watches",
+                ):
                     database.execute(f"DELETE FROM {table}")
             return _in_serve(scenario, limits, store)
 

@@ -29,6 +29,9 @@ func (p *Policy) setIdentity(file *document) error {
 	}
 	for position, entry := range file.Operations {
 		add("operation", strconv.Itoa(position), entry.Match)
+		if entry.UntilWitnessed {
+			add("until witnessed", strconv.Itoa(position))
+		}
 		for rule, level := range entry.Levels {
 			add("operation level", strconv.Itoa(position), rule, level)
 		}

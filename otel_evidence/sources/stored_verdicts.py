@@ -1,0 +1,118 @@
+"""The verdicts that a live validator gave, where they are stored beside the evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from otel_evidence.contract import names
+from otel_evidence.contract.events import STAGES, Event
+from otel_evidence.contract.forms import integer
+from otel_evidence.contract.span import Span
+from otel_evidence.sources.reading import Reading
+from otel_evidence.validate.results import Action, Finding, Report
+
+_MAX_TEXT = 128
+
+
+def note_verdicts(spans: Iterable[Span], reading: Reading) -> Iterator[Span]:
+    for span in spans:
+        if names.VERDICT_RESULT in span.attributes and names.STAGE not in span.attributes:
+            if policy := _text(span, names.VERDICT_POLICY):
+                reading.stored_policies.add(policy)
+            if _is_violation(span) or _number(span, names.VERDICT_REVISION) > 1:
+                reading.stored_verdicts.append(span)
+        yield span
+
+
+def with_stored_violations(report: Report, reading: Reading) -> Report:
+    """An action that was a violation when it happened does not pass for what has gone since."""
+    if not (standing := _standing(reading.stored_verdicts)):
+        return report
+    actions, runs = [], {action.run_id for action in report.actions}
+    for action in report.actions:
+        verdict = standing.pop(action.action_id, None)
+        if verdict is None or action.verdict == "violation":
+            actions.append(action)
+        elif action.verdict == "pass" and not _is_relaxed(action, verdict):
+            actions.append(action.with_findings([*action.findings, _finding(verdict)]))
+        else:
+            actions.append(action)
+            reading.warn(f"{_account(verdict)}, and is a {action.verdict} now")
+    for action_id, verdict in standing.items():
+        run_id, time = _text(verdict, names.RUN_ID), verdict.start_ns // 1000
+        ended = reading.extent.expired_before.get("violation", 0)
+        # A backend may return a verdict whose evidence lies outside the search.
+        if not run_id or run_id in runs or reading.surroundings or 0 < time < ended:
+            reading.warn(f"{_account(verdict)}, and its evidence is not in the input")
+            continue
+        place = Event("tool", time=time or None, trace_id=verdict.trace_id, run_id=run_id)
+        operation = _text(verdict, names.OPERATION) or None
+        actions.append(
+            Action(action_id, (_finding(verdict),), (), operation, run_id, tallies=(place,))
+        )
+    return report._replace(actions=tuple(actions))
+
+
+def _standing(verdicts: Iterable[Span]) -> dict[str, Span]:
+    """By action, a violation that no later verdict corrects."""
+    of_action = defaultdict(list)
+    for verdict in verdicts:
+        of_action[_text(verdict, names.ACTION_ID)].append(verdict)
+    return {
+        action_id: verdict
+        for action_id, own in of_action.items()
+        for verdict in own
+        if action_id and _is_violation(verdict) and not _is_corrected(verdict, own)
+    }
+
+
+def _is_corrected(verdict: Span, others: Sequence[Span]) -> bool:
+    revision, time = (_number(verdict, n) for n in (names.VERDICT_REVISION, names.VERDICT_TIME))
+    return any(
+        _number(other, names.VERDICT_REVISION) > revision
+        and _number(other, names.VERDICT_TIME) >= time
+        and _stages(other) >= _stages(verdict)
+        for other in others
+    )
+
+
+def _is_relaxed(action: Action, verdict: Span) -> bool:
+    """Whether the evidence still shows the fault, and today's policy makes a note of it."""
+    return any(found.rule == _text(verdict, names.VERDICT_RULE) for found in action.findings)
+
+
+def _finding(verdict: Span) -> Finding:
+    stage = _text(verdict, names.VERDICT_STAGE)
+    message = (
+        f"Its stored verdict is a violation{_under(verdict)}, which this check cannot find again. "
+        "Evidence may have been stripped or removed since, or the policy may differ."
+    )
+    rule = _text(verdict, names.VERDICT_RULE) or "state_lost"
+    return Finding(rule, "quarantine", stage if stage in STAGES else "decision", message)
+
+
+def _account(verdict: Span) -> str:
+    action_id, rule = _text(verdict, names.ACTION_ID), _text(verdict, names.VERDICT_RULE)
+    return f"action {action_id} has a stored verdict of violation ({rule}){_under(verdict)}"
+
+
+def _under(verdict: Span) -> str:
+    policy = _text(verdict, names.VERDICT_POLICY)
+    return policy and f" under the policy {policy}"
+
+
+def _is_violation(verdict: Span) -> bool:
+    return bool(verdict.attributes[names.VERDICT_RESULT] == "violation")
+
+
+def _stages(verdict: Span) -> set[str]:
+    listed = _text(verdict, names.VERDICT_STAGES)
+    return set(listed.split(",") if listed else STAGES)
+
+
+def _text(verdict: Span, name: str) -> str:
+    value = verdict.attributes.get(name)
+    return value[:_MAX_TEXT] if isinstance(value, str) else ""
+
+
+def _number(verdict: Span, name: str) -> int:
+    return integer(verdict.attributes.get(name)) or 0
