@@ -55,6 +55,10 @@ def capture(take: Callable[[ReadableSpan], None]) -> Iterator[None]:
         _captures.remove(take)
 
 
+def is_captured() -> bool:
+    return bool(_captures)
+
+
 class _InProcess:
     """What a forked child must not share with its parent."""
 

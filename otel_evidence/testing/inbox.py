@@ -48,7 +48,7 @@ class Inbox:
         # The rules that the test expects to be broken.
         self.expected: set[str] = set()
         self.own: list[Span] = []
-        # Prompts and decisions from before the test. A run that it resumes sends them again.
+        # Events dated before the test, which count if it has their run, as when it resumes one.
         self.earlier: list[Span] = []
         # By id, the tallies that came during the test, or that count its events.
         self.tallies: dict[str, _Counted] = {}
@@ -64,6 +64,9 @@ class Inbox:
         """The events of other tests that this one's tallies count too."""
         arrived = [counted for counted in list(self.tallies.values()) if counted.tally]
         return [span for counted in arrived for span, inbox in counted.events if inbox is not self]
+
+    def has_run(self, run_id: object) -> bool:
+        return any(span.attributes.get(names.RUN_ID) == run_id for span in self.own)
 
     def spans(self) -> list[Span]:
         own = self.own.copy()
@@ -122,7 +125,7 @@ class Sorter(SpanProcessor):
             return
         if os.getpid() == self._pid:
             with self._lock:
-                self._file(from_sdk_span(span), inbox)
+                self._take_local(from_sdk_span(span), inbox)
         else:  # a forked child has only a copy of the inbox
             self._send_to_parent(from_sdk_span(span))
 
@@ -134,6 +137,18 @@ class Sorter(SpanProcessor):
             connection.getresponse().read()
         finally:
             connection.close()
+
+    def _take_local(self, span: Span, current: Inbox) -> None:
+        """A witness that outlives a test reports its writes late, and may date them coarsely."""
+        run = span.attributes.get(names.RUN_ID)
+        is_effect = span.attributes.get(names.STAGE) == "effect"
+        if not (is_effect and run and span.end_ns < current.opened):
+            self._file(span, current)
+            return
+        owner = next((inbox for inbox in reversed(self._inboxes) if inbox.has_run(run)), None)
+        self._file(span, owner)
+        if owner is None:  # The run's other events may be on their way.
+            current.earlier.append(span)
 
     def _take_remote(self, spans: list[Span]) -> None:
         with self._lock:

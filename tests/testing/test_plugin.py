@@ -116,3 +116,9 @@ def test_the_tests_in_the_manual_pass(tmp_path):
 
 def test_a_project_that_does_not_use_it_pays_nothing(tmp_path):
     assert run_project(tmp_path, "unrelated") == {"test_nothing_was_loaded_started_or_set": ""}
+
+
+def test_a_shared_witness_vouches_for_a_failure_and_blames_no_other_test(tmp_path):
+    faults = run_project(tmp_path, "shared_witness")
+    assert "target_mismatch" in faults.pop("test_misdirected")
+    assert list(faults.values()) == [""] * 3
