@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PEERS_PYTHON = ROOT / ".cache" / "peers" / "bin" / "python"
 BENCHMARKS = (
     *("recording", "peers", "soak", "check", "streaming", "witness", "serve", "collector"),
-    *("proxy", "study"),
+    *("lookup", "proxy", "study"),
 )
 
 

@@ -18,7 +18,13 @@ from otel_evidence.serve.store import Store
 from tests.serve.running import Endpoint, wait_until
 
 ENTRIES = [
-    VerdictSpan(1, "a" * 32, f"{number + 1:016x}", "", {"evidence.verdict.result": "pass"})
+    VerdictSpan(
+        1,
+        "a" * 32,
+        f"{number + 1:016x}",
+        "",
+        {"evidence.verdict.result": "pass", "evidence.verdict.revision": 1},
+    )
     for number in range(50)
 ]
 
