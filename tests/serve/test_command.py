@@ -14,6 +14,7 @@ from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sdk.recorder import Recorder
+from otel_evidence.sdk.verdict_spans import SPAN_NAME
 from otel_evidence.serve.engine import Retention
 from otel_evidence.serve.reader import read_store
 from otel_evidence.serve.server import Address, Server, Settings
@@ -249,7 +250,7 @@ def ids_of(spans):
 
 
 def stored(store):
-    return ids_of(read_store(store, Reading()))
+    return ids_of(span for span in read_store(store, Reading()) if span.name != SPAN_NAME)
 
 
 @pytest.mark.parametrize(
