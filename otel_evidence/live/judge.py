@@ -39,6 +39,7 @@ class Judge:
         if self._policy.rules:
             of_run = self._with_own_rules(case.run)
             actions = [of_run[action.action_id] for action in actions]
+        actions = [self._with_run_of_its_id(action, case) for action in actions]
         return [as_seen_from(a, self._stages) for a in actions] if self._stages else actions
 
     def in_stored_run(self, action_id: str, case: Case) -> Action | None:
@@ -55,6 +56,15 @@ class Judge:
             judged = judge_group(graph, group.rejected, group.tool_spans, {}, around, policy)
             self._from_store = state, {a.action_id: a for a in judge_runs(*judged, policy)}
         return self._from_store[1].get(action_id) if action_id != run.id else None
+
+    def _with_run_of_its_id(self, action: Action, case: Case) -> Action:
+        """A run with no action gets a verdict under its id, which a pass must not overrule."""
+        run = self._held.runs.get(action.action_id)
+        if run is None or run is case.run or run.has_actions:
+            return action
+        level = self._policy.level
+        findings = (f._replace(level=level(f.rule, action.operation)) for f in run.findings)
+        return action.with_findings((*action.findings, *findings))
 
     def _look_at(self, case: Case) -> Judged:
         if case.judged is None:

@@ -13,7 +13,19 @@ from otel_evidence.validate import Breach, Policy, validate
 from tests.collector.mutations import mutant
 from tests.collector.scripts import policy_of
 from tests.validate.cases.files import FOLDER
-from tests.validate.evidence import at, carried, decision, effect, foreign, prompt, to_spans, tool
+from tests.validate.evidence import (
+    at,
+    carried,
+    chain,
+    decision,
+    effect,
+    foreign,
+    producers,
+    prompt,
+    signed,
+    to_spans,
+    tool,
+)
 
 FOLDERS = sorted(path.parent for path in FOLDER.glob("*/expected.json"))
 PASS = "pass", None, None
@@ -132,3 +144,11 @@ def mutant_faults(seed):
 
 def test_on_mutants_in_any_order_of_arrival():
     assert [fault for seed in range(3000) for fault in mutant_faults(seed)] == []
+
+
+def test_a_pass_does_not_overrule_the_verdict_on_a_run_of_the_same_id():
+    window = Window(policy_of(producers()), Limits())
+    verdicts = window.add(to_spans([prompt("unsigned", run_id="a")]), at(0))
+    verdicts += window.advance(at(40)) + window.add(to_spans(signed(chain())), at(41))
+    verdicts += window.advance(at(80))
+    assert {verdict.action.rule for verdict in verdicts} == {"unsigned_evidence"}
