@@ -1,6 +1,6 @@
 """Takes spans into a window, and notes which cases and runs they change."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.span import Span
@@ -48,6 +48,7 @@ class Filing:
             elif item and (case := self._held.add_to_case(item, now)):
                 self.cases[case] = None
                 case.run.has_items = True
+                self._judge_again(("tool span", item.trace_id, item.span_id))
         self.runs.update(dict.fromkeys(self._streams.review(now, is_restoring)))
 
     def _take_event(self, event: Event, now: int) -> None:
@@ -59,6 +60,7 @@ class Filing:
                 self._add_prompt(event, self._held.run(event.run_id, now), now)
         elif case := self._held.add_to_case(event, now):
             self.cases[case] = None
+            self._judge_again(("operation", event.run_id, event.operation))
             if same_id := self._held.prompts.get(event.event_id):
                 self._add_prompt(event, same_id.run, now)
             # The receipt is kept only if its decision has not arrived, and then counts as that.
@@ -68,6 +70,11 @@ class Filing:
         else:
             return
         self._count(event, now)
+
+    def _judge_again(self, arrived: Hashable) -> None:
+        for case in self._held.take_awaiting(arrived):
+            case.judged = None
+            self.cases[case] = None
 
     def _take_tally(self, tally: Event, now: int) -> None:
         self._streams.note_tally(tally, now)

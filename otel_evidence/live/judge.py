@@ -144,7 +144,12 @@ class _Around:
         return run.findings if (run := self._held.runs.get(run_id)) else ()
 
     def has_operation(self, run_id: str | None, operation: str) -> bool:
+        self._held.awaits(self._case, ("operation", run_id, operation))
         return run_id == self._case.run.id and operation in self._case.run.operations
+
+    def is_tool_span(self, trace_id: str, span_id: str) -> bool:
+        self._held.awaits(self._case, ("tool span", trace_id, span_id))
+        return self._held.case_of(f"{trace_id}:{span_id}") is not None
 
     def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
         is_watched = self._watches.watched(kind, start, end, apart_from)

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
-from otel_evidence.validate.coverage import Coverage, HasOperation
+from otel_evidence.validate.coverage import Coverage
 from otel_evidence.validate.graph import Graph
+from otel_evidence.validate.held import Held
 from otel_evidence.validate.tool_spans import ToolSpan
 
 # Each is a list of spans, the earliest first. A call is one try at a tool. An attempt is the calls
@@ -14,7 +15,7 @@ Attempt = list[ToolSpan]
 
 
 def uncovered_attempts(
-    graph: Graph, spans: Collection[ToolSpan], elsewhere: HasOperation
+    graph: Graph, spans: Collection[ToolSpan], elsewhere: Held
 ) -> dict[str, list[ToolSpan]]:
     """By action id, which is the trace id and the span id of the outermost span."""
     if not spans:

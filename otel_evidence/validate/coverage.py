@@ -1,10 +1,11 @@
 """The ways in which events tie a foreign tool span to an action."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from otel_evidence.contract.events import EXECUTED, PERMITTING, Event
 from otel_evidence.validate.graph import Graph, Node, in_order
+from otel_evidence.validate.held import Held
 from otel_evidence.validate.tool_spans import ToolSpan
 
 _SEPARATORS = "_-./:"
@@ -13,12 +14,9 @@ _MAX_RESULTS = 16
 # An agent's log need not name a tool as its spans do. No name that is read is a mask.
 _ANY_TOOL = "*"
 
-# Whether a run has an operation in an action that is not in the graph.
-HasOperation = Callable[[str | None, str], bool]
-
 
 class Coverage:
-    def __init__(self, graph: Graph, spans: Collection[ToolSpan], elsewhere: HasOperation) -> None:
+    def __init__(self, graph: Graph, spans: Collection[ToolSpan], elsewhere: Held) -> None:
         self._elsewhere = elsewhere
         # By trace, call id and operation: how many results the events account for.
         self._results: Counter[tuple[str, str, str]] = Counter()
@@ -84,8 +82,10 @@ class Coverage:
         return (
             bool(span.call_id and call_ids and span.call_id not in call_ids)
             or (span.trace_id, span.parent_span_id) in self._tool_span_ids
+            or self._elsewhere.is_tool_span(span.trace_id, span.parent_span_id)
             or any(
-                (run, span.tool) in self._operations or self._elsewhere(run, span.tool)
+                (run, span.tool) in self._operations
+                or self._elsewhere.has_operation(run, span.tool)
                 for run in self._runs[span.action_id]
             )
         )

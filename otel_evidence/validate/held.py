@@ -25,5 +25,8 @@ class Held(Protocol):
     def has_operation(self, run_id: str | None, operation: str) -> bool:
         """Whether an action of the run in another group has the operation."""
 
+    def is_tool_span(self, trace_id: str, span_id: str) -> bool:
+        """Whether this is a foreign tool span in another group."""
+
     def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
         """Whether a witness other than these components watched for all of that time."""

@@ -49,7 +49,7 @@ def judge_group(
     `bare_runs` have findings and no action, and so are actions themselves. Each comes with its
     rejected prompts and seals. The graph is used up: each action's nodes make room for its result.
     """
-    attempts = uncovered_attempts(graph, tool_spans, held.has_operation)
+    attempts = uncovered_attempts(graph, tool_spans, held)
     judgement, waiting = _Judgement(graph, tool_spans, held, policy), graph.actions
     outsiders = outsiders_by_action(graph, rejected) if rejected or graph.displaced else {}
     for action_id in (*bare_runs, *outsiders):

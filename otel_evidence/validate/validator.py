@@ -103,6 +103,9 @@ class _WholeInput:
     def findings_on(self, run_id: str) -> Sequence[Finding]:
         return self._findings.get(run_id, ())
 
+    def is_tool_span(self, trace_id: str, span_id: str) -> bool:
+        return False
+
     def has_operation(self, run_id: str | None, operation: str) -> bool:
         return False
 
