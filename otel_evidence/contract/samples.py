@@ -7,7 +7,9 @@ import os
 import re
 from typing import Literal, NotRequired, TypedDict
 
-ATTRIBUTE = "evidence.sample"
+from otel_evidence.contract import names
+
+ATTRIBUTE = names.SAMPLE
 VARIABLE = "OTEL_EVIDENCE_SAMPLE"
 # In a field's path, it stands for a key that is data and no name.
 ANY_KEY = "*"

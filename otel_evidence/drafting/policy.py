@@ -81,4 +81,6 @@ def levels(sample: Sample, covered: Set[str], has_witnesses: bool) -> Iterator[s
 def _entry(name: str, stages: list[str]) -> list[str]:
     relaxed = {f"missing_{stage}": "note" for stage in stages}
     lines = ["[[operations]]", setting("match", name), setting("levels", relaxed)]
-    return [*lines, setting("until_witnessed", True)] if "effect" in stages else lines
+    if "effect" in stages:
+        lines.append(f"{setting('until_witnessed', True)}  # Not for a live validator.")
+    return lines

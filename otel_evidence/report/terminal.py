@@ -56,7 +56,7 @@ def finding_lines(action: Action, indent: int = 4) -> Iterator[Line]:
         message = clipped(finding.message, 1000)
         yield Line(f"{'':{indent}}{finding.rule} at {finding.stage}{level}: {message}", style)
         for label, value in finding_details(finding, action):
-            yield Line(f"{'':{indent}}  {label:<11}{value}", style)
+            yield Line(f"{'':{indent}}  {label:<10} {value}", style)
 
 
 def chain_text(action: Action) -> str:

@@ -1,4 +1,7 @@
-"""Ends a tool's excuse for having no witness, once the input shows that it has one."""
+"""Excuses a tool for having no witness, as long as the whole input shows no effect of it.
+
+A live validator never has the whole input, so `Policy.level` leaves such an excuse out.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,19 +12,30 @@ from otel_evidence.validate.results import Action
 _RULE = "missing_effect"
 
 
+def with_every_excuse(policy: Policy) -> Policy:
+    """What is judged under this policy must then go through `without_outgrown_excuses`."""
+    if not _has_excuses(policy):
+        return policy
+    lasting = [entry._replace(until_witnessed=False) for entry in policy.operations]
+    return replace(policy, operations=lasting)
+
+
 def without_outgrown_excuses(actions: Iterable[Action], policy: Policy) -> Iterator[Action]:
-    lasting = [entry for entry in policy.operations if not entry.until_witnessed]
-    if len(lasting) == len(policy.operations):
+    if not _has_excuses(policy):
         yield from actions
         return
-    held, strict = list(actions), replace(policy, operations=lasting)
+    held = list(actions)
     witnessed = {
         action.operation for action in held if any(e.stage == "effect" for e in action.events)
     }
     for action in held:
         if action.findings and action.operation in witnessed:
-            level = strict.level(_RULE, action.operation)
+            level = policy.level(_RULE, action.operation)
             found = (f._replace(level=level) if f.rule == _RULE else f for f in action.findings)
             yield action.with_findings(found)
         else:
             yield action
+
+
+def _has_excuses(policy: Policy) -> bool:
+    return any(entry.needs_whole_input(_RULE) for entry in policy.operations)

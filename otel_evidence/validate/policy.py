@@ -35,8 +35,11 @@ class Binding(NamedTuple):
 class OperationLevels(NamedTuple):
     match: str
     levels: Mapping[str, str]
-    # Whether its level for `missing_effect` ends for a tool that the input shows an effect of.
+    # Whether its note for `missing_effect` needs a whole input with no effect of the tool.
     until_witnessed: bool = False
+
+    def needs_whole_input(self, rule: str) -> bool:
+        return self.until_witnessed and rule == "missing_effect" and self.levels.get(rule) == "note"
 
 
 class Producer(NamedTuple):
@@ -111,7 +114,7 @@ class Policy:
         level = self.levels.get(rule, _default_level(rule))
         if operation is not None:
             for entry in self.operations:
-                if matches(entry.match, operation):
+                if matches(entry.match, operation) and not entry.needs_whole_input(rule):
                     return cast(Level, entry.levels.get(rule, level))
         return cast(Level, level)
 

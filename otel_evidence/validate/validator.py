@@ -8,7 +8,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.span import Span
 from otel_evidence.validate import tallies
-from otel_evidence.validate.excuses import without_outgrown_excuses
+from otel_evidence.validate.excuses import with_every_excuse, without_outgrown_excuses
 from otel_evidence.validate.extent import Extent
 from otel_evidence.validate.graph import Graph, Node
 from otel_evidence.validate.groups import Group
@@ -63,7 +63,7 @@ class Validator:
 
     def report(self, is_last: bool = False) -> Report:
         """Takes time in step with what is held. The last report needs less memory."""
-        group, policy, extent = self._group, self.policy, self._extent
+        group, policy, extent = self._group, with_every_excuse(self.policy), self._extent
         graph = group.graph(is_last)
         whole = _WholeInput(graph, policy)
         whole.check_seals(self._seals)
@@ -75,7 +75,7 @@ class Validator:
                 judged.actions[position] = tallies.with_tallies(action, gaps[action.action_id])
         counted = filter(extent.vouches_for, self._tallies)
         report = Report(
-            tuple(without_outgrown_excuses(judge_runs(*judged, policy), policy)),
+            tuple(without_outgrown_excuses(judge_runs(*judged, policy), self.policy)),
             self._spans,
             policy.relaxed(),
             complete=tallies.complete_periods(counted, chain.from_iterable(gaps.values())),

@@ -81,7 +81,7 @@ def test_with_no_decisions_only_the_tools_in_the_sample_are_let_through(cli):
 def test_what_is_commented_out_works_once_uncommented(cli):
     text = cli("init", saved(*chain("a"), *unwitnessed("b", "mail"))).out
     policy = parse_policy(tomllib.loads(re.sub(r"(?m)^# (\w+ = |\[\[)", r"\1", text)))
-    assert policy.level("missing_effect", "mail") == "note"
+    assert list(policy.operations) == [("mail", {"missing_effect": "note"}, True)]
     assert len(policy.relaxed()) == 1
     assert json.dumps(policy.privileged_capabilities) == json.dumps(Policy.privileged_capabilities)
 

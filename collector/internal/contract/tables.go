@@ -285,6 +285,7 @@ func FieldNamed(name string) (Field, bool) {
 const KeyCanary = "evidence.canary"
 const KeyDigested = "evidence.digested"
 const KeyContext = "evidence.context"
+const KeySample = "evidence.sample"
 const KeySpanOutcome = "evidence.span.outcome"
 const KeyVerdictResult = "evidence.verdict.result"
 const KeyVerdictRule = "evidence.verdict.rule"

@@ -39,7 +39,7 @@ type document struct {
 	Operations             []struct {
 		Match  string            `toml:"match"`
 		Levels map[string]string `toml:"levels"`
-		// Only a validator that has the whole input can apply it.
+		// Its note for missing_effect needs the whole input, which a live validator never has.
 		UntilWitnessed bool `toml:"until_witnessed"`
 	} `toml:"operations"`
 	Producers map[string]producerTable `toml:"producers"`
@@ -262,7 +262,9 @@ func (p *Policy) setLevels(file *document) error {
 		if levels, err = p.readLevels(key+".levels", entry.Levels); err != nil {
 			return err
 		}
-		p.operations = append(p.operations, operationLevels{contract.NewPattern(entry.Match), levels})
+		p.operations = append(p.operations, operationLevels{
+			contract.NewPattern(entry.Match), levels, entry.UntilWitnessed,
+		})
 	}
 	return nil
 }

@@ -32,6 +32,20 @@ func TestAFileReadsAlikeHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestAnExcuseThatNeedsTheWholeInputIsLeftOut(t *testing.T) {
+	const entry = "[[operations]]\nmatch = \"pay\"\n" +
+		"levels = { missing_effect = \"note\", missing_prompt = \"note\" }\n"
+	for text, level := range map[string]contract.Level{
+		entry:                            contract.Note,
+		entry + "until_witnessed = true": contract.Quarantine,
+	} {
+		policy, err := Parse(text)
+		require.NoError(t, err)
+		assert.Equal(t, level, policy.Level(contract.MissingEffect, "pay"))
+		assert.Equal(t, contract.Note, policy.Level(contract.MissingPrompt, "pay"))
+	}
+}
+
 func TestTheOtherPartsTablesChangeNothing(t *testing.T) {
 	shared, err := Load("../../../examples/front_desk/evidence.toml")
 	require.NoError(t, err)

@@ -80,8 +80,15 @@ type Policy struct {
 }
 
 type operationLevels struct {
-	match  contract.Pattern
-	levels map[contract.Rule]contract.Level
+	match          contract.Pattern
+	levels         map[contract.Rule]contract.Level
+	untilWitnessed bool
+}
+
+// needsWholeInput reports whether the entry excuses a tool only while no run has an effect of it.
+func (o operationLevels) needsWholeInput(rule contract.Rule) bool {
+	level, found := o.levels[rule]
+	return o.untilWitnessed && rule == contract.MissingEffect && found && level == contract.Note
 }
 
 // RuleNamed looks up a built-in rule or one of the policy's own.
@@ -93,7 +100,7 @@ func (p *Policy) RuleNamed(name string) (contract.Rule, bool) {
 // Level is a rule's level for an action. The operation is "" if the action has none.
 func (p *Policy) Level(rule contract.Rule, operation string) contract.Level {
 	for _, entry := range p.operations {
-		if operation != "" && entry.match.Matches(operation) {
+		if operation != "" && entry.match.Matches(operation) && !entry.needsWholeInput(rule) {
 			if level, found := entry.levels[rule]; found {
 				return level
 			}
