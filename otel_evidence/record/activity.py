@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,12 +21,53 @@ _entries: Counter[str] = Counter()
 _latest: dict[str, CallCore] = {}
 
 
+class Request:
+    """A web request, and the agent's work that began in it."""
+
+    def __init__(self) -> None:
+        self.has_ended = False
+        # Run ids, and the tokens of calls that have no run.
+        self.work: set[str] = set()
+
+    def close(self) -> None:
+        self.has_ended = True
+
+    def is_behind(self, call: CallCore) -> bool:
+        return _work_of(call) in self.work
+
+
+_request: ContextVar[Request | None] = ContextVar("evidence_request", default=None)
+
+
+def current_request() -> Request | None:
+    """A task that outlives its request may have gone on to serve others, so it has none."""
+    request = _request.get()
+    return None if request is None or request.has_ended else request
+
+
+def start_request(request: Request | None) -> None:
+    """For a framework that only sends signals, and so has no block to enter."""
+    _request.set(request)
+
+
+@contextmanager
+def working_for(request: Request | None) -> Iterator[None]:
+    reset = _request.set(request)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # A coroutine can be closed in another context than its own.
+            _request.reset(reset)
+
+
 def calls_at_work() -> list[CallCore]:
     """Those that have not finished, and the latest of each open run, whose writes may come late."""
     return list(_unfinished.copy().union(_latest.copy().values()))
 
 
 def call_started(call: CallCore) -> None:
+    if request := current_request():
+        request.work.add(_work_of(call))
     _unfinished.add(call)
     with _lock:
         if call.run and call.run.id in _entries:
@@ -35,6 +79,8 @@ def call_finished(call: CallCore) -> None:
 
 
 def run_entered(run_id: str) -> None:
+    if request := current_request():
+        request.work.add(run_id)
     with _lock:
         _entries[run_id] += 1
 
@@ -45,6 +91,10 @@ def run_left(run_id: str) -> None:
         if _entries[run_id] <= 0:
             del _entries[run_id]
             _latest.pop(run_id, None)
+
+
+def _work_of(call: CallCore) -> str:
+    return call.run.id if call.run else call.token
 
 
 def _forget() -> None:

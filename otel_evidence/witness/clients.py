@@ -9,6 +9,7 @@ from otel_evidence.contract.errors import ConfigError
 from otel_evidence.witness.http import clients as http_clients
 from otel_evidence.witness.sqlite import client as sqlite_client
 from otel_evidence.witness.threads import follow_threads
+from otel_evidence.witness.web_requests import follow_requests
 
 Client = TypeVar("Client")
 
@@ -58,6 +59,7 @@ def carry_token(client: Client, *, hosts: Iterable[str] = ()) -> Client:
             "asyncpg or Django, a SQLAlchemy engine, an httpx client or a requests session"
         )
     follow_threads()
+    follow_requests()
     return client
 
 

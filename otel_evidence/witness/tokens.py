@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from otel_evidence.contract.token import Token
-from otel_evidence.record.activity import calls_at_work
+from otel_evidence.record.activity import calls_at_work, current_request
 from otel_evidence.record.call import CallCore
 from otel_evidence.record.context import current_frame
 from otel_evidence.record.values import logger
@@ -37,7 +37,8 @@ class _Given(NamedTuple):
 
 
 _given: ContextVar[_Given | None] = ContextVar("evidence_token", default=None)
-_is_request = ContextVar("evidence_request", default=False)
+# True in a thread that a request started, which may take jobs from any call.
+is_side_thread = ContextVar("evidence_side_thread", default=False)
 
 
 def using_token(token: str | None) -> AbstractContextManager[None]:
@@ -60,11 +61,6 @@ def sending_as(sender: Sender, *, outlives_call: bool = True) -> Iterator[None]:
             _given.reset(reset)
 
 
-def serve_request(is_serving: bool) -> None:
-    """A web request that is inside no call is the application's own work."""
-    _is_request.set(is_serving)
-
-
 def known_sender() -> Sender | None:
     call, given = current_frame().call, _given.get()
     if given is None or given.inside is not call:
@@ -74,15 +70,16 @@ def known_sender() -> Sender | None:
 
 
 def current_sender() -> Sender:
-    """Code that is inside no call may still work for one, as a queue's worker does."""
+    """Code that is inside no call may still work for one, as a queue's worker does.
+
+    A web request works only for the calls that began in it.
+    """
     if sender := known_sender():
         return sender
-    if _is_request.get():
-        return NOBODY
-    run = current_frame().run
-    may_serve = (
-        run is None or (call.run is run and not call.has_ended) for call in calls_at_work()
-    )
+    calls, request, run = calls_at_work(), current_request(), current_frame().run
+    if request and not is_side_thread.get():
+        calls = [call for call in calls if request.is_behind(call)]
+    may_serve = (run is None or (call.run is run and not call.has_ended) for call in calls)
     return UNKNOWN if any(may_serve) else NOBODY
 
 

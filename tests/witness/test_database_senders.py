@@ -140,7 +140,7 @@ class TestThreads:
         assert rules(bank) == [None]
         with bank.action(LOOK):
             worker.write(ACME)
-        assert rules(bank) == [None, None, "unattributed_effect"]
+        assert sorted(rules(bank), key=bool) == [None, None, "unattributed_effect"]
 
     def test_code_can_say_that_it_works_for_no_call(self, bank):
         def request():

@@ -8,9 +8,11 @@ from django.db import connections
 from django.db.backends.signals import connection_created
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record.activity import current_request, start_request
 from otel_evidence.witness.sqlite.client import Connection, combined
 from otel_evidence.witness.threads import as_sender
-from otel_evidence.witness.tokens import known_sender, serve_request
+from otel_evidence.witness.tokens import known_sender
+from otel_evidence.witness.web_requests import request_for
 
 _aliases: set[str] = set()
 
@@ -53,8 +55,9 @@ def _on_commit(register: Any, func: Any, *arguments: Any, **options: Any) -> Non
 
 
 def _on_request_started(**signal: Any) -> None:
-    serve_request(True)
+    start_request(request_for(signal.get("environ") or signal.get("scope") or {}))
 
 
 def _on_request_finished(**signal: Any) -> None:
-    serve_request(False)
+    if request := current_request():
+        request.close()

@@ -12,6 +12,7 @@ from otel_evidence.witness.sqlite.stamps import Stamps
 from otel_evidence.witness.sqlite.statements import first_word, write_of
 from otel_evidence.witness.threads import follow_threads
 from otel_evidence.witness.tokens import current_sender
+from otel_evidence.witness.web_requests import follow_requests
 
 
 def connect_sqlite(database: str | os.PathLike[str], **options: Any) -> sqlite3.Connection:
@@ -66,6 +67,7 @@ class Connection(sqlite3.Connection):
         self._stamps: Stamps | None = None
         super().__init__(*arguments, **options)
         follow_threads()
+        follow_requests()
         self._stamps = Stamps(self)
         self._stamps.attach()
 
