@@ -2,13 +2,14 @@
 
 import threading
 import time
+from contextlib import suppress
 
 from otel_evidence.contract.errors import ConfigError, EvidenceError
 from otel_evidence.record.values import log_failure, logger
 from otel_evidence.sdk.pipeline import is_captured
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.witness.delivery import Delivery, GiveUp
-from otel_evidence.witness.source import Loss, Source, Watch
+from otel_evidence.witness.delivery import Delivery, GiveUp, report_alone
+from otel_evidence.witness.source import BlindError, Loss, Source, Watch
 
 _POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 30.0
@@ -17,6 +18,7 @@ _CHECK_EVERY_SECONDS = 60.0
 _RETRY_SECONDS = 2.0
 # After this long a pass starts over, and so takes in what has come since.
 _TRY_FOR_SECONDS = 10.0
+_BLIND = Loss("witness_blind")
 
 
 class Relay:
@@ -30,18 +32,22 @@ class Relay:
         self._stop = threading.Event()
         self._is_blind = False
 
-    def prepare(self) -> Delivery:
+    def prepare(self, timeout: float = PATIENCE_SECONDS) -> Delivery:
         """Raises whatever is wrong with the set-up. Until now no key was needed."""
-        self._source.check()
+        try:
+            self._source.check()
+        except BlindError:
+            # The waiting records stay, because the mapping may be what is wrong.
+            with suppress(EvidenceError):  # The first error is the one to mend.
+                give_up = _after(min(timeout, _TRY_FOR_SECONDS))
+                report_alone(self._recorder(), self._source.name, _BLIND, give_up)
+            raise
         if self._delivery is None:
-            recorder = self._given_recorder
-            if recorder is None:
-                recorder = self._own_recorder = self._own_recorder or Recorder(self._component)
-            self._delivery = Delivery(recorder, self._source)
+            self._delivery = Delivery(self._recorder(), self._source)
         return self._delivery
 
     def drain(self, timeout: float, *, is_finished: bool = True) -> int:
-        delivery, watch = self._delivery or self.prepare(), self._watch()
+        delivery, watch = self._delivery or self.prepare(timeout), self._watch()
         reported = delivery.send_all(
             lambda: _after(timeout), watch, is_finished=is_finished, closing=True
         )
@@ -105,6 +111,12 @@ class Relay:
             self._own_recorder.shutdown()
         self._own_recorder = self._delivery = None
 
+    def _recorder(self) -> Recorder:
+        if self._given_recorder:
+            return self._given_recorder
+        self._own_recorder = self._own_recorder or Recorder(self._component)
+        return self._own_recorder
+
     def _watch(self) -> Watch:
         """One of no kinds claims nothing. Its tally still shows if the one before was lost."""
         return self._source.watch() or Watch((), 0, 0)
@@ -115,7 +127,7 @@ class Relay:
         except ConfigError:
             if not self._is_blind:
                 self._is_blind = True
-                delivery.report(Loss("witness_blind"), give_up)
+                delivery.report(_BLIND, give_up)
             raise
         self._is_blind = False
 

@@ -87,7 +87,7 @@ class Witness:
 
     def run(self, stop: threading.Event, timeout: float = PATIENCE_SECONDS) -> None:
         """Reports until `stop` is set, through outages of either side, and then what is left."""
-        self._relay.prepare()
+        self._relay.prepare(timeout)
         self._relay.follow(stop)
         self._relay.drain(timeout, is_finished=False)
 

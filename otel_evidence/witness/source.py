@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from otel_evidence.contract.errors import InputError
+from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.tallies import Watch as Watch
 from otel_evidence.witness.effects import Effect
 
@@ -12,6 +12,10 @@ BATCH_SIZE = 2000
 
 class SourceError(InputError):
     """A database or a log cannot be read just now."""
+
+
+class BlindError(ConfigError):
+    """A database is not recording its writes, so nothing can report them later."""
 
 
 class Loss(NamedTuple):

@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
-from contextlib import suppress
+import threading
+from contextlib import nullcontext, suppress
 
 import psycopg
 import pytest
 
-from otel_evidence import ConfigError, Tool
+from otel_evidence import ConfigError, Tool, check
 from otel_evidence.witness import carry_token
 from otel_evidence.witness.postgres.statements import heads
 from tests.services.postgres import new_database, pgbouncer
@@ -154,6 +155,28 @@ class TestWatch:
         bank.witness.drain()
         fail(bank)
         assert rules(bank) == ["evidence_gap", "outcome_unknown", None]
+
+    @pytest.mark.parametrize("start", ["drain", "run"])
+    @pytest.mark.parametrize("harm", ["trigger", "table", "everything", None])
+    def test_a_witness_that_starts_blind_says_so_in_the_evidence(self, bank, harm, start):
+        is_postgres = isinstance(bank, Postgres)
+        with bank.action():
+            commit(bank.db, ACME)
+        if harm == "trigger":
+            name = "evidence_update ON accounts" if is_postgres else "evidence_update_accounts"
+            bank.admin.execute(f"DROP TRIGGER {name}")
+        elif harm == "table":
+            bank.admin.execute("ALTER TABLE payments RENAME TO old_payments")
+        elif harm:
+            bank.witness.remove(discard=True)
+        (stop := threading.Event()).set()
+        with pytest.raises(ConfigError) if harm else nullcontext():
+            bank.witness.drain() if start == "drain" else bank.witness.run(stop)
+        found = {action.rule for action in check(bank.spans()).actions}
+        assert ("evidence_gap" in found) == bool(harm)
+        if harm == "trigger":
+            bank.witness.install()
+            assert None in rules(bank)
 
     def test_installing_again_is_no_loss(self, bank):
         fail(bank)

@@ -16,7 +16,7 @@ from otel_evidence.witness import Witness, carry_token, connect_sqlite, using_to
 from otel_evidence.witness.database import outbox
 from tests.recording import KEY
 from tests.services.tools import wait_for
-from tests.witness.harness import CREDIT, INSERT, PASS, TOKEN, Flaky, commit, waiting
+from tests.witness.harness import CREDIT, INSERT, PASS, TOKEN, Flaky, commit, rules, waiting
 
 SAMPLES = Path(__file__).with_name("samples")
 READERS_RIGHTS = """GRANT USAGE ON SCHEMA otel_evidence TO application;
@@ -109,7 +109,7 @@ def test_the_printed_sql_installs_and_removes_it(bank):
     run(script)
     with bank.action():
         commit(bank.db, ACME)
-    assert bank.verdicts() == [PASS]
+    assert rules(bank) == ["evidence_gap", None]
 
 
 def test_undelivered_records_survive_installation_and_stop_removal(bank):

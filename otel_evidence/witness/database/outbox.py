@@ -28,7 +28,7 @@ from otel_evidence.witness.effects import (
     fill,
     parse_json,
 )
-from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss, SourceError, Watch
+from otel_evidence.witness.source import BATCH_SIZE, Batch, BlindError, Loss, SourceError, Watch
 
 FORMAT = 2
 _ADVICE = "run `otel-evidence witness install`"
@@ -130,12 +130,16 @@ class Outbox(ABC):
 
     def check(self) -> None:
         if not self.check_format():
-            raise ConfigError(f"{self.name}: no witness is installed; {_ADVICE}")
+            raise BlindError(f"{self.name}: no witness is installed; {_ADVICE}")
         if self.stored_format() == 1 and all(map(self.has_triggers, self.tables.values())):
             self._upgrade()
         is_watched = self.is_watched if self.stored_format() == FORMAT else self.has_triggers
-        if tables := [name for name, table in self.tables.items() if not is_watched(table)]:
-            raise ConfigError(
+        try:
+            tables = [name for name, table in self.tables.items() if not is_watched(table)]
+        except ConfigError as error:  # A mapped table or column has gone.
+            raise BlindError(str(error)) from None
+        if tables:
+            raise BlindError(
                 f"{self.name}: the triggers of {', '.join(map(repr, tables))} are absent, switched "
                 f"off, or do not fit the schema and {self.mapping.file}; {_ADVICE}"
             )
