@@ -106,7 +106,8 @@ def test_a_probes_canaries_do_not_make_a_stage_look_instrumented(cli):
         span._replace(attributes={**span.attributes, "evidence.canary": span.span_id})
         for span in chain("probe")
     ]
-    assert drafted(cli, *unwitnessed("a"), *canaries).level("missing_effect", "transfer") == "note"
+    [entry] = drafted(cli, *unwitnessed("a"), *canaries).operations
+    assert entry.levels == {"missing_effect": "note"}
 
 
 def test_the_policys_folder_is_made(cli):
