@@ -14,6 +14,7 @@ from otel_evidence.contract.patterns import matches_any
 from otel_evidence.contract.span import Span
 
 _NAME_KEY = "event.name"
+_ACTION_ID_LENGTH = 24
 _BY_NAME = {name: log for log in AGENT_LOGS.values() for name in (log.decided, log.ended) if name}
 READ_KEYS = frozenset(
     key
@@ -43,7 +44,13 @@ def is_known(event_name: str, body: str, attributes: Mapping[str, str]) -> bool:
 
 def action_id_of(agent: str, session: str, call_id: str) -> str:
     """A proxy works out the same id from what the agent tells an MCP server."""
-    return _hash(agent, session, call_id)[:24]
+    return _hash(agent, session, call_id)[:_ACTION_ID_LENGTH]
+
+
+def joinable_actions(spans: Iterable[Span]) -> set[str]:
+    """The ids that `action_id_of` may have made. Such an action can have events in two runs."""
+    ids = (span.attributes.get(names.ACTION_ID) for span in spans)
+    return {each for each in ids if isinstance(each, str) and len(each) == _ACTION_ID_LENGTH}
 
 
 def span_of_record(record: LogRecord) -> Span:

@@ -149,6 +149,8 @@ class Holdings:
         self.charge(run, size, case)
         if above is not None and above not in cases:
             self.awaits(case, above)
+        if isinstance(item, Event) and item.run_id and run.id not in (None, item.run_id):
+            run.join(self.run(item.run_id, now))
         if run.id is None or (item.run_id and item.run_id != run.id):
             run.holds_others_since = min(run.holds_others_since, run.active)
         elif not item.run_id and self._on_adopted:

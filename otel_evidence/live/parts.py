@@ -82,7 +82,7 @@ class Run(Timed):
         *("active", "ancestries", "began", "findings", "first_seen", "has_actions", "has_ended"),
         *("has_rivals", "holds_others_since", "horizon", "id", "is_partial", "is_spoiled"),
         *("operations", "own_case", "parts", "rejected", "seals", "size", "unsettled"),
-        *("gaps", "gaps_due", "has_items", "whole_from", "with_own_rules"),
+        *("gaps", "gaps_due", "has_items", "joined", "whole_from", "with_own_rules"),
     )
 
     def __init__(self, run_id: str | None, now: int) -> None:
@@ -119,6 +119,15 @@ class Run(Timed):
         self.own_case: Case | None = None
         # Its actions after users' own rules. None when those have to look again.
         self.with_own_rules: dict[str, Action] | None = None
+        # The runs that share actions, this one among them. They are held and forgotten together.
+        self.joined: list[Run] | None = None
+
+    def join(self, other: "Run") -> None:
+        if self.joined is None or self.joined is not other.joined:
+            fewer, more = sorted((run.joined or [run] for run in (self, other)), key=len)
+            more += fewer
+            for run in (*fewer, more[0]):
+                run.joined = more
 
     def cases(self) -> list[Case]:
         return [part for part in self.parts if isinstance(part, Case)]

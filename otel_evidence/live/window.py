@@ -160,7 +160,8 @@ class Window:
     def evict_all(self, now: int) -> list[LiveVerdict]:
         """More may come, and will not be joined with what is held."""
         for run in [*self._held.settled, *self._held.owing]:
-            self._evict(run, now)
+            if self._held.is_held(run):
+                self._evict(run, now)
         return self._verdicts.take()
 
     def give_up(self, run_ids: Iterable[str], now: int) -> list[LiveVerdict]:
@@ -230,9 +231,11 @@ class Window:
             self._reopen(case, due if len(case.items) <= SMALL else max(due, now + self._wait))
 
     def _review_run(self, run: Run, now: int) -> None:
-        end = max([run.active + self._retain, *(c.due for c in run.unsettled if c.due < NEVER)])
+        together = run.joined or [run]
+        dues = (case.due for each in together for case in each.unsettled if case.due < NEVER)
+        end = max([*(each.active + self._retain for each in together), *dues])
         if end <= now:
-            self._end([run], now)
+            self._end(together, now)
             return
         self._update_findings(run, now)
         for case in run.unsettled:
@@ -270,13 +273,19 @@ class Window:
             self._forget(run, now)
 
     def _evict(self, run: Run, now: int) -> None:
+        together = run.joined or [run]
+        for each in together:
+            self._give_last_verdicts(each, now)
+        for each in together:
+            self._forget(each, now)
+
+    def _give_last_verdicts(self, run: Run, now: int) -> None:
         is_open = run.awaits_proof
         if run.gaps_due and not run.has_actions:
             run.has_ended = True
             self._update_findings(run, now)
         for case in run.cases() if is_open else run.unsettled:
             self.evictions += self._verdicts.send_lost(case, -NEVER if is_open else now)
-        self._forget(run, now)
 
     def _forget(self, run: Run, now: int) -> None:
         self._streams.forget(run, now)

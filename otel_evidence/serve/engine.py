@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from otel_evidence.contract.agent_logs import joinable_actions
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.ids import date_of
 from otel_evidence.contract.names import TALLY_RUNS
@@ -76,7 +77,7 @@ class Engine:
                 raise RetryLaterError
             try:
                 names = (name for name in runs if not name.startswith(layout.LOOSE))
-                self._recall({*names, *_listed_in(kept)}, now)
+                self._recall({*names, *_listed_in(kept), *self._joined_with(kept)}, now)
                 self.store.add(runs, now)
             except sqlite3.Error:
                 self._failed_at = now
@@ -161,6 +162,8 @@ class Engine:
         if self._adopted or self._spoiled:
             self._save({})
         arrivals = self.store.spans_of(unheld)
+        while more := self._joined_with(s for _, spans in arrivals for s in spans) - {*unheld}:
+            arrivals = self.store.spans_of(unheld := [*unheld, *more])
         listed = self.store.deleted_among([*unheld, *(layout.SPOILED + name for name in unheld)])
         deleted_before = min(self.store.mark(layout.DELETED_BEFORE), now - 2 * self._wait)
         if not self.store.lists_every_deleted_run():
@@ -181,6 +184,11 @@ class Engine:
         if is_starting:
             # A tally counts the events of its runs, however long ago those went idle.
             self._recall({name for _, spans in arrivals for name in _listed_in(spans)}, now)
+
+    def _joined_with(self, spans: Iterable[Span]) -> set[str]:
+        """The runs that are not held and share an action with these, as a proxy and host do."""
+        runs = self.store.runs_with_ids(joinable_actions(spans))
+        return {name for name in runs if not self.window.holds(name)}
 
     def _restore(
         self, arrivals: list[tuple[int, list[Span]]], sent: list[VerdictSpan], now: int

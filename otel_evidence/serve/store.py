@@ -14,7 +14,7 @@ from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.names import RUN_ID, VERDICT_POLICY
 from otel_evidence.contract.span import Span
 from otel_evidence.sdk.verdict_spans import VerdictSpan
-from otel_evidence.serve import filing, layout
+from otel_evidence.serve import filing, index, layout
 from otel_evidence.serve.filing import as_json
 from otel_evidence.serve.layout import EACH, Class
 from otel_evidence.serve.migration import migrate
@@ -93,6 +93,10 @@ class Store:
     def mark(self, name: str, default: int = 0) -> int:
         rows = self._rows("SELECT value FROM marks WHERE name = ?", name)
         return rows[0][0] if rows else default
+
+    def runs_with_ids(self, ids: Iterable[str]) -> set[str]:
+        with self._lock:
+            return index.runs_with(self._database, (index.ID + each for each in ids))
 
     def last_verdict(self) -> int:
         return self._value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
