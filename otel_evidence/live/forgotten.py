@@ -182,7 +182,8 @@ class Forgotten:
             last_time = max(last_time, time)
             if not isinstance(item, Event):
                 continue
-            if (item.stage != "decision" and not is_paused) or (
+            # No later decision takes the place of a logged one.
+            if ((item.stage != "decision" or item.logged) and not is_paused) or (
                 self._whole_from(item.action_id) is None and self._is_untraced(item, run)
             ):
                 time = NEVER

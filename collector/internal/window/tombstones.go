@@ -119,7 +119,8 @@ func (w *Window) buryEvent(event *contract.Event, d *group) {
 	// A rejected event marks its action too, which must not be forgotten into a pass.
 	if last := d.lastSent(event.Text(contract.ActionID)); last != nil && last.isPaused && !d.isUnsettled {
 		time = 0
-	} else if event.Stage != contract.StageDecision || event.Is(contract.Rejected) {
+	} else if event.Stage != contract.StageDecision || event.Is(contract.Rejected) || event.Has(contract.Logged) {
+		// No later decision takes the place of a logged one.
 		time = neverWhole
 	}
 	if ids, _ := kindOf(event).spaces(); event.Has(contract.ActionID) {
