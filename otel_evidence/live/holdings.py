@@ -245,7 +245,7 @@ class Holdings:
             joined[self._cases[above]] = None
         if isinstance(item, ToolSpan):
             for key in keys:
-                joined.update(self._awaiting.pop(key, ()) if isinstance(key, tuple) else ())
+                joined.update(self._awaiting.pop(key, ()) if key != item.action_id else ())
         if attempt:
             keys.append(attempt)
             if earlier := self._same_call(attempt, {item.run_id, *(c.run.id for c in joined)}):

@@ -82,7 +82,6 @@ def keys_of(item: Item) -> list[Hashable]:
     if isinstance(event, ToolSpan):
         keys.append(f"{event.trace_id}:{event.span_id}")
         keys.append(("span", event.trace_id, event.span_id, event.tool))
-        keys.append(("span", event.trace_id, event.span_id))
         if event.delegate not in ("", event.tool):
             keys.append(("span", event.trace_id, event.span_id, event.delegate))
         return keys
@@ -122,7 +121,7 @@ def enclosing_span(item: Item) -> Hashable | None:
         return None
     if isinstance(item, ToolSpan) and item.action_id:
         # Inside any tool's span, it may be another tool than the action's.
-        return "span", item.trace_id, item.parent_span_id
+        return f"{item.trace_id}:{item.parent_span_id}"
     if isinstance(item, ToolSpan):
         return "span", item.trace_id, item.parent_span_id, item.tool
     return ("span", item.trace_id, item.parent_span_id, item.operation) if item.operation else None
