@@ -68,6 +68,8 @@ def partitioned(go_judge, spans, policy, partitions):
 @pytest.mark.parametrize("partitions", [1, 2, 7])
 def test_partitions_give_the_verdicts_of_check(go_judge, partitions):
     for name, (spans, policy) in conformance_cases().items():
+        if name.startswith("logged"):
+            continue  # Agents' logs need one validator, as docs/coding-agents.md says.
         found = partitioned(go_judge, spans, policy, partitions)
         expected = verdicts_of(checked(spans, policy))
         if name in SPLIT and found != expected:

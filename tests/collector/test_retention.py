@@ -41,7 +41,7 @@ def findings(spans, policy, without):
 
 
 def also_lost(spans, fields):
-    """Two rare cases in which a stripped field serves a rule that need not be given up."""
+    """Rare cases in which a stripped field serves a rule that need not be given up."""
     events = [span.attributes for span in spans]
     people = {len(str(each[names.PRINCIPAL])) == 32 for each in events if names.PRINCIPAL in each}
     has_lone_pseudonym = "principal" in fields and len(people) > 1
@@ -49,6 +49,7 @@ def also_lost(spans, fields):
         each.get(names.TOOL_STATUS) == "error" and names.TARGET_KINDS not in each for each in events
     )
     rules = {"unverifiable_binding": has_lone_pseudonym, "outcome_unknown": has_kind_in_label}
+    rules["denied_action"] = "call.id" in fields and any(names.LOGGED in each for each in events)
     return {rule for rule, is_lost in rules.items() if is_lost}
 
 

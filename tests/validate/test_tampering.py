@@ -73,7 +73,8 @@ def is_suitable(case):
     ids = {event.event_id for event in items}
     is_whole = all(event.parent_id in (None, *ids) for event in items)
     verdict = validate(to_spans(case.events), policy_of(case.policy)).verdict
-    has_host = any(event.component == "host" for event in items)
+    # An agent's log has no key to be signed with.
+    has_host = any(e.component == "host" for e in items) and not any(e.logged for e in items)
     return is_whole and has_host and len(ids) == len(items) and verdict != "quarantine"
 
 
