@@ -8,7 +8,7 @@ import pytest
 from otel_evidence.contract import names
 from otel_evidence.validate import Event, Validator, validate
 from otel_evidence.validate.intake import admit
-from tests.validate.cases import CASES
+from tests.validate.cases import CASES, logged
 from tests.validate.evidence import (
     carried,
     digests,
@@ -73,14 +73,14 @@ def is_suitable(case):
     ids = {event.event_id for event in items}
     is_whole = all(event.parent_id in (None, *ids) for event in items)
     verdict = validate(to_spans(case.events), policy_of(case.policy)).verdict
-    # An agent's log has no key to be signed with.
-    has_host = any(e.component == "host" for e in items) and not any(e.logged for e in items)
+    has_host = any(event.component == "host" for event in items)
     return is_whole and has_host and len(ids) == len(items) and verdict != "quarantine"
 
 
 @pytest.fixture(scope="module")
 def runs():
-    cases = [case for case in CASES if is_suitable(case)]
+    # An agent's log has no key to be signed with.
+    cases = [case for case in CASES if case not in logged.CASES and is_suitable(case)]
     return [Run(case, carrying) for case in cases for carrying in (False, True)]
 
 
