@@ -25,14 +25,14 @@ def follow_requests() -> None:
     with suppress(ImportError):
         from starlette.applications import Starlette
 
-        Starlette.__call__ = _marking_asgi(Starlette.__call__)  # type: ignore[method-assign]
+        Starlette.__call__ = marking_asgi(Starlette.__call__)  # type: ignore[method-assign]
     with suppress(ImportError):
         from flask import Flask
 
         Flask.__call__ = _marking_wsgi(Flask.__call__)  # type: ignore[method-assign]
 
 
-def _marking_asgi(serve: Any) -> Any:
+def marking_asgi(serve: Any) -> Any:
     @functools.wraps(serve)
     async def marking(app: Any, scope: Any, receive: Any, send: Any) -> None:
         # A mounted application goes on with the request of the one around it.

@@ -1,21 +1,27 @@
 """Django's ORM, its migrations and its requests, on a watched database."""
 
+import asyncio
 import threading
 import uuid
+from contextvars import Context
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 from otel_evidence.witness import carry_token
-from tests.witness.harness import LOOK, Sqlite, rules
+from tests.witness.harness import LOOK, TOKEN, Sqlite, rules
 
 django = pytest.importorskip("django")
 
 from django.conf import settings  # noqa: E402
+from django.core.handlers.asgi import ASGIHandler  # noqa: E402
 from django.core.signals import request_finished, request_started  # noqa: E402
 from django.db import connections, models, transaction  # noqa: E402
+from django.http import HttpResponse  # noqa: E402
+from django.urls import path  # noqa: E402
 
-settings.configure(DATABASES={"default": {}})
+settings.configure(DATABASES={"default": {}}, ROOT_URLCONF=__name__, ALLOWED_HOSTS=["app.test"])
 django.setup()
 
 
@@ -122,6 +128,27 @@ def test_another_request_does_not_alarm_while_a_call_is_at_work(bank, alias):
         may_go.set()
         thread.join()
     assert rules(bank) == [None]
+
+
+def credit_view(request, alias):
+    credit(alias, "globex")
+    return HttpResponse()
+
+
+urlpatterns = [path("<alias>", credit_view)]
+
+
+@pytest.mark.parametrize(
+    ("headers", "found"), [({}, set()), ({"Evidence-Context": TOKEN}, {"unattributed_effect"})]
+)
+def test_nor_does_one_under_asgi_unless_a_call_sent_it(bank, alias, headers, found):
+    async def request():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(ASGIHandler())) as client:
+            (await client.get(f"http://app.test/{alias}", headers=headers)).raise_for_status()
+
+    with bank.action(LOOK):
+        Context().run(asyncio.run, request())
+    assert set(rules(bank)) == {None} | found
 
 
 def test_migrations_run_with_the_witness_installed(bank, alias):

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from django.core.handlers.asgi import ASGIHandler
 from django.core.signals import request_finished, request_started
 from django.db import connections
 from django.db.backends.signals import connection_created
@@ -12,7 +13,7 @@ from otel_evidence.record.activity import current_request, start_request
 from otel_evidence.witness.sqlite.client import Connection, combined
 from otel_evidence.witness.threads import as_sender
 from otel_evidence.witness.tokens import known_sender
-from otel_evidence.witness.web_requests import request_for
+from otel_evidence.witness.web_requests import marking_asgi, request_for
 
 _aliases: set[str] = set()
 
@@ -32,10 +33,17 @@ def attach(database: Any) -> None:
         raise ConfigError(f"the driver {driver} cannot carry the token; use psycopg or sqlite3")
     _aliases.add(database.alias)
     connection_created.connect(_on_connection)
-    request_started.connect(_on_request_started)
-    request_finished.connect(_on_request_finished)
+    _follow_requests()
     if database.connection:
         _on_connection(connection=database)
+
+
+@functools.cache
+def _follow_requests() -> None:
+    request_started.connect(_on_request_started)
+    request_finished.connect(_on_request_finished)
+    # Under ASGI a signal's receivers run in another context than the view.
+    ASGIHandler.__call__ = marking_asgi(ASGIHandler.__call__)
 
 
 def _on_connection(connection: Any, **signal: Any) -> None:
@@ -55,7 +63,8 @@ def _on_commit(register: Any, func: Any, *arguments: Any, **options: Any) -> Non
 
 
 def _on_request_started(**signal: Any) -> None:
-    start_request(request_for(signal.get("environ") or signal.get("scope") or {}))
+    if "scope" not in signal:
+        start_request(request_for(signal.get("environ", {})))
 
 
 def _on_request_finished(**signal: Any) -> None:
