@@ -33,6 +33,8 @@ class Write(NamedTuple):
     # For one field, the plainest first.
     readings: Sequence[Reading]
     is_update: bool = False
+    # For an update, the fields that it left as they were.
+    kept: Set[str] | None = None
 
     def arguments_with(self, digests: Set[str]) -> set[str]:
         given = defaultdict(set)

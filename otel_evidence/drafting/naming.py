@@ -34,6 +34,8 @@ _PROSE = _set(
     "instruction label memo message note output question reason remark reply result review "
     "snippet subject summary tag text title value"
 )
+# Words in the name of a column that follows from the changes to other columns.
+_PROGRESS = _set("at on by date time timestamp updated modified last version status state")
 _ADDRESSES: frozenset[Shape] = frozenset(("email", "url", "path"))
 
 
@@ -72,6 +74,10 @@ def is_prose(path: str) -> bool:
 def is_key(path: str) -> bool:
     """Whether its name says that it picks a thing or a party."""
     return not is_prose(path) and not (_KEYS | _PARTIES).isdisjoint(nouns(path)[-1:])
+
+
+def tracks_progress(column: str) -> bool:
+    return not _PROGRESS.isdisjoint(words(column))
 
 
 def is_id_of_a_kind(path: str) -> bool:

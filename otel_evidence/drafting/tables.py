@@ -8,16 +8,18 @@ from functools import partial
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.samples import shape_of
 from otel_evidence.drafting import naming
-from otel_evidence.drafting.fitting import Reading, Write, fit
+from otel_evidence.drafting.fitting import Fit, Reading, Write, fit
 from otel_evidence.drafting.sample import Sample
 from otel_evidence.drafting.schemas import Row, Tables
 from otel_evidence.drafting.toml_text import comment, header, review, setting
 from otel_evidence.drafting.tools import SeenEffect, change_of
 from otel_evidence.drafting.witnesses import DraftedWitness
 from otel_evidence.record.sampling import digest_of
-from otel_evidence.record.templates import as_text
+from otel_evidence.record.templates import Template, as_text
 
 Writes = dict[str, list[Write]]
+
+_UNCHANGED = "No call changed these, so one that does is a violation. Remove any that a call may."
 
 
 def witness(source: str, tables: Tables, writes: Writes, why: str) -> DraftedWitness:
@@ -48,10 +50,28 @@ def witness(source: str, tables: Tables, writes: Writes, why: str) -> DraftedWit
         )
         lines += ["", *review(doubt if unexplained else why), heading]
         lines += (setting(*option) for option in options.items())
+        if found and (unchanged := _unchanged(columns, seen, found)):
+            lines += [*review(_UNCHANGED), setting("unchanged", unchanged)]
     start = [header("witnesses", "database"), setting("source", source)]
     if not lines:
         return DraftedWitness(["", *(f"# {line}" for line in start), *unmapped], {})
     return DraftedWitness(["", *start, *lines, *unmapped], effects)
+
+
+def _unchanged(columns: Sequence[str], seen: Sequence[Write], found: Fit) -> list[str]:
+    """Leaves out what a call could well change on a path that the sample did not take."""
+    kept = [write.kept for write in seen if write.kept is not None]
+    if not (kept and found.change):
+        return []
+    parameters = [naming.nouns(name) for write in seen for name in write.call["parameters"]]
+    return [
+        column
+        for column in columns
+        if all(column in each for each in kept)
+        and column not in (*found.change, *Template(found.target).paths)
+        and naming.nouns(column) not in parameters
+        and not naming.tracks_progress(column)
+    ]
 
 
 def _has_generated_id(write: Write) -> bool:
@@ -68,7 +88,13 @@ def seen_writes(sample: Sample, rows: Sequence[Row], key: DigestKey) -> Writes:
             fields = {name: _digests(key, value) for name, value in (row.new or row.old).items()}
             readings = [each for name in row.new for each in _readings(key, row, name)]
             call = tool.calls[row.action_id]
-            writes[row.table].append(Write(tool, call, fields, readings, bool(row.old)))
+            is_edit = row.old and row.new
+            kept = (
+                {name for name in row.new if row.new[name] == row.old.get(name)}
+                if is_edit
+                else None
+            )
+            writes[row.table].append(Write(tool, call, fields, readings, bool(row.old), kept))
     return writes
 
 

@@ -88,8 +88,10 @@ def _check_change(chain: Chain, approval: Approval, effect: Event, presumed: boo
 def _terms(decision: Event, effect: Event) -> str:
     """A sentence that names the terms which differ, if the events tell."""
     observed, approved = (set((e.change_terms or "").split(",")) - {""} for e in (effect, decision))
-    if not observed or (len(observed) > 1 and not approved):
+    if not observed:
         return ""
+    if len(observed) > 1 and not approved:
+        return f" It changed {', '.join(sorted({item.partition('=')[0] for item in observed}))}."
     if not (differing := sorted({item.partition("=")[0] for item in observed - approved})):
         return " Its values are approved only for another target, or with other terms."
     return f" It differs in {', '.join(differing)}."

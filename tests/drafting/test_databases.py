@@ -57,6 +57,8 @@ def test_the_unedited_draft_passes_the_sample_and_catches_faults(cli, source):
     assert rules(cli, source) == [None, None, None]
     assert rules(cli, source, "redirect") == ["target_mismatch", None, None]
     assert rules(cli, source, "upsell") == [None, "change_mismatch", None]
+    assert settings["witnesses"]["database"]["tables"]["accounts"]["unchanged"] == ["email"]
+    assert rules(cli, source, "hijack") == [None, "change_mismatch", None]
     again = cli("init", "--database", source, "--", *SHOP, source)
     assert again.status == 2 and "has a witness" in again.err
 
@@ -108,6 +110,7 @@ ROUTE = 'routes = [{ method = "POST", path = "/", kind = "ignore" }]\nsource = "
         ('source = "$UNSET_URL"\ntables.a.target = "a:{b}"', r"source needs $UNSET_URL"),
         ('tables.a.target = "a:{b}"', "witnesses.it.source is required"),
         ('source = "none.db"\ntables.a.target = "a:{b}"', "no such database file"),
+        ('source = "a.db"\ntables.a = { target = "a:{b}", unchanged = ["c"] }', "needs a `change`"),
         (ROUTE + 'command = ["./absent"]', "command cannot be run"),
         (ROUTE + 'command = ["false"]', "ended with status 1"),
     ],

@@ -151,6 +151,13 @@ def test_a_changed_term_is_named_with_its_row(kept, recorder, run, terms):
     assert finding.details == (("reference", "payments/7"),)
 
 
+def test_a_term_beside_the_only_approved_one_is_named(kept, recorder, run):
+    tool, arguments = Tool("pay", target="account:{to}", change=["cents"]), {"to": "a", "cents": 5}
+    with decide(run, tool, arguments), recorder.call(tool, arguments) as call:
+        kept.recorder("bank").effect(call.token, "account:a", change={"cents": 5, "limit": True})
+    assert last_finding(kept).message.endswith("It changed cents, limit.")
+
+
 @pytest.mark.parametrize(("served", "count"), [(["b"], 1), (["c"], 2), (["b", "b"], 2)])
 def test_one_fault_at_two_hops_counts_once(kept, recorder, run, served, count):
     server = kept.recorder("server")

@@ -1,6 +1,6 @@
 """The mapping of a database: which tables are watched, and what a changed row means."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -23,11 +23,13 @@ class Table:
     rule: Rule
     changed_only: bool
     section: Section
+    # Columns that no update is meant to change.
+    unchanged: Sequence[str] = ()
 
     @cached_property
     def columns(self) -> list[str]:
         """The mapped columns, which are all that the outbox holds."""
-        return list(dict.fromkeys(map(column_of, self.rule.paths)))
+        return list(dict.fromkeys([*map(column_of, self.rule.paths), *self.unchanged]))
 
     @cached_property
     def computed_columns(self) -> set[str]:
@@ -52,6 +54,9 @@ class Table:
             if (column := column_of(path)) not in existing:
                 key = key_that_reads(self.section, path)
                 self.section.refuse(key, f"names a column that the table lacks: {column!r}")
+        for column in self.unchanged:
+            if column not in existing:
+                self.section.refuse("unchanged", f"names a column that the table lacks: {column!r}")
 
     def holds(self, kind: str) -> bool:
         """Whether its rows can be, or lie in, a target of this kind."""
@@ -71,6 +76,8 @@ class Table:
         after = {**(new or old or {}), **sides}
         if old is None or new is None:
             return self.rule.effects(seen, after, change)
+        # The extra term makes it a change that nobody approved.
+        change = {**change, **{name: True for name in self.unchanged if old[name] != new[name]}}
         earlier = {**old, **sides}
         if not fill(self.rule.target, after):
             return self.rule.effects(seen, earlier, change)
@@ -100,5 +107,8 @@ def _table(name: str, tables: Section) -> Table:
     if not name or not name.isprintable():
         tables.refuse(repr(name), "is not the name of a table")
     section = tables.section(name)
-    rule = read_rule(section, "changed_only")
-    return Table(name, rule, bool(section.get("changed_only", bool)), section)
+    rule = read_rule(section, "changed_only", "unchanged")
+    unchanged = section.texts("unchanged")
+    if unchanged and (not rule.change or set(unchanged) & set(rule.change)):
+        section.refuse("unchanged", "needs a `change`, and must not name one of its terms")
+    return Table(name, rule, bool(section.get("changed_only", bool)), section, unchanged)
