@@ -107,6 +107,9 @@ class TallyBook:
         """The open tally, after which the next is open. None if it has nothing to say."""
         if not (self._events or self._lost_runs or self._causes or watch):
             return None
+        return self.close_even_if_empty(now, watch)
+
+    def close_even_if_empty(self, now: int, watch: Watch | None = None) -> Tally:
         tally: Tally = {
             names.SCHEMA_VERSION: 1,
             names.STAGE: "tally",

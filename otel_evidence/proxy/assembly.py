@@ -19,6 +19,8 @@ from otel_evidence.otlp.environment import endpoint_url
 from otel_evidence.proxy import output, pipes, stdio
 from otel_evidence.proxy.calls import Calls
 from otel_evidence.proxy.deciding import Decider
+from otel_evidence.proxy.promises import Promises
+from otel_evidence.record.core import core
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness import FileWitness
 
@@ -85,11 +87,16 @@ def run(settings: Settings) -> int:
         enforce=settings.enforce,
     )
     with evidence, asyncio.Runner(loop_factory=pipes.new_loop) as runner:
-        if witness := _witness(settings, file) or file_witness(evidence):
+        chosen = _witness(settings, file) or file_witness(evidence)
+        if witness := core(chosen) if chosen else None:
             witness.attach(evidence)
         decider = Decider(evidence.run(principal=settings.principal), decide, settings.trust_host)
-        calls = Calls(Catalog(evidence, (), None), decider, witness, settings.own_server)
+        # A live validator would take the hole that a long call leaves for a loss.
+        promises = Promises(evidence, witness) if file else None
+        calls = Calls(Catalog(evidence, (), None), decider, witness, settings.own_server, promises)
         status = runner.run(_serve(settings, calls, environment, host))
+        if promises:
+            promises.keep()
         # Here the loop still takes the signals with which an impatient host would cut this short.
         evidence.flush(_FIRST_FLUSH_SECONDS)
         evidence.shutdown()

@@ -23,13 +23,14 @@ from otel_evidence.proxy import asking
 from otel_evidence.proxy.deciding import Decider, PolicyError
 from otel_evidence.proxy.hosts import HostCall, host_call
 from otel_evidence.proxy.messages import Message, object_at, tool_error, with_params
+from otel_evidence.proxy.promises import Promises
 from otel_evidence.record import values
 from otel_evidence.record.call import CallCore, Status
 from otel_evidence.record.context import Frame
 from otel_evidence.record.core import core
 from otel_evidence.record.producer import Place, own_trace, span_id_of
 from otel_evidence.record.tools import Tool
-from otel_evidence.witness import FileWitness
+from otel_evidence.witness.files.witness import FileWitnessCore
 
 # By then the reply has left.
 _REPORT_SECONDS = 0.05
@@ -54,9 +55,14 @@ class Channel(Protocol):
 
 class Calls:
     def __init__(
-        self, catalog: Catalog, decider: Decider, witness: FileWitness | None, own_server: bool
+        self,
+        catalog: Catalog,
+        decider: Decider,
+        witness: FileWitnessCore | None,
+        own_server: bool,
+        promises: Promises | None,
     ) -> None:
-        self.decider = decider
+        self.decider, self._promises = decider, promises
         # The input schema of each tool that the server has listed.
         self.schemas: dict[str, Json] = {}
         self._catalog, self._witness, self._own_server = catalog, witness, own_server
@@ -93,7 +99,8 @@ class Calls:
         """What the host gets in place of the server's reply. None leaves that reply as it is."""
         request = channel.request
         try:
-            return await self._handle(channel)
+            with self._promises.around_a_call() if self._promises else nullcontext():
+                return await self._handle(channel)
         except CallRefusedError as refusal:
             return tool_error(request, str(refusal))
         except PolicyError as error:
@@ -238,7 +245,7 @@ class Calls:
             loop = asyncio.get_running_loop()
             self._reporting = loop.call_later(_REPORT_SECONDS, self._report_effects, self._witness)
 
-    def _report_effects(self, witness: FileWitness) -> None:
+    def _report_effects(self, witness: FileWitnessCore) -> None:
         self._reporting = None
         witness.report()
 

@@ -114,7 +114,7 @@ class Producer:
                 due = self._seals.take_due()
             self._emit_seals(due)
         if full:
-            self._emit_tally(full)
+            self.emit_tally(full)
 
     def report_loss(self, cause: str, run_id: str | None = None) -> None:
         """Says in the evidence that something went unrecorded. `cause` is a word, never content."""
@@ -124,7 +124,7 @@ class Producer:
         # The caller is handling a failure already. A tally that cannot leave shows as a hole.
         with suppress(Exception):
             if full:
-                self._emit_tally(full)
+                self.emit_tally(full)
             self.send_tally_if_due()
 
     def report_failure(self, what: str, error: BaseException, run_id: object) -> None:
@@ -150,7 +150,17 @@ class Producer:
         with self._lock:
             tally = self.tallies.close(ids.now(), watch)
         if tally:
-            self._emit_tally(tally)
+            self.emit_tally(tally)
+
+    def withhold_tally(self) -> Tally:
+        """Sends two tallies, and returns the one between them. Until it is emitted, it is a gap."""
+        with self._lock:
+            before, withheld, after = (
+                self.tallies.close_even_if_empty(ids.now()) for _ in range(3)
+            )
+        self.emit_tally(before)
+        self.emit_tally(after)
+        return withheld
 
     def send_tally_if_due(self) -> None:
         if time.monotonic() >= self._next_tally:
@@ -173,7 +183,7 @@ class Producer:
             for seal in seals:
                 self._put(seal, own_trace(seal[names.RUN_ID]), 0)
 
-    def _emit_tally(self, tally: Tally) -> None:
+    def emit_tally(self, tally: Tally) -> None:
         self._next_tally = time.monotonic() + TALLY_SECONDS
         self._put(tally, own_trace(tally[names.EVENT_ID]), 0)
 

@@ -8,6 +8,7 @@ import pytest
 from otel_evidence import Recorder
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.proxy.output import FileExporter
+from otel_evidence.record.core import core
 from otel_evidence.sources.files import read_paths
 from otel_evidence.sources.reading import Reading
 from otel_evidence.witness import FileWitness
@@ -143,7 +144,7 @@ def test_an_instrumented_hosts_context_comes_first_and_can_be_enforced(
     host = start(*watching, "--enforce", OTEL_EVIDENCE_KEY=key)
     with Recorder("host", key=key, exporter=exporter) as own, own.run(principal="ann") as run:
         # The host needs the preset's declarations, and leaves the watching to the proxy.
-        FileWitness("filesystem", folder, ignore=["a", "b", "c"]).attach(own)
+        core(FileWitness("filesystem", folder, ignore=["a", "b", "c"])).attach(own)
         run.prompt("Write a and b", origin="user_input")
         for approved, sent in ((write("a", "x"),) * 2, (write("b", "x"), write("b", "swapped"))):
             receipt = run.decide(

@@ -8,6 +8,7 @@ from otel_evidence.integrations._mcp import wire
 from otel_evidence.integrations._mcp.attempts import Attempt
 from otel_evidence.integrations._mcp.wire import Json
 from otel_evidence.record.call import CallCore
+from otel_evidence.record.core import core
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.witness import FileWitness
 
@@ -21,9 +22,9 @@ class Watching:
     def __init__(self, witness: FileWitness | None, evidence: BaseRecorder) -> None:
         if not isinstance(witness, FileWitness | None):
             raise ConfigError('`witness` is a FileWitness, such as FileWitness("git", FOLDER)')
-        self._witness = witness
-        if witness:
-            witness.attach(evidence)
+        self._witness = core(witness) if witness else None
+        if self._witness:
+            self._witness.attach(evidence)
 
     @asynccontextmanager
     async def around(self, attempt: Attempt, call: CallCore, send: Send) -> AsyncIterator[Send]:

@@ -48,6 +48,18 @@ class FileWitness:
         ignore: Sequence[str] = (),
         component: str = "file-witness",
     ) -> None:
+        self._core = FileWitnessCore(preset, folders, shared, ignore, component)
+
+
+class FileWitnessCore:
+    def __init__(
+        self,
+        preset: PathLike | Sequence[PathLike],
+        folders: PathLike | Sequence[PathLike],
+        shared: bool,
+        ignore: Sequence[str],
+        component: str,
+    ) -> None:
         self._folders = [os.path.realpath(os.path.expanduser(each)) for each in _listed(folders)]
         if not self._folders:
             raise ConfigError("a file witness needs a folder to watch")

@@ -12,6 +12,7 @@ import pytest
 
 from otel_evidence import ConfigError, Policy, check
 from otel_evidence.contract.signatures import SigningKey
+from otel_evidence.record.core import core
 from otel_evidence.report import json_report
 from otel_evidence.report.outcome import Outcome
 from otel_evidence.validate.policy import Producer
@@ -294,7 +295,7 @@ def test_what_cannot_be_watched_is_refused(tmp_path):
         FileWitness("filesystem", tmp_path / "absent")
     host = Host("git", tmp_path)
     with pytest.raises(ConfigError, match="no git repository"):
-        host.witness.attach(host.recorder)
+        core(host.witness).attach(host.recorder)
 
 
 @pytest.fixture
