@@ -51,7 +51,8 @@ def measure() -> dict[str, Result]:
     evidence, ordinary = _evidence(), _ordinary()
     ours = {"evidence": {"wait": "500ms", "max_bytes": 64 << 20}}
     with _collector({}, None) as sink:
-        plain = _best_cpu_seconds({"without": {}, "with": ours}, ordinary, sink)
+        classed = {"evidence": ours["evidence"] | {"classes": True}}
+        plain = _best_cpu_seconds({"without": {}, "with": classed}, ordinary, sink)
         logged = _best_cpu_seconds_on_logs({"without": {}, "with": ours}, sink)
         contenders = {"without": {}, "with": ours, "tail": _tail_sampling("500ms")}
         judged = _best_cpu_seconds(contenders, evidence, sink)

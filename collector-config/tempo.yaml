@@ -48,6 +48,14 @@ extensions:
     create_directory: true
     # A sender deletes its copy once it is acknowledged.
     fsync: true
+    # A queue's file keeps the bytes of what it has sent until it is compacted.
+    compaction:
+      directory: ${env:STORAGE_DIRECTORY:-/var/lib/otelcol}
+      on_rebound: true
+      check_interval: ${env:COMPACTION_INTERVAL:-5m}
+      rebound_needed_threshold_mib: 0
+      rebound_trigger_threshold_mib: 16
+      cleanup_on_start: true
 
 service:
   extensions: [file_storage]

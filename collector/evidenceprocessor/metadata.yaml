@@ -32,3 +32,33 @@ telemetry:
       stability: beta
       unit: "{verdict}"
       sum: {value_type: int, monotonic: true}
+    evidence_held_bytes:
+      enabled: true
+      description: An estimate of what is held in case its run rises.
+      stability: beta
+      unit: By
+      gauge: {value_type: int, async: true}
+    evidence_held_spans_dropped:
+      enabled: true
+      description: Held spans that had to go early, or whose copies were refused for good.
+      stability: beta
+      unit: "{span}"
+      sum: {value_type: int, monotonic: true, async: true}
+    evidence_late_spans:
+      enabled: true
+      description: Evidence that came more than `wait` or `retain` after its end.
+      stability: beta
+      unit: "{span}"
+      sum: {value_type: int, monotonic: true}
+    evidence_stored_bytes:
+      enabled: true
+      description: OTLP bytes of the spans that were passed on.
+      stability: beta
+      unit: By
+      sum: {value_type: int, monotonic: true}
+    evidence_stripped_bytes:
+      enabled: true
+      description: OTLP bytes that were stripped from them.
+      stability: beta
+      unit: By
+      sum: {value_type: int, monotonic: true}

@@ -40,3 +40,12 @@ def wait_for(condition, what, seconds=120):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def has_bytes(folder, text):
+    """Whether any file has the text. One may be replaced by a compaction while they are read."""
+    try:
+        files = (path for path in folder.rglob("*") if not path.is_dir())
+        return any(text.encode() in path.read_bytes() for path in files)
+    except FileNotFoundError:
+        return has_bytes(folder, text)

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"otel-evidence.example/collector/internal/content"
 	"otel-evidence.example/collector/internal/live"
 )
 
@@ -104,6 +105,14 @@ func (m *meter) stripAndMeasure(traces ptrace.Traces, items []item) usage {
 		k.Strip(traces)
 		return used
 	}
+	if len(items) == traces.SpanCount() {
+		k.Strip(traces)
+		for _, each := range items {
+			after := each.sizeNow()
+			used.add(k.firstClass(), each.tenant, after, each.before-after)
+		}
+		return used
+	}
 	tenants := make([]string, traces.ResourceSpans().Len())
 	for position, resource := range traces.ResourceSpans().All() {
 		tenants[position] = k.tenantOf(resource)
@@ -115,12 +124,20 @@ func (m *meter) stripAndMeasure(traces ptrace.Traces, items []item) usage {
 		used.add(ordinaryLabel, tenants[position], after, -after)
 	}
 	for _, each := range items {
-		after := sizer.SpanSize(each.Span)
+		after := each.sizeNow()
 		used.add(k.firstClass(), each.tenant, after, each.before-after)
 		used.add(ordinaryLabel, each.tenant, -after, after-each.before)
 	}
 	m.addSample(used, traces.SpanCount()-len(items), second)
 	return used
+}
+
+// sizeNow measures only a span that says that it was stripped.
+func (i *item) sizeNow() int {
+	if _, wasStripped := i.Span.Attributes().Get(content.KeyStripped); wasStripped {
+		return sizer.SpanSize(i.Span)
+	}
+	return i.before
 }
 
 func bytesOf(resource ptrace.ResourceSpans) (size int) {
