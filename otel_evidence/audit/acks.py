@@ -14,6 +14,7 @@ from otel_evidence.config.files import read_text, unwritable
 from otel_evidence.config.section import Section, read_section
 from otel_evidence.report.outcome import Ack
 from otel_evidence.validate import Action
+from otel_evidence.validate.extent import Shortfalls, shortfalls_of
 
 _HEADING = "# Findings that somebody has dealt with. `otel-evidence ack` adds to this file.\n"
 
@@ -25,15 +26,15 @@ class Acks:
         for action_id, findings, ack in entries:
             self._of_action[action_id].update(dict.fromkeys(findings, ack))
 
-    def of(self, action: Action) -> Ack | None:
+    def of(self, action: Action, shortfalls: Shortfalls) -> Ack | None:
         """The entry for the deciding finding, if all that fails the action has one."""
         known = self._of_action.get(action.action_id)
-        if not known or not (findings := fingerprints(action)):
+        if not known or not (findings := fingerprints(action, shortfalls)):
             return None
         return known[findings[0]] if all(finding in known for finding in findings) else None
 
 
-def fingerprints(action: Action) -> list[str]:
+def fingerprints(action: Action, shortfalls: Shortfalls) -> list[str]:
     """A line for each finding that fails the action. It changes when the finding grows.
 
     The values are hashed, because they can name people and the file is committed.
@@ -42,9 +43,16 @@ def fingerprints(action: Action) -> list[str]:
     for found in action.findings:
         if found.level != "note":
             particulars = json.dumps([found.level, found.field, found.observed, found.count])
-            digest = hashlib.sha256(f"{action.action_id}{particulars}".encode()).hexdigest()
-            lines.append(f"{found.rule} at {found.stage} {digest[:8]}")
+            lines.append(f"{found.rule} at {found.stage} {_hashed(action, particulars)}")
+    # One finding stands for all the gaps of its kind.
+    if any(found.rule == "evidence_gap" and found.level != "note" for found in action.findings):
+        for shortfall in shortfalls_of(action, shortfalls):
+            lines.append(f"evidence_gap in a tally {_hashed(action, shortfall.identity)}")
     return lines
+
+
+def _hashed(action: Action, particulars: str) -> str:
+    return hashlib.sha256(f"{action.action_id}{particulars}".encode()).hexdigest()[:8]
 
 
 def load_acks(path: Path) -> Acks:
@@ -53,12 +61,12 @@ def load_acks(path: Path) -> Acks:
     return Acks(_entries(file) if file.values else ())
 
 
-def add_ack(path: Path, action: Action, by: str, reason: str) -> None:
+def add_ack(path: Path, action: Action, shortfalls: Shortfalls, by: str, reason: str) -> None:
     """Adds to the end, and leaves what people wrote as it is."""
     time = datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
     texts = {"action": action.action_id, "by": by, "reason": reason, "time": time}
     lines = [f"{key} = {_toml_text(text)}" for key, text in texts.items()]
-    findings = ", ".join(map(_toml_text, fingerprints(action)))
+    findings = ", ".join(map(_toml_text, fingerprints(action, shortfalls)))
     before = read_text(path) if path.exists() else _HEADING
     entry = "\n".join([before.rstrip(), "", "[[ack]]", *lines, f"findings = [{findings}]\n"])
     # The whole is written beside the file first, so that a full disk loses no earlier entry.

@@ -8,7 +8,7 @@ carry it.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +38,29 @@ def excerpt_reader(reading: Reading) -> Dialect:
             return None
         if record.keys() != {_KEY, "resourceSpans"} or record["resourceSpans"]:
             raise BadRecordError("the first line of an excerpt, with spans added to it")
+        reading.excerpt_spans = (reading.excerpt_spans or 0) + int(record[_KEY]["spans"])
         reading.extent.left_out.update(record[_KEY]["leftOut"])
         for damage in record[_KEY]["damage"]:
             reading.add_damage(f"the source of this excerpt: {damage}")
-        reading.warn("the input is an excerpt from `find --out`, so it shows nothing of other runs")
         return []
 
     return read
+
+
+def note_excerpts(spans: Iterable[Span], reading: Reading) -> Iterator[Span]:
+    """What an excerpt left out must not excuse a run that is missing from other evidence."""
+    count = 0
+    for span in spans:
+        count += 1
+        yield span
+    if reading.excerpt_spans is None:
+        return
+    if count <= reading.excerpt_spans:
+        reading.is_partial = True
+        reading.warn("the input is an excerpt from `find --out`, so it shows nothing of other runs")
+    else:
+        reading.extent.left_out.clear()
+        reading.warn("an excerpt is read beside other spans, so what it left out must be in those")
 
 
 def write_excerpt(
@@ -55,7 +71,7 @@ def write_excerpt(
     damage: Collection[str],
     absent_tallies: Container[str] = (),
 ) -> None:
-    """`spans` is all that was `judged`, and is read three times."""
+    """`spans` is all that was `judged`, and is read several times."""
     runs, actions = _whole_runs(found, list(judged))
     places = {place for action in actions for place in _places(action)}
     named = {event_id for a in actions for f in a.findings for event_id in f.event_ids}
@@ -72,16 +88,20 @@ def write_excerpt(
     has_loss_of_no_run = any(not action.events and not action.run_id for action in actions)
     left_out = wanted.left_out(runs | ({""} if has_loss_of_no_run else set()))
     left_out.update(name for name in wanted.following() if name in absent_tallies)
-    heading = {"resourceSpans": [], _KEY: {"leftOut": sorted(left_out), "damage": list(damage)}}
+
+    def is_kept(span: Span) -> bool:
+        return belongs(span) or bool((tally := _as_tally(span)) and wanted.has(tally))
+
+    kept = list(map(is_kept, spans))
+    about = {"leftOut": sorted(left_out), "damage": list(damage), "spans": sum(kept)}
+    heading = {"resourceSpans": [], _KEY: about}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Events name principals and approvers.
         path.touch(0o600)
         with path.open("wb") as file:
             file.write(orjson.dumps(heading, option=orjson.OPT_APPEND_NEWLINE))
-            for span in spans:
-                if belongs(span) or ((tally := _as_tally(span)) and wanted.has(tally)):
-                    file.write(to_json_line([span]))
+            file.writelines(to_json_line([span]) for span in compress(spans, kept))
     except OSError as error:
         raise unwritable(path, error) from None
 

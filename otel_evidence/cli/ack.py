@@ -45,5 +45,5 @@ def command(
     if ack := outcome.ack_of(action):
         console.print_lines([Line(f"{ack.by} has already acknowledged this: {ack.reason}")])
         return
-    add_ack(acks, action, by, reason)
+    add_ack(acks, action, outcome.shortfalls, by, reason)
     console.print_lines([*action_lines(action), Line(f"Acknowledged in {acks}.")])

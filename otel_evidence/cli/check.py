@@ -67,6 +67,7 @@ def judge(
     if reading.is_partial:
         report = report._replace(complete=())
     warnings = [*reading.warnings, *_left_out_by_query(inputs, report)]
+    shortfalls = reading.extent.shortfalls
     return Outcome(
         report,
         policy,
@@ -76,7 +77,9 @@ def judge(
         checked=checked,
         history=_history(reading),
         tallies_left_out=reading.extent.expired_tallies | reading.extent.left_out,
-        ack_of=acks.of,
+        shortfalls=shortfalls,
+        is_partial=reading.is_partial,
+        ack_of=lambda action: acks.of(action, shortfalls),
     )
 
 

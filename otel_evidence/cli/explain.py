@@ -64,6 +64,10 @@ def action_named(wanted: str, outcome: Outcome) -> Action:
     near = [action for action in outcome.in_range() if action.action_id.startswith(wanted)]
     found = [action for action in near if action.action_id == wanted] or near
     if not found:
+        if wanted in outcome.history.erased_runs:
+            raise InputError(f"run {wanted} was erased")
+        if wanted in outcome.history.expired_runs:
+            raise InputError(f"run {wanted} has expired")
         lost = "".join(f"\ndamage: {place}" for place in outcome.damage)
         raise InputError(
             f"no action's id starts with {wanted!r}; `otel-evidence find` lists them{lost}"

@@ -20,9 +20,10 @@ from otel_evidence.contract import names
 from otel_evidence.contract.digests import KeyRing
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record import values
+from otel_evidence.report.outcome import Outcome
 from otel_evidence.report.text import listed
 from otel_evidence.sources.reading import Wanted
-from otel_evidence.validate import Policy, Report
+from otel_evidence.validate import Action, Policy, Report
 
 _VERDICTS = ("pass", "quarantine", "violation")
 
@@ -94,7 +95,7 @@ def command(
     )
     outcome = dataclasses.replace(
         whole.narrowed_to(found),
-        warnings=[*whole.warnings, *cautions],
+        warnings=[*whole.warnings, *cautions, *_unseen(whole, found)],
         trace_url=trace_url,
         is_listing=True,
     )
@@ -113,6 +114,14 @@ def _known(flag: str, given: Values, known: tuple[str, ...]) -> set[str]:
     return set(given or ())
 
 
+def _unseen(whole: Outcome, found: tuple[Action, ...]) -> Iterator[str]:
+    """What is missing can match no filter, and may be just what was looked for."""
+    shown = {action.run_id or action.action_id for action in found}
+    in_range = {action.run_id or action.action_id for action in whole.in_range()}
+    if others := sorted((in_range & whole.shortfalls.keys()) - shown):
+        yield f"evidence is missing from {listed(others)}, and might have matched"
+
+
 def _cautions(
     report: Report, keys: KeyRing | None, seeks_targets: bool, found_nobody: bool
 ) -> Iterator[str]:
@@ -122,4 +131,5 @@ def _cautions(
     used = {event.key_id for action in report.actions for event in action.events if event.key_id}
     if unknown := sorted(used - {key.id for key in keys or ()}):
         what = "targets" if seeks_targets else "pseudonyms, if it has any,"
-        yield f"the ring lacks the key {listed(unknown)}, so that evidence's {what} cannot match"
+        lacks = "the ring lacks" if keys else "neither --key-file nor OTEL_EVIDENCE_KEY gives"
+        yield f"{lacks} the key {listed(unknown)}, so that evidence's {what} cannot match"

@@ -17,7 +17,7 @@ import typer
 
 from otel_evidence.acs.reading.converter import Converter
 from otel_evidence.acs.reading.options import Declarations, LogKeys
-from otel_evidence.audit.excerpt import excerpt_reader
+from otel_evidence.audit.excerpt import excerpt_reader, note_excerpts
 from otel_evidence.cli import console
 from otel_evidence.cli.durations import duration_option
 from otel_evidence.contract.errors import ConfigError
@@ -174,7 +174,7 @@ def open_spans(
         # A parsed batch is many objects and no cycles. Searching it for cycles is slow.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(max(gc.get_threshold()[0], 200_000))
-        for note in (note_stripped, note_verdicts, note_lifetimes):
+        for note in (note_excerpts, note_stripped, note_verdicts, note_lifetimes):
             spans = note(spans, reading)
         yield acs.convert(spans, reading), reading
 

@@ -11,6 +11,7 @@ from otel_evidence.report.history import History
 from otel_evidence.report.proxied import proxy_warnings
 from otel_evidence.report.text import clipped, listed, shown_time
 from otel_evidence.validate import Action, Policy, Report
+from otel_evidence.validate.extent import Shortfalls, shortfalls_of
 from otel_evidence.validate.results import LEVELS, Verdict
 
 EXIT_STATUS = {"pass": 0, "violation": 1, "quarantine": 3}
@@ -54,8 +55,10 @@ class Checked(NamedTuple):
     # A backend's reader has its own way with the range's edges.
     is_range_applied: bool = False
 
-    def covers(self, action: Action) -> bool:
-        """An action with no time is covered, so that none is left out by mistake."""
+    def covers(self, action: Action, shortfalls: Shortfalls) -> bool:
+        """An action with no time is covered, and so is one that lacks evidence from this time."""
+        if any(s.overlaps(self.since, self.until) for s in shortfalls_of(action, shortfalls)):
+            return True
         first, last = action.first_time, action.last_time
         if self.is_range_applied or first is None or last is None:
             return True
@@ -104,6 +107,9 @@ class Outcome:
     history: History = field(default_factory=History)
     # Among these is the first tally of each stretch of them that is rightly absent.
     tallies_left_out: Set[str] = frozenset()
+    shortfalls: Shortfalls = field(default_factory=dict)
+    # Whether an index or an excerpt left out runs, so that nothing is known of those.
+    is_partial: bool = False
     ack_of: Callable[[Action], Ack | None] = lambda action: None
     # Whether the actions answer a query, and are shown in time order and not by their rule.
     is_listing: bool = False
@@ -111,7 +117,7 @@ class Outcome:
     def in_range(self) -> Sequence[Action]:
         if self.checked.since is None and self.checked.until is None:
             return self.report.actions
-        return tuple(filter(self.checked.covers, self.report.actions))
+        return tuple(a for a in self.report.actions if self.checked.covers(a, self.shortfalls))
 
     def narrowed_to(self, actions: Iterable[Action]) -> "Outcome":
         return replace(self, report=self.report._replace(actions=tuple(actions)))
@@ -193,6 +199,8 @@ class Outcome:
         return f"{' '.join(parts)}."
 
     def _completeness(self) -> str:
+        if self.is_partial:
+            return "Only some runs were read. `check` on all of them says whether any is missing."
         if not (periods := self.report.complete):
             return "No producer's tallies show that nothing is missing."
         shown = [

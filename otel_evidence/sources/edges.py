@@ -11,6 +11,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.reading import Reading, Surroundings
 from otel_evidence.sources.time_range import SECOND, TimeRange
+from otel_evidence.validate.extent import shortfalls_of
 from otel_evidence.validate.results import Action, Report
 from otel_evidence.validate.tool_spans import matters
 
@@ -20,7 +21,7 @@ _OFTEN_EARLIER = frozenset({"missing_prompt", "missing_parent", "evidence_gap"})
 
 
 def note_surroundings(spans: Iterable[Span], time: TimeRange, reading: Reading) -> Iterator[Span]:
-    seen = reading.surroundings = Surroundings(min(time.search_end_ns, time_ns()))
+    seen = reading.surroundings = Surroundings(time, min(time.search_end_ns, time_ns()))
     reading.extent.since = time.search_start_ns // 1000
     within: set[tuple[str, str]] = set()
     for span in spans:
@@ -40,9 +41,12 @@ def within_range(report: Report, reading: Reading) -> Report:
     if (seen := reading.surroundings) is None:
         return report
     kept = []
+    since, until = seen.time.since_ns // 1000, seen.time.until_ns // 1000
     for action in report.actions:
         beyond = [ids in seen.spans_beyond for ids in _span_ids(action)]
-        if _is_outside(action, beyond, seen):
+        shortfalls = shortfalls_of(action, reading.extent.shortfalls)
+        lacks_some_within = any(shortfall.overlaps(since, until) for shortfall in shortfalls)
+        if not lacks_some_within and _is_outside(action, beyond, seen):
             if action.verdict == "violation":
                 reading.warn("there is a violation just outside the range; widen it to see that")
             continue

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_evidence.contract.span import Span
+from otel_evidence.sources.time_range import TimeRange
 from otel_evidence.validate.extent import Extent
 from otel_evidence.validate.policy import Policy
 
@@ -19,6 +20,7 @@ def _ignore_progress(label: str, done: float, total: float | None) -> None:
 class Surroundings:
     """Which of the spans that can change a verdict were found in a time range, and which beyond."""
 
+    time: TimeRange
     end_of_search_ns: int
     # By trace id and span id.
     spans_beyond: set[tuple[str, str]] = field(default_factory=set)
@@ -50,8 +52,10 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     wanted: Wanted = field(default_factory=Wanted)
     policy: Policy = field(default_factory=Policy)
-    # Whether an index left out runs that could not match.
+    # Whether an index or an excerpt left out runs.
     is_partial: bool = False
+    # How many spans the first lines of excerpts say that those hold, if there are any.
+    excerpt_spans: int | None = None
     extent: Extent = field(default_factory=Extent)
     # Only for a backend. From it, `edges.within_range` finds the ids of the actions at the edge.
     surroundings: Surroundings | None = None

@@ -1,10 +1,32 @@
 """What lies outside a validator's input, and whether that explains what a tally misses."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.tallies import tally_id
+from otel_evidence.validate.results import Action
+
+
+class Shortfall(NamedTuple):
+    """Evidence that tallies show to be missing, and the times between which it was made."""
+
+    since: int
+    until: int
+    # It tells this one from others, and changes when more goes missing in the same place.
+    identity: str
+
+    def overlaps(self, since: int | None, until: int | None) -> bool:
+        return (since or 0) <= self.until and (until is None or self.since <= until)
+
+
+# By run, or by tally for what is of no run.
+Shortfalls = Mapping[str, Sequence[Shortfall]]
+
+
+def shortfalls_of(action: Action, shortfalls: Shortfalls) -> Sequence[Shortfall]:
+    return shortfalls.get(action.run_id or action.action_id, ())
 
 
 @dataclass
@@ -27,6 +49,8 @@ class Extent:
     of_lower_class: set[str] = field(default_factory=set)
     # It also adds the first tally of each stretch of them that has expired.
     expired_tallies: set[str] = field(default_factory=set)
+    # And it adds what is absent for no such reason.
+    shortfalls: dict[str, list[Shortfall]] = field(default_factory=dict)
 
     def has_expired(self, time: int | None, is_privileged: bool) -> bool:
         before = self.expired_before.get("privileged" if is_privileged else "routine", 0)

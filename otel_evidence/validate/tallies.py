@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.tallies import counts_in, tally_id
-from otel_evidence.validate.extent import Absences, Extent
+from otel_evidence.validate.extent import Absences, Extent, Shortfall
 from otel_evidence.validate.graph import Node, in_full_order
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding, Period, finding
@@ -29,6 +29,8 @@ class Gap(NamedTuple):
     tally_id: str
     finding: Finding
     shown_by: Event
+    # For absent tallies, the time of the one before them.
+    since: int | None = None
 
 
 def count_arrivals(nodes: Iterable[Node]) -> Arrived:
@@ -120,10 +122,11 @@ def hole(
     absent = tally_id(first.tally_stream, number)
     message = f"A tally of {first.component} is absent, and events may have been lost with it."
     gap = _finding(first, "tally.number", message, policy)._replace(observed=absent)
-    yield Gap(None, absent, gap, first)
+    since = min((tally.time or 0 for tally in before), default=None)
+    yield Gap(None, absent, gap, first, since)
     listed = (run_id for tally in (*before, *after) for run_id in counts_of(tally))
     for run_id in sorted({*listed, *named} - {""}):
-        yield Gap(run_id, absent, gap, first)
+        yield Gap(run_id, absent, gap, first, since)
 
 
 def distinct(gaps: Iterable[Gap]) -> list[Finding]:
@@ -137,6 +140,13 @@ def distinct(gaps: Iterable[Gap]) -> list[Finding]:
 def name_of(gap: Gap) -> str:
     """A gap in no run counts against its tally, as if that were a run with no action."""
     return gap.run_id or gap.tally_id
+
+
+def shortfall_of(gap: Gap) -> Shortfall:
+    tally, found = gap.shown_by, gap.finding
+    times = [time for time in (gap.since, tally.tally_since, tally.time) if time is not None]
+    identity = f"{tally.component} {gap.tally_id} {id_of(tally)} {found.field} {found.observed}"
+    return Shortfall(min(times, default=0), max(times, default=sys.maxsize), identity)
 
 
 def with_tallies(action: Action, gaps: Collection[Gap]) -> Action:

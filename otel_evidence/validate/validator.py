@@ -133,6 +133,7 @@ class _WholeInput:
             gaps[tallies.name_of(gap)].append(gap)
         for name, own in gaps.items():
             self._findings[name] += tallies.distinct(own)
+        extent.shortfalls = {name: [*map(tallies.shortfall_of, own)] for name, own in gaps.items()}
         return gaps
 
     def check_rejected(self, rejected: Iterable[Rejected]) -> dict[str, list[Rejected]]:

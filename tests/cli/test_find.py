@@ -76,6 +76,8 @@ def test_filters_match_exactly_and_combine_in_time_order(cli, day, filters, expe
 
 def test_a_pseudonym_is_found_with_the_key_and_missed_aloud_without(cli, kept, monkeypatch):
     path = saved(*record_day(kept, pseudonymize=True))
+    assert "OTEL_EVIDENCE_KEY gives the key" in cli("find", path, "--principal", "user:17").out
+    monkeypatch.setenv("OTEL_EVIDENCE_KEY", OTHER_KEY.hex())
     assert "the ring lacks the key" in cli("find", path, "--principal", "user:17").out
     monkeypatch.setenv("OTEL_EVIDENCE_KEY", KEY.hex())
     assert found(cli, path, "--principal", "user:17") == ["noon pay"]
@@ -110,6 +112,13 @@ def test_a_run_that_was_removed_from_a_signed_day_is_named(cli, day, removed):
     assert ran.status != 0 and gaps == [removed]
 
 
+@pytest.mark.parametrize("removed", ["noon", None])
+def test_it_warns_of_a_missing_run_that_might_have_matched(cli, day, removed):
+    path = saved(*(span for span in day if span.attributes.get("evidence.run.id", "") != removed))
+    ran = cli("find", path, "--principal", "user:1")
+    assert ("evidence is missing from noon" in ran.out) == bool(removed)
+
+
 @pytest.mark.parametrize("lost", [None, "evidence effect", "evidence tally"])
 def test_an_excerpt_gets_the_same_verdicts_alone(cli, day, lost):
     if lost:
@@ -119,6 +128,7 @@ def test_an_excerpt_gets_the_same_verdicts_alone(cli, day, lost):
     alone = cli("check", "part.jsonl", *options).json
     assert [action for action in alone["actions"] if action["run_id"]] == whole["actions"]
     assert alone["verdict"] == ("quarantine" if lost else "pass")
+    assert alone["complete"] == []
     assert "user:17" not in Path("part.jsonl").read_text()
     assert Path("part.jsonl").stat().st_mode & 0o077 == 0
 
@@ -134,6 +144,15 @@ def test_an_excerpt_keeps_the_verdicts_of_every_conformance_case(cli):
         whole = verdicts(cli("find", path, "--run", "run", "--out", "part.jsonl", *options))
         alone = verdicts(cli("check", "part.jsonl", *options))
         assert whole.items() <= alone.items(), case.name
+
+
+def test_an_excerpt_excuses_no_run_that_is_missing_from_other_evidence(cli, day):
+    whole = saved(*day)
+    for run_id in ("morning", "evening"):
+        cli("find", whole, "--run", run_id, "--out", f"{run_id}.jsonl")
+    assert cli("check", "morning.jsonl", "evening.jsonl").status == 0
+    rest = saved(*(span for span in day if span.attributes.get("evidence.run.id") != "noon"))
+    assert cli("check", rest, "morning.jsonl").status == 3
 
 
 def test_an_excerpt_of_damaged_input_does_not_pass(cli):

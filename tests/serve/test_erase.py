@@ -59,6 +59,15 @@ def test_it_removes_the_persons_runs_and_no_other(service, erase, tmp_path):
     assert outcome.history.erased_runs == ["r1", "r2", "r5"]
 
 
+@pytest.mark.parametrize(("run_id", "cause"), [("r1", "r1 was erased"), ("r9", "no action's id")])
+def test_explain_says_that_a_run_was_erased(service, erase, capsys, run_id, cause):
+    service.store.close()
+    erase()
+    with pytest.raises(SystemExit):
+        main(["explain", run_id, str(service.path)])
+    assert cause in capsys.readouterr().err
+
+
 def test_it_leaves_nothing_in_the_log_of_a_killed_serve(service, erase, tmp_path_factory, tmp_path):
     killed = shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy") / "killed")
     service.store.close()
