@@ -23,7 +23,7 @@ from otel_evidence.contract.tallies import tally_id
 from otel_evidence.otlp.bad_records import BadRecordError
 from otel_evidence.sources.documents import Dialect
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.writing import to_json_line
+from otel_evidence.sources.writing import open_private, to_json_line
 from otel_evidence.validate import Action
 from otel_evidence.validate.tallies import counts_of, id_of
 
@@ -40,6 +40,7 @@ def excerpt_reader(reading: Reading) -> Dialect:
             raise BadRecordError("the first line of an excerpt, with spans added to it")
         reading.excerpt_spans = (reading.excerpt_spans or 0) + int(record[_KEY]["spans"])
         reading.extent.left_out.update(record[_KEY]["leftOut"])
+        reading.lost_actions.update(record[_KEY]["lost"])
         for damage in record[_KEY]["damage"]:
             reading.add_damage(f"the source of this excerpt: {damage}")
         return []
@@ -74,14 +75,16 @@ def write_excerpt(
     """`spans` is all that was `judged`, and is read several times."""
     runs, actions = _whole_runs(found, list(judged))
     places = {place for action in actions for place in _places(action)}
+    action_ids = {action.action_id for action in actions}
     named = {event_id for a in actions for f in a.findings for event_id in f.event_ids}
 
     def belongs(span: Span) -> bool:
-        run_id = span.attributes.get(names.RUN_ID)
-        return (isinstance(run_id, str) and run_id in runs) or (
-            span.trace_id,
-            span.span_id,
-        ) in places
+        run_id, action_id = map(span.attributes.get, (names.RUN_ID, names.ACTION_ID))
+        # A stored verdict can keep its action from passing.
+        if names.VERDICT_RESULT in span.attributes and str(action_id) in action_ids:
+            return True
+        is_of_run = isinstance(run_id, str) and run_id in runs
+        return is_of_run or (span.trace_id, span.span_id) in places
 
     events = [event for action in actions for event in (*action.prompts, *action.events)]
     wanted = _Tallies(filter(None, map(_as_tally, spans)), runs, events, named)
@@ -94,12 +97,13 @@ def write_excerpt(
 
     kept = list(map(is_kept, spans))
     about = {"leftOut": sorted(left_out), "damage": list(damage), "spans": sum(kept)}
+    # Only a store knows that it deleted the earlier part of a run.
+    about["lost"] = [action.action_id for action in actions if action.rule == "state_lost"]
     heading = {"resourceSpans": [], _KEY: about}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Events name principals and approvers.
-        path.touch(0o600)
-        with path.open("wb") as file:
+        with open_private(path) as file:
             file.write(orjson.dumps(heading, option=orjson.OPT_APPEND_NEWLINE))
             file.writelines(to_json_line([span]) for span in compress(spans, kept))
     except OSError as error:
@@ -140,12 +144,13 @@ class _Tallies:
             stream, _, number = (event.tally_id or "").rpartition(":")
             if number.isdigit():
                 numbers_named[stream].add(int(number))
-        failed_at = [e.tool_ended or e.time or 0 for e in events if e.tool_status == "error"]
+        unseen = (e for e in events if e.tool_status == "error" or e.target_kinds)
+        ends = [tool.tool_ended or tool.time or 0 for tool in unseen]
         self._chosen: list[Event] = []
         self._skipped: set[str] = set()
         for stream, of_stream in streams.items():
             of_stream.sort(key=_number)
-            needed = numbers_named[stream] | set(_watching(of_stream, failed_at))
+            needed = numbers_named[stream] | set(_watching(of_stream, ends))
             for tally in of_stream:
                 if tally.event_id in named or not runs.isdisjoint(_runs_in(tally)):
                     needed.add(_number(tally))
@@ -158,7 +163,8 @@ class _Tallies:
         for number in needed:
             start, end = bisect_left(numbers, number) - 1, bisect_right(numbers, number) + 1
             places.update(range(max(start, 0), min(end, len(numbers))))
-        for place, following in pairwise(sorted(places)):
+        # The stretch after the last one counts too, since another excerpt may go on from there.
+        for place, following in pairwise([*sorted(places), len(numbers)]):
             if following > place + 1:
                 self._skipped.add(tally_id(stream, numbers[place] + 1))
         chosen = {numbers[place] for place in places}
@@ -186,9 +192,9 @@ def _runs_in(tally: Event) -> Iterator[str]:
         yield ""
 
 
-def _watching(tallies: list[Event], failed_at: list[int]) -> Iterator[int]:
-    """For each call that failed, the number of the first tally whose watch reaches its end."""
+def _watching(tallies: list[Event], ends: list[int]) -> Iterator[int]:
+    """For each call that may need a watch, the first tally whose watch reaches its end."""
     watches = sorted((t.tally_watch_until, _number(t)) for t in tallies if t.tally_watch_until)
-    for time in failed_at:
+    for time in ends:
         if (place := bisect_left(watches, (time, 0))) < len(watches):
             yield watches[place][1]

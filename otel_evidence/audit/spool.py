@@ -6,10 +6,18 @@ from itertools import islice
 from typing import Self
 
 from otel_evidence.config.files import unwritable
+from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
 from otel_evidence.serve import layout
 
 _BATCH_SIZE = 512
+
+
+def _without_content(span: Span) -> Span | None:
+    if names.VERDICT_RESULT not in span.attributes or names.STAGE in span.attributes:
+        return layout.without_content(span)
+    attributes = {k: v for k, v in span.attributes.items() if k.startswith(names.PREFIX)}
+    return Span(*span[:3], "", attributes, span.service, span.start_ns, span.end_ns)
 
 
 class Spool:
@@ -27,7 +35,7 @@ class Spool:
         rest = iter(spans)
         while batch := list(islice(rest, _BATCH_SIZE)):
             try:
-                self._file.write(layout.encode(filter(None, map(layout.without_content, batch))))
+                self._file.write(layout.encode(filter(None, map(_without_content, batch))))
                 self._file.write(b"\n")
                 self._file.flush()
             except OSError as error:

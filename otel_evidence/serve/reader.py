@@ -53,10 +53,12 @@ def read_store(path: Path, reading: Reading) -> Iterator[Span]:
 
 def with_lost_state(report: Report, reading: Reading, policy: Policy) -> Report:
     """What names the deleted part of its run is `state_lost`, as it was for `serve`."""
-    if not (reading.extent.cut_runs or reading.spoiled_runs):
+    if not (reading.extent.cut_runs or reading.spoiled_runs or reading.lost_actions):
         return report
 
     def is_lost(action: Action) -> bool:
+        if action.action_id in reading.lost_actions:
+            return True
         is_spoiled = action.run_id in reading.spoiled_runs
         if action.run_id not in reading.extent.cut_runs:
             return is_spoiled and action.verdict == "pass"  # The tally that showed a gap is gone.

@@ -121,6 +121,12 @@ def _one_run_for_each_key(database: sqlite3.Connection) -> set[str] | None:
     return {name for (name,) in database.execute(query, [as_json(rows)])}
 
 
+def _may_need_a_watch(span: Span) -> bool:
+    """A call that failed does, and so does an empty batch, which names only kinds of target."""
+    attributes = span.attributes
+    return attributes.get(names.TOOL_STATUS) == "error" or names.TARGET_KINDS in attributes
+
+
 class _Tallies:
     """Those that bear on some runs, with their neighbours, which show a hole."""
 
@@ -146,7 +152,7 @@ class _Tallies:
                 # A forged tally must not stand in for the one that shows a hole.
                 while neighbour and component not in self._take(neighbour):
                     neighbour = self._next(neighbour, is_after)
-        if any(span.attributes.get(names.TOOL_STATUS) == "error" for span in spans):
+        if any(map(_may_need_a_watch, spans)):
             for (name,) in self._database.execute("SELECT tally FROM watches").fetchall():
                 self._take(name)
 

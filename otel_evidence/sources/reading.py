@@ -64,6 +64,8 @@ class Reading:
     deleted_before: dict[str, int] = field(default_factory=dict)
     # Only for a store: the runs whose deleted part held what counts against their later actions.
     spoiled_runs: set[str] = field(default_factory=set)
+    # Only for an excerpt: the actions that were `state_lost` in its source.
+    lost_actions: set[str] = field(default_factory=set)
     stripped: set[str] = field(default_factory=set)
     # Of the verdicts beside the evidence: the violations and corrections, and all their policies.
     stored_verdicts: list[Span] = field(default_factory=list)

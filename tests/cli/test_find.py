@@ -155,6 +155,18 @@ def test_an_excerpt_excuses_no_run_that_is_missing_from_other_evidence(cli, day)
     assert cli("check", rest, "morning.jsonl").status == 3
 
 
+@pytest.mark.parametrize(("action_id", "status"), [("a", 3), ("b", 0)])
+def test_an_excerpt_keeps_the_stored_violations_of_its_actions(cli, action_id, status):
+    said = {"result": "violation", "rule": "target_mismatch"}
+    attributes = {f"evidence.verdict.{name}": value for name, value in said.items()}
+    attributes |= {"evidence.action.id": action_id, "note": "some content"}
+    verdict = chain("a")[0]._replace(span_id="f" * 16, attributes=attributes)
+    path = saved(*chain("a"), *chain("b"), verdict)
+    assert cli("find", path, "--run", "run-a", "--out", "part.jsonl").status == status
+    assert cli("check", "part.jsonl").status == status
+    assert "some content" not in Path("part.jsonl").read_text()
+
+
 def test_an_excerpt_of_damaged_input_does_not_pass(cli):
     path = Path(saved(*chain("a"), *chain("b")))
     path.write_bytes(path.read_bytes()[:-20])

@@ -13,6 +13,7 @@ from otel_evidence.sources.reading import Reading, Wanted
 from otel_evidence.validate import Policy
 from tests.serve.days import SIGNING, counted, rules_of
 from tests.serve.test_store import SOME_CASES
+from tests.validate.cases import CASES
 from tests.validate.evidence import tally, to_spans
 
 
@@ -45,6 +46,12 @@ def assert_same_answers(inputs, policy, note=""):
             asked.append(wanted)
             some = judge(inputs, policy, wanted=wanted).report.actions
             assert list(filter(matches, some)) == list(filter(matches, whole)), (note, wanted)
+
+
+def test_an_empty_batch_is_judged_with_the_watch_that_it_needs(tmp_path):
+    (case,) = (case for case in CASES if case.name == "empty-batch")
+    inputs = stored(tmp_path / "batch.db", to_spans(case.events), Policy())
+    assert rules_of(judge(inputs, Policy(), wanted=Wanted(runs={"run"}))) == {"a": None}
 
 
 def test_the_conformance_cases_get_the_same_answers(tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from otel_evidence.cli.app import main
 from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
 from otel_evidence.config.policy import load_policy
@@ -405,6 +406,9 @@ def test_a_run_that_goes_on_after_it_was_deleted_is_lost_to_check_too(start):
     outcome = service.check()
     assert [(group.rule, group.at_edge) for group in outcome.groups] == [("state_lost", False)]
     assert "went on after its earlier part was deleted" in outcome.warnings[-1]
+    with pytest.raises(SystemExit):
+        main(["find", str(service.path), "--out", str(part := service.path.with_name("part"))])
+    assert [group.rule for group in judge(Inputs(files=[part]), Policy()).groups] == ["state_lost"]
 
 
 def test_a_refusal_is_damage_until_every_run_of_its_time_is_deleted(start):
