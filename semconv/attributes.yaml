@@ -173,7 +173,7 @@ attributes:
       evidence:
         form: enum
         personal: false
-        rules: [poisoned_memory, untrusted_authority, missing_prompt]
+        rules: [poisoned_memory, untrusted_authority, missing_prompt, unproven_source]
   - key: evidence.source.id
     type: string
     brief: Where the prompt came from.
@@ -183,7 +183,7 @@ attributes:
       evidence:
         form: text
         personal: true
-        rules: [poisoned_memory, untrusted_authority]
+        rules: [poisoned_memory, untrusted_authority, unproven_source]
   - key: evidence.source.derived_from
     type: string
     brief: 'The lineage: earlier prompts that this one was made from.'
@@ -192,7 +192,7 @@ attributes:
       evidence:
         form: ids
         personal: false
-        rules: [foreign_memory, poisoned_memory, untrusted_authority, missing_prompt]
+        rules: [foreign_memory, poisoned_memory, untrusted_authority, missing_prompt, unproven_source]
   - key: evidence.content.digest
     type: string
     brief: The digest of the prompt's content.
@@ -212,7 +212,7 @@ attributes:
       evidence:
         form: text
         personal: true
-        rules: [foreign_memory, poisoned_memory]
+        rules: [foreign_memory, poisoned_memory, unproven_source]
   - key: evidence.sources
     type: string
     brief: The parent, and the prompts that chose the call's targets or other controlling arguments.
@@ -221,7 +221,7 @@ attributes:
       evidence:
         form: ids
         personal: false
-        rules: [foreign_memory, poisoned_memory, untrusted_authority, missing_prompt, malformed_evidence]
+        rules: [foreign_memory, poisoned_memory, untrusted_authority, missing_prompt, malformed_evidence, unproven_source]
   - key: evidence.decision.outcome
     type:
       members:
@@ -312,7 +312,7 @@ attributes:
         form: integer
         personal: false
         rules: [poisoned_memory, untrusted_authority, receipt_reused, unapproved_write, duplicate_effect,
-          missing_effect, malformed_evidence]
+          missing_effect, malformed_evidence, unproven_source]
   - key: evidence.principal
     type: string
     brief: 'On whose behalf: a stable, opaque identifier.'
@@ -322,7 +322,7 @@ attributes:
       evidence:
         form: text
         personal: true
-        rules: [principal_mismatch, foreign_memory, malformed_evidence]
+        rules: [principal_mismatch, foreign_memory, malformed_evidence, unproven_source]
   - key: evidence.operation
     type: string
     brief: The tool's name where it runs, without a framework's prefix.
@@ -391,7 +391,7 @@ attributes:
       evidence:
         form: digests
         personal: false
-        rules: [target_mismatch, unverifiable_binding]
+        rules: [target_mismatch, missing_effect, unverifiable_binding]
   - key: evidence.target.label
     type: string
     brief: 'For people: the kind of target, or the whole of it on request. It is judged only
@@ -454,7 +454,7 @@ attributes:
       evidence:
         form: texts
         personal: false
-        rules: [capability_escalation, receipt_reused, poisoned_memory, untrusted_authority]
+        rules: [capability_escalation, receipt_reused, poisoned_memory, untrusted_authority, unproven_source]
   - key: evidence.delegation.depth
     type: int
     brief: How many delegations away from the agent that the principal started.

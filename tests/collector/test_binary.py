@@ -200,7 +200,7 @@ def test_the_binary_refuses_what_it_cannot_honour(new_collector, tmp_path):
     assert f"{policy}: rules.budget is a Python rule" in refusal
 
     refusal = new_collector(pipeline(tmp_path, retention={"strip_fields": ["scopes"]})).validate()
-    assert "give_up_rules: [target_mismatch, unverifiable_binding]" in refusal
+    assert "give_up_rules: [missing_effect, target_mismatch, unverifiable_binding]" in refusal
 
 
 def test_the_binary_takes_the_settings_in_the_manual(new_collector, tmp_path):

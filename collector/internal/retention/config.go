@@ -99,7 +99,7 @@ func (c *Config) Check(rules *policy.Policy) error {
 			return fmt.Errorf("strip_fields: %w", err)
 		}
 		for _, rule := range needing {
-			if !slices.Contains(c.GiveUpRules, rule) {
+			if !c.givesUp(rule) {
 				blinded[rule], needed = true, append(needed, name)
 			}
 		}
@@ -110,6 +110,12 @@ func (c *Config) Check(rules *policy.Policy) error {
 			strings.Join(slices.Compact(needed), ", "), strings.Join(slices.Sorted(maps.Keys(blinded)), ", "))
 	}
 	return nil
+}
+
+// givesUp lets unproven_source go with the rules of which it is the unproven form.
+func (c *Config) givesUp(rule string) bool {
+	isNamed := func(name string) bool { return slices.Contains(c.GiveUpRules, name) }
+	return isNamed(rule) || rule == "unproven_source" && (isNamed("foreign_memory") || isNamed("untrusted_authority"))
 }
 
 // RulesThatNeed names the rules that judge differently once a field is stripped.

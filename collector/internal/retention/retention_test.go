@@ -91,10 +91,10 @@ func TestASettingThatBlindsARuleIsRefusedUntilTheRuleIsGivenUp(t *testing.T) {
 		policy, refusal string
 	}{
 		{strip("target.label", "custom.note", "source.id"), "", ""},
-		{Config{StripPersonal: true}, "", "give_up_rules: [foreign_memory, principal_mismatch]"},
+		{Config{StripPersonal: true}, "", "give_up_rules: [foreign_memory, principal_mismatch, unproven_source]"},
 		{Config{StripPersonal: true, GiveUpRules: []string{"foreign_memory"}}, "", "give_up_rules: [principal_mismatch]"},
 		{Config{StripPersonal: true, GiveUpRules: []string{"foreign_memory", "principal_mismatch"}}, "", ""},
-		{strip("source.id"), `trusted_sources = ["crm:*"]`, "[poisoned_memory, untrusted_authority]"},
+		{strip("source.id"), `trusted_sources = ["crm:*"]`, "[poisoned_memory, unproven_source, untrusted_authority]"},
 		{strip("delegation.depth"), `require_verified = ["delegation.depth"]`, "[delegation_exceeded, unverifiable_binding]"},
 		{strip("custom.tenant"), "[bindings.tenant_mismatch]\nfield = \"custom.tenant\"", "tenant_mismatch"},
 		{strip("principal"), "", "strip both or neither"},
