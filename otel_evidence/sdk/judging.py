@@ -8,19 +8,20 @@ from contextlib import contextmanager, suppress
 from opentelemetry import metrics
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.events import STAGES
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.live import Limits, LiveVerdict, Window
 from otel_evidence.live.clock import SteadyClock
+from otel_evidence.live.verdict_span import SPAN_NAME, VerdictSpan
 from otel_evidence.otlp.exporter import not_traced
 from otel_evidence.record.producer import Place, call_after_fork
 from otel_evidence.record.values import Attributes, logger
-from otel_evidence.sdk.event_spans import event_span
+from otel_evidence.sdk.event_spans import SAMPLED, SCOPE, event_span
 from otel_evidence.sdk.pipeline import Pipeline
 from otel_evidence.sdk.process_end import signals_held
-from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.validate import Action, Policy, matters
 
 TICK_SECONDS = 0.25
@@ -137,7 +138,7 @@ class Judging:
 
     def _report(self, verdicts: list[LiveVerdict], now: int, evictions: int) -> None:
         spans = [VerdictSpan.of(verdict, now, self._policy, self._stages) for verdict in verdicts]
-        self.unsent.extend([span.as_sdk_span(self._resource) for span in spans])
+        self.unsent.extend([_as_sdk_span(span, self._resource) for span in spans])
         if evictions:
             meter = metrics.get_meter("otel_evidence")
             meter.create_counter("evidence.evictions", "{action}").add(evictions)
@@ -154,3 +155,19 @@ def never_raising(what: str) -> Iterator[None]:
     except Exception as error:
         # Only the type: an exception's message may quote content.
         logger.error("the validating exporter could not %s (%s)", what, type(error).__name__)
+
+
+def _as_sdk_span(verdict: VerdictSpan, resource: Resource) -> ReadableSpan:
+    trace_id, parent_id = int(verdict.trace_id, 16), int(verdict.parent_span_id or "0", 16)
+    is_violation = verdict.result == "violation"
+    return ReadableSpan(
+        name=SPAN_NAME,
+        context=SpanContext(trace_id, int(verdict.span_id, 16), False, SAMPLED),
+        parent=SpanContext(trace_id, parent_id, False, SAMPLED) if parent_id else None,
+        resource=resource,
+        attributes=verdict.attributes,
+        status=Status(StatusCode.ERROR, verdict.rule) if is_violation else Status(),
+        start_time=verdict.start * 1000,
+        end_time=verdict.start * 1000,
+        instrumentation_scope=SCOPE,
+    )

@@ -18,8 +18,8 @@ from otel_evidence.contract.names import TALLY_RUNS
 from otel_evidence.contract.span import Span
 from otel_evidence.live import Limits, LiveVerdict, Window
 from otel_evidence.live.settings import microseconds
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.otlp.receiver import RetryLaterError
-from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import filing, layout
 from otel_evidence.serve.expiry import Expiry
 from otel_evidence.serve.expiry import Retention as Retention

@@ -9,7 +9,7 @@ import orjson
 
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
-from otel_evidence.sdk.verdict_spans import VerdictSpan
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.serve import index, layout
 from otel_evidence.serve.expiry import remove_runs
 from otel_evidence.serve.filing import as_json, places_of

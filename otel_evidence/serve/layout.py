@@ -16,7 +16,7 @@ from otel_evidence.contract.content import STRIPPED
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.forms import integer
 from otel_evidence.contract.span import Span
-from otel_evidence.sdk.verdict_spans import VerdictSpan
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.validate.intake import is_canary
 from otel_evidence.validate.tool_spans import parse_tool_span
 

@@ -7,7 +7,7 @@ import orjson
 
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
-from otel_evidence.sdk.verdict_spans import VerdictSpan
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.serve import filing, layout
 from otel_evidence.serve.layout import Class
 from otel_evidence.validate import Policy

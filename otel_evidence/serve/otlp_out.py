@@ -9,8 +9,8 @@ from opentelemetry.proto.metrics.v1 import metrics_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_evidence.contract import names
+from otel_evidence.live.verdict_span import SPAN_NAME, VerdictSpan
 from otel_evidence.sdk.event_spans import SCOPE
-from otel_evidence.sdk.verdict_spans import SPAN_NAME, VerdictSpan
 
 Resource = Mapping[str, str]
 

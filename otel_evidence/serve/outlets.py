@@ -6,8 +6,8 @@ import sqlite3
 import threading
 from collections.abc import Callable
 
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.otlp.client import NotDeliveredError
-from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve.store import Store
 
 BATCH_SIZE = 1000

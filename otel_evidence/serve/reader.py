@@ -9,7 +9,7 @@ import orjson
 
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
-from otel_evidence.sdk.verdict_spans import SPAN_NAME, VerdictSpan
+from otel_evidence.live.verdict_span import SPAN_NAME, VerdictSpan
 from otel_evidence.serve import layout
 from otel_evidence.serve.selection import Selection, select
 from otel_evidence.sources.files import Format

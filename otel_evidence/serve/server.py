@@ -20,11 +20,11 @@ from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
 from otel_evidence.live import Limits
 from otel_evidence.live.clock import SteadyClock
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.otlp.client import Client, NotDeliveredError
 from otel_evidence.otlp.environment import Endpoint, resource_attributes
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError, Tls
 from otel_evidence.report.text import clipped, plain
-from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import otlp_out
 from otel_evidence.serve.engine import Engine, Retention
 from otel_evidence.serve.outlets import Outlet

@@ -13,7 +13,7 @@ import orjson
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.names import RUN_ID, VERDICT_POLICY
 from otel_evidence.contract.span import Span
-from otel_evidence.sdk.verdict_spans import VerdictSpan
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.serve import filing, index, layout
 from otel_evidence.serve.filing import as_json
 from otel_evidence.serve.layout import EACH, Class

@@ -238,7 +238,9 @@ def test_tempos_overrides_name_the_tenants_that_the_collector_sends_to():
     overrides = yaml.safe_load((FOLDER / "backends/tempo-overrides.yaml").read_text())["overrides"]
 
     assert overrides.pop("single-tenant") == overrides["evidence"]
-    assert {e["headers"]["X-Scope-OrgID"] for e in exporters if "headers" in e} == overrides.keys()
+    assert {
+        e["headers"]["X-Scope-OrgID"] for e in exporters if e and "headers" in e
+    } == overrides.keys()
 
 
 def test_serve_judges_beside_stock_components(shipped, jaeger, cli, monkeypatch, tmp_path):

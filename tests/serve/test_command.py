@@ -12,9 +12,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 from otel_evidence.cli.app import main
 from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
+from otel_evidence.live.verdict_span import SPAN_NAME
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.sdk.verdict_spans import SPAN_NAME
 from otel_evidence.serve.engine import Retention
 from otel_evidence.serve.reader import read_store
 from otel_evidence.serve.server import Address, Server, Settings

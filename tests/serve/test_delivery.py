@@ -8,10 +8,10 @@ from functools import partial
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.otlp.client import Client, NotDeliveredError
 from otel_evidence.otlp.environment import read_endpoint
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError
-from otel_evidence.sdk.verdict_spans import VerdictSpan
 from otel_evidence.serve import otlp_out
 from otel_evidence.serve.outlets import Outlet
 from otel_evidence.serve.store import Store

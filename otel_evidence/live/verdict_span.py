@@ -5,14 +5,9 @@ import random
 from collections.abc import Collection
 from typing import NamedTuple
 
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext, Status, StatusCode
-
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.events import STAGES, Event
-from otel_evidence.live import LiveVerdict
-from otel_evidence.sdk.event_spans import SAMPLED, SCOPE
+from otel_evidence.live.verdicts import LiveVerdict
 from otel_evidence.validate import Action, Finding, Policy
 
 SPAN_NAME = "evidence verdict"
@@ -92,17 +87,3 @@ class VerdictSpan(NamedTuple):
             rejected=(anchor,),
         )
         return LiveVerdict(action, self.revision)
-
-    def as_sdk_span(self, resource: Resource) -> ReadableSpan:
-        trace_id, parent_id = int(self.trace_id, 16), int(self.parent_span_id or "0", 16)
-        return ReadableSpan(
-            name=SPAN_NAME,
-            context=SpanContext(trace_id, int(self.span_id, 16), False, SAMPLED),
-            parent=SpanContext(trace_id, parent_id, False, SAMPLED) if parent_id else None,
-            resource=resource,
-            attributes=self.attributes,
-            status=Status(StatusCode.ERROR, self.rule) if self.result == "violation" else Status(),
-            start_time=self.start * 1000,
-            end_time=self.start * 1000,
-            instrumentation_scope=SCOPE,
-        )
