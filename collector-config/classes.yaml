@@ -52,8 +52,14 @@ processors:
   filter/b:
     trace_conditions:
       - resource.attributes["service.namespace"] != "${env:TENANT_B:-b}"
+  # A span whose mark names no class counts as ordinary, or no store would get it.
   filter/ordinary:
-    trace_conditions: ['span.attributes["otel_evidence.class"] != nil']
+    trace_conditions:
+      - >-
+        span.attributes["otel_evidence.class"] != nil and
+        (span.attributes["otel_evidence.class"] == "routine" or
+        span.attributes["otel_evidence.class"] == "privileged" or
+        span.attributes["otel_evidence.class"] == "violation")
   filter/evidence:
     trace_conditions: ['span.attributes["otel_evidence.class"] == nil']
   filter/routine:

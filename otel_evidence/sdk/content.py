@@ -20,6 +20,7 @@ from otel_evidence.contract.content import Attributes, Origin
 from otel_evidence.contract.dialects import read_call
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.record import context
 from otel_evidence.record.values import never_raising
 from otel_evidence.sdk.processors import edit_logs_of, front_of
 
@@ -164,8 +165,12 @@ class Digester:
             own.get("event.name"),
             content.names_an_event(body) and body,
         ]
-        origin = content.origin_of(scope.name if scope else "", given_names, own)
-        if record.trace_id in self._failed_traces and "exception.type" in own:
+        logger = scope.name if scope else ""
+        origin = content.origin_of(logger, given_names, own)
+        # A record does not carry its action's id, as a span does. Our own messages hold no content.
+        frame = context.current_frame()
+        is_in_action = (frame.receipt or frame.call) and logger.split(".")[0] != "otel_evidence"
+        if is_in_action or (record.trace_id in self._failed_traces and "exception.type" in own):
             origin = max(origin, Origin.AI)
         digests = self._digests(own, origin)
         if content.has_suspect_texts(origin, own) and not content.names_an_event(body):

@@ -125,6 +125,24 @@ def test_ordinary_spans_and_logs_are_left_alone():
     app.evidence.shutdown()
 
 
+def test_a_log_is_digested_only_inside_an_action():
+    app = App()
+
+    def log(logger, body):
+        app.loggers.get_logger(logger).emit(LogRecord(body=body, attributes={"to": body}))
+
+    with app.evidence.run(principal="user:17") as run:
+        with decide(run, "pay", {}):
+            log("shop", f"paying {MARK}")
+            log("otel_evidence.export", "the queue is full")
+        with app.evidence.call("pay", {}):
+            log("shop", f"paid {MARK}")
+        log("shop", "all is done")
+    assert MARK.encode() not in app.exported()
+    bodies = {each.log_record.body for each in app.logs.get_finished_logs()}
+    assert {"the queue is full", "all is done"} <= bodies
+
+
 @pytest.mark.parametrize(("name", "attributes", "kept"), NAMES)
 def test_a_name_is_cut_where_it_holds_content(name, attributes, kept):
     app = App()

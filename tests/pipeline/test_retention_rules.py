@@ -10,9 +10,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from otel_evidence import Recorder, Tool
 from otel_evidence.contract import names
 from otel_evidence.contract.signatures import SigningKey
-from tests.pipeline.shipped import last_verdicts
+from tests.pipeline.shipped import Backend, last_verdicts
 from tests.pipeline.test_configurations import shipped_jaeger, stored_in, verdicts_of
-from tests.pipeline.traffic import CONTENT
+from tests.pipeline.traffic import CONTENT, ordinary_spans
 from tests.protobuf import to_request
 from tests.recording import KEY, decide
 from tests.serve.running import Serve
@@ -156,3 +156,19 @@ def test_all_seven_rules_hold(shipped, backend, cli, monkeypatch, tmp_path):
         # The other tenant has other limits.
         kept = check("--jaeger", queries["privileged_b"], policy=policy_b)
         assert kept == b["privileged"] | b["violation"]
+
+
+def test_a_span_whose_mark_names_no_class_is_stored_as_ordinary(shipped, backend):
+    with Backend() as others:
+        urls = {
+            f"{name.upper()}_{each}_URL": others.http_url for name in LIFETIMES for each in "AB"
+        }
+        collector = shipped("classes.yaml", **urls | {"ORDINARY_A_URL": backend.http_url})
+        collector.send(
+            [
+                span._replace(attributes={"otel_evidence.class": mark})
+                for span, mark in zip(ordinary_spans(3), ("gold", 7, "routine"), strict=True)
+            ]
+        )
+        wait_for(lambda: backend.spans and others.spans, "both stores' spans")
+    assert {span.attributes["otel_evidence.class"] for span in backend.spans} == {"gold", 7}
