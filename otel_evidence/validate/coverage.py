@@ -27,6 +27,11 @@ class Coverage:
         self._runs: dict[str, set[str | None]] = defaultdict(set)
         self._tool_span_ids = {(span.trace_id, span.span_id) for span in spans}
         self._actions_by_call: dict[tuple[str, str], set[str]] = defaultdict(set)
+        # A displaced copy covers nothing, but still shows that its call id is reused.
+        self._displaced_calls: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        for event in graph.displaced:
+            if event.call_id and event.operation and not event.carried:
+                self._displaced_calls[event.event_id].add((event.call_id, event.operation))
         traces = {span.trace_id for span in spans} - {""}
         for action_id, nodes in graph.actions.items():
             self._learn(action_id, nodes if graph.signed else _without_idle_receipts(nodes), traces)
@@ -42,6 +47,9 @@ class Coverage:
         for call in calls:
             self._call_ids[action_id].add(call[0])
             self._actions_by_call[call].add(action_id)
+        for node in nodes:
+            for call in self._displaced_calls.get(node.event.event_id, ()):
+                self._actions_by_call[call].add(action_id)
         results = _results_accounted_for([node.event for node in nodes])
         for trace_id in traces.intersection(event.trace_id for event in events):
             self._results.update({(trace_id, *call): results for call in calls})

@@ -25,7 +25,7 @@ from tests.collector.scripts import (
 )
 from tests.live.timelines import FOLDER as TIMELINES
 from tests.services.collector import running_judge
-from tests.validate.evidence import at, decision, producers, prompt, sealed, to_spans
+from tests.validate.evidence import at, decision, foreign, producers, prompt, sealed, to_spans
 
 pytestmark = pytest.mark.service
 
@@ -114,3 +114,21 @@ def test_a_finding_on_a_run_is_taken_back_after_a_resume(go_judge):
         ["run", "quarantine", "evidence_gap"],
         ["run", "pass", None],
     ]
+
+
+def test_a_call_id_stays_reused_when_a_copy_displaces_one_of_its_decisions(go_judge):
+    denied = {"call_id": "c1", "decision_outcome": "deny"}
+    spans = to_spans(
+        [
+            prompt(),
+            decision(**denied),
+            decision("d-b", action_id="b", **denied),
+            foreign("transfer", 1, "c1", trace=2),
+            foreign("transfer", 1, "c1", trace=3),
+            decision(**denied | {"call_id": "c0"}),
+        ]
+    )
+    steps = [step(at(n), part) for n, part in enumerate((spans[:3], spans[3:5], spans[5:]))]
+    expected = checked(spans, "")
+    assert len(expected) == 4
+    assert judged(go_judge(script("", [*steps, step(at(3), do="close")]))) == expected

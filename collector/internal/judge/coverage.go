@@ -66,7 +66,7 @@ func (g *Graph) Ties(add func(Tie)) {
 				nodes = slices.DeleteFunc(slices.Clone(nodes), isLogged)
 			}
 			tiesOfPlaces(nodes, add)
-			tiesOfCalls(nodes, add)
+			g.tiesOfCalls(nodes, add)
 		}
 	}
 }
@@ -110,13 +110,10 @@ func tiesOfPlaces(nodes []*node, add func(Tie)) {
 	}
 }
 
-func tiesOfCalls(nodes []*node, add func(Tie)) {
+func (g *Graph) tiesOfCalls(nodes []*node, add func(Tie)) {
 	calls, traces := make([]Tie, 0, 4), make([]pcommon.TraceID, 0, 4)
 	for _, event := range nodes {
-		call := Tie{kind: callOfAction, name: event.Text(contract.CallID), operation: event.Text(contract.Operation)}
-		if call.name != "" && call.operation != "" && len(calls) < maxPerAction && !slices.Contains(calls, call) {
-			calls = append(calls, call)
-		}
+		calls = withCallOf(event, calls)
 		for _, arrived := range event.copies {
 			if !arrived.TraceID.IsEmpty() && len(traces) < maxPerAction && !slices.Contains(traces, arrived.TraceID) {
 				traces = append(traces, arrived.TraceID)
@@ -133,6 +130,26 @@ func tiesOfCalls(nodes []*node, add func(Tie)) {
 			}
 		}
 	}
+	// A displaced copy covers nothing, but still shows reuse: spans may have been filed apart by it.
+	covering := len(calls)
+	for _, event := range nodes {
+		for _, rival := range withID(g.displaced, event.ID()) {
+			if !rival.Is(contract.Carried) {
+				calls = withCallOf(rival, calls)
+			}
+		}
+	}
+	for _, call := range calls[covering:] {
+		add(call)
+	}
+}
+
+func withCallOf(event *node, calls []Tie) []Tie {
+	call := Tie{kind: callOfAction, name: event.Text(contract.CallID), operation: event.Text(contract.Operation)}
+	if call.name == "" || call.operation == "" || len(calls) >= maxPerAction || slices.Contains(calls, call) {
+		return calls
+	}
+	return append(calls, call)
 }
 
 func resultsAccountedFor(nodes []*node) (ended int) {

@@ -139,22 +139,22 @@ func (g *Graph) isTaken(standing []*node, component string) bool {
 func (g *Graph) recoverCarried() (recovered bool) {
 	var decision contract.Event
 	for _, tool := range g.copies {
-		if tool.CarriedDecision(&decision) && !g.isTaken(g.withID(decision.ID()), decision.Text(contract.Component)) {
+		if tool.CarriedDecision(&decision) && !g.isTaken(withID(g.standing, decision.ID()), decision.Text(contract.Component)) {
 			g.copies, recovered = append(g.copies, &node{Event: new(decision)}), true
 		}
 	}
 	return recovered
 }
 
-func (g *Graph) withID(id string) []*node {
-	start, _ := slices.BinarySearchFunc(g.standing, id, func(n *node, id string) int {
+func withID(sorted []*node, id string) []*node {
+	start, _ := slices.BinarySearchFunc(sorted, id, func(n *node, id string) int {
 		return strings.Compare(n.ID(), id)
 	})
 	end := start
-	for end < len(g.standing) && g.standing[end].ID() == id {
+	for end < len(sorted) && sorted[end].ID() == id {
 		end++
 	}
-	return g.standing[start:end]
+	return sorted[start:end]
 }
 
 // reference is an event's mention of another, which must be of one of the stages first to last.
@@ -170,7 +170,7 @@ func referenceFrom(referrer *node, id string, first, last contract.Stage) refere
 // find returns the event, of no other run, that a reference means. Where several producers use
 // the id, that is not the referrer itself.
 func (g *Graph) find(wanted reference, isReferrer func(*node) bool) *node {
-	candidates := g.withID(wanted.id)
+	candidates := withID(g.standing, wanted.id)
 	unfit := func(n *node) bool {
 		return n.Stage < wanted.first || n.Stage > wanted.last || !inOneRun(n.Text(contract.RunID), wanted.runID)
 	}

@@ -144,7 +144,7 @@ func (j *Judge) addRunFindings(graph *Graph, outsiders []*node) (isInDoubt bool)
 		if runID := event.Text(contract.RunID); len(runIDs) == 0 || runID != runIDs[len(runIDs)-1] {
 			runIDs = append(runIDs, runID)
 		}
-		if !isDecision(event) && event.Has(contract.ParentID) && event.parent == nil && len(graph.withID(event.Text(contract.ParentID))) == 0 {
+		if !isDecision(event) && event.Has(contract.ParentID) && event.parent == nil && len(withID(graph.standing, event.Text(contract.ParentID))) == 0 {
 			isInDoubt = true
 		}
 	}
@@ -172,7 +172,7 @@ func (c *chain) describe(graph *Graph, outsiders []*node) {
 	for _, event := range c.nodes {
 		action.Events = append(action.Events, event.Event)
 		if event.Is(contract.Carried) || event.parent == nil && !isDecision(event) && event.Has(contract.ParentID) &&
-			!slices.ContainsFunc(graph.withID(event.Text(contract.ParentID)), func(n *node) bool { return n.action == action.ID }) {
+			!slices.ContainsFunc(withID(graph.standing, event.Text(contract.ParentID)), func(n *node) bool { return n.action == action.ID }) {
 			action.AbsentParent = true
 		}
 	}
