@@ -58,7 +58,7 @@ func (v *validators) createLogs(_ context.Context, settings processor.Settings, 
 	if !config.Judge {
 		return &strips, nil
 	}
-	return &logsJudge{logsStripper: strips, candidates: func() []*evidenceProcessor { return v.of(config) }}, nil
+	return &logsJudge{logsStripper: strips, logger: settings.Logger, candidates: func() []*evidenceProcessor { return v.of(config) }}, nil
 }
 
 func newRetention(config *Config, settings processor.Settings) (*retention.Retention, error) {

@@ -7,13 +7,14 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/pdata/plog"
+	"go.uber.org/zap"
 
 	"otel-evidence.example/collector/internal/contract"
 )
 
 var (
-	errNoValidator = errors.New("to judge logs, list this processor in exactly one traces pipeline too; to strip them alone, set `judge: false`")
-	errNotRunning  = errors.New("the traces pipeline that judges these logs is not running")
+	errSeveralValidators = errors.New("to judge logs, list this processor in only one traces pipeline; to strip them alone, set `judge: false`")
+	errNotRunning        = errors.New("the traces pipeline that judges these logs is not running")
 )
 
 // validators has the processors of traces pipelines, by the settings that they share with those of
@@ -45,18 +46,25 @@ type logsJudge struct {
 	logsStripper
 	candidates func() []*evidenceProcessor
 	traces     *evidenceProcessor
+	logger     *zap.Logger
 }
 
 func (p *logsJudge) Start(context.Context, component.Host) error {
-	found := p.candidates()
-	if len(found) != 1 {
-		return errNoValidator
+	switch found := p.candidates(); len(found) {
+	case 0:
+		p.logger.Warn("this processor is in no traces pipeline, so it strips logs and judges none; set `judge: false` if that is meant")
+	case 1:
+		p.traces = found[0]
+	default:
+		return errSeveralValidators
 	}
-	p.traces = found[0]
 	return nil
 }
 
 func (p *logsJudge) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
+	if p.traces == nil {
+		return p.logsStripper.ConsumeLogs(ctx, logs)
+	}
 	if events := contract.SpansOfLogs(logs); events.SpanCount() > 0 {
 		if err := p.traces.consumeFromLogs(ctx, events); err != nil {
 			return err

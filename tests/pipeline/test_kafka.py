@@ -40,10 +40,15 @@ def cut_before_effects(spans):
 
 
 def wait_for_verdicts(backend, expected):
+    def standing():
+        """A pass under an id that `check` lacks takes back a verdict that a late span outdated."""
+        last = last_verdicts(backend.spans)
+        return {name: v for name, v in last.items() if name in expected or v != ("pass", None)}
+
     try:
-        wait_for(lambda: last_verdicts(backend.spans) == expected, "the verdicts of check")
+        wait_for(lambda: standing() == expected, "the verdicts of check")
     finally:
-        assert last_verdicts(backend.spans) == expected
+        assert standing() == expected
 
 
 def assert_never_wrong(spans, expected, first_half):

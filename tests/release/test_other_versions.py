@@ -22,13 +22,18 @@ def test_the_oldest_dependencies():
     """The frameworks need newer ones than these, and have tests of their own for that."""
     wanted = oldest(PROJECT["dependencies"] + EXTRAS["sqlalchemy"] + EXTRAS["postgres"])
     tools = ["hypothesis", "jsonschema", "playwright", "psycopg-pool", "pytest-xdist", "pyyaml"]
-    python = python_with("oldest", *wanted, *tools, "mcp==1.30.0")
+    python = python_with("oldest", *wanted, *tools, "flask", "gevent", "mcp==1.30.0")
     left_out = [
         "integrations",
         "examples",
         "release",
         "acs/test_frameworks.py",
         "acs/test_integrations.py",
+        # These tests are written against newer releases of the MCP SDK, or of the SDK for logs.
+        "content/test_sdk.py",
+        "proxy/test_clients.py",
+        "witness/files/test_real_servers.py",
+        "witness/files/test_witness.py",
     ]
     assert " passed" in run_tests(python, "-n", "2", *(f"--ignore=tests/{n}" for n in left_out))
 

@@ -18,11 +18,15 @@ _CONFORMANCE = Path(__file__).parents[1] / "conformance"
 
 
 def check(capsys, *arguments):
-    """The exit status, and the JSON report or else the error."""
+    """The exit status, and the JSON report without its list of inputs, or else the error."""
     with pytest.raises(SystemExit) as stopped:
         main(["check", "--format", "json", *map(str, arguments)])
     output = capsys.readouterr()
-    return stopped.value.code, json.loads(output.out) if output.out else output.err
+    if not output.out:
+        return stopped.value.code, output.err
+    report = json.loads(output.out)
+    del report["checked"]
+    return stopped.value.code, report
 
 
 def demo_evidence(folder):

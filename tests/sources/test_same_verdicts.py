@@ -22,9 +22,7 @@ def test_the_demos_evidence_gets_the_same_report_from_every_form_and_from_tempo(
         path.write_bytes(write(spans))
         assert check(capsys, path) == expected, name
     with serving(tempo_api(spans)) as (url, _):
-        from_tempo = check(capsys, "--tempo", url)
-    assert from_tempo[1].pop("checked") != report.pop("checked")
-    assert from_tempo == expected
+        assert check(capsys, "--tempo", url) == expected
 
 
 @pytest.fixture(scope="module")
