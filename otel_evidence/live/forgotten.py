@@ -187,7 +187,9 @@ class Forgotten:
                 self._whole_from(item.action_id) is None and self._is_untraced(item, run)
             ):
                 time = NEVER
-            whole_from[item.action_id] = max(time, whole_from.get(item.action_id, 0))
+            # The earlier tombstone is read now, because those added below may push it out.
+            earlier = whole_from.get(item.action_id) or self._whole_from(item.action_id) or 0
+            whole_from[item.action_id] = max(time, earlier)
             if item.idempotency_key and doubt.may_use_its_key(item):
                 self._keys.add(idempotency_key(item), True, arrived, item.time)
             if not item.action_id and item.stage != "decision":

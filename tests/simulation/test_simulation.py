@@ -5,7 +5,8 @@ import pytest
 from tests.simulation.properties import faults
 from tests.simulation.validators import go_validator, python_validator
 
-SEEDS = range(1500)
+# The last one buries a part of an action just as its earlier tombstone drops out.
+SEEDS = [*range(1500), 93698]
 
 
 def test_the_properties_hold_in_python(tmp_path):
