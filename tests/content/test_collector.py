@@ -218,8 +218,15 @@ def test_no_marker_is_stored_of_any_log(new_collector, store):
     assert_logs_keep_no_content(ours(new_collector, store), store)
 
 
-def test_no_marker_is_stored_of_any_log_by_stock_components(collector_binary, tmp_path, store):
-    settings = {"service": {"pipelines": {"logs": {"exporters": ["otlp_http/jaeger"]}}}}
+@pytest.mark.parametrize("pipeline", ["logs", "logs/serve"])
+def test_no_marker_is_stored_of_any_log_by_stock_components(
+    collector_binary, tmp_path, store, pipeline
+):
+    # Only one pipeline may reach the store, or each record would arrive twice.
+    pipelines = {name: {"exporters": ["nop"]} for name in ("logs", "logs/serve")}
+    settings = {
+        "service": {"pipelines": pipelines | {pipeline: {"exporters": ["otlp_http/jaeger"]}}}
+    }
     with shipped(collector_binary, tmp_path, "serve.yaml", store, settings) as collector:
         assert_logs_keep_no_content(collector, store)
 
