@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# Release 1.0.0, which the benchmarks compare the working tree with.
+RELEASE := 34026bd
 
 .PHONY: demo test test-all lint generate bench collector
 
@@ -25,8 +27,14 @@ generate: $(VENV)/.dev
 collector:
 	$(MAKE) -C collector build
 
-bench: $(VENV)/.dev .cache/peers/.installed
+bench: $(VENV)/.dev .cache/peers/.installed .cache/release/.installed
 	@$(BIN)/python -m benchmarks
+
+.cache/release/.installed:
+	$(PYTHON) -m venv $(@D)
+	git archive --output $(@D)/source.tar $(RELEASE)
+	$(@D)/bin/pip install --quiet $(@D)/source.tar
+	touch $@
 
 .cache/peers/.installed: benchmarks/peers-requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -6,11 +6,9 @@ The last line has every figure that has a target. Name benchmarks to run only th
 import json
 import subprocess
 import sys
-from pathlib import Path
 
-from benchmarks.harness import Result, report
+from benchmarks.harness import ROOT, Result, report
 
-ROOT = Path(__file__).resolve().parents[1]
 PEERS_PYTHON = ROOT / ".cache" / "peers" / "bin" / "python"
 BENCHMARKS = (
     *("recording", "peers", "soak", "check", "streaming", "witness", "serve", "collector"),

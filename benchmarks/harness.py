@@ -3,7 +3,12 @@
 import json
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+# `make bench` installs the programs of release 1.0.0 here.
+RELEASE = ROOT / ".cache" / "release" / "bin"
 
 
 class Result(NamedTuple):
