@@ -1,7 +1,8 @@
-"""`serve` in a process of its own: spans a second, and memory at ten times its state limit.
+"""`serve` in a process of its own: its speed beside release 1.0.0, and its memory when full.
 
 The traffic is nothing but unsigned evidence from the recorder: one run to each action of four
-events, in requests of 512 spans. Each action's verdict goes out as a span and a log record.
+events, in requests of 512 events and their tallies. Each action's verdict goes out as a span and a
+log record. The two versions take turns on the same requests, and the fastest round of each counts.
 It reads the server's CPU time and memory from /proc, so it needs Linux.
 """
 
@@ -23,15 +24,17 @@ import httpx
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from benchmarks.harness import Result, at_least, at_most, report
+from benchmarks.harness import RELEASE, Result, at_least, at_most, report
 from otel_evidence import Recorder, Tool, current_token
 
 ACTIONS_PER_REQUEST = 128
 SPANS_PER_REQUEST = 4 * ACTIONS_PER_REQUEST
-REQUESTS = 200
+REQUESTS = 120
 ROUNDS = 3
 SENDERS = 2
 DEADLINE_SECONDS = 600
+OURS = Path(sys.executable)
+RELEASED = RELEASE / "python"
 
 
 class _Round(NamedTuple):
@@ -43,11 +46,12 @@ class _Round(NamedTuple):
 
 def measure() -> dict[str, Result]:
     requests = _requests(REQUESTS)
-    rounds = sorted(_round(requests) for _ in range(ROUNDS))
-    cpu, wall, window_bytes, store_bytes = rounds[0]
+    rounds = [(_round(OURS, requests), _round(RELEASED, requests)) for _ in range(ROUNDS)]
+    ours, released = map(min, zip(*rounds, strict=True))
+    cpu, wall, window_bytes, store_bytes = ours
 
     state_limit = round(window_bytes / 10)
-    with _serve("--wait", "0.2s", "--max-bytes", str(state_limit)) as server:
+    with _serve(OURS, "--wait", "0.2s", "--max-bytes", str(state_limit)) as server:
         server.load(requests[: REQUESTS * 3 // 10])
         early = server.peak_memory()
         server.load(requests[REQUESTS * 3 // 10 :])
@@ -55,8 +59,8 @@ def measure() -> dict[str, Result]:
 
     spans = REQUESTS * SPANS_PER_REQUEST
     return {
-        "serve_spans_per_cpu_second": at_least(spans / cpu, 10_000),
-        "serve_spans_per_cpu_second_slowest_round": Result(spans / rounds[-1].cpu_seconds),
+        "serve_spans_per_cpu_second": Result(spans / cpu),
+        "serve_spans_per_cpu_second_over_release": at_least(released.cpu_seconds / cpu, 1.3),
         "serve_spans_acknowledged_per_second": Result(spans / wall),
         "serve_memory_at_10x_state_limit_over_3x": at_most(late / early, 1.1),
         "serve_window_bytes_per_action": Result(window_bytes / REQUESTS / ACTIONS_PER_REQUEST),
@@ -64,8 +68,8 @@ def measure() -> dict[str, Result]:
     }
 
 
-def _round(requests: list[bytes]) -> _Round:
-    with _serve("--wait", "2s") as server:
+def _round(python: Path, requests: list[bytes]) -> _Round:
+    with _serve(python, "--wait", "2s") as server:
         cpu, start = server.cpu_seconds(), time.monotonic()
         server.load(requests)
         wall = time.monotonic() - start
@@ -147,13 +151,15 @@ class _Discarding(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def _serve(*flags: str) -> Iterator[_Server]:
+def _serve(python: Path, *flags: str) -> Iterator[_Server]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sink = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _Discarding))
         threading.Thread(target=sink.serve_forever, daemon=True).start()
         stack.callback(sink.shutdown)
-        command = [sys.executable, "-m", "otel_evidence", "serve", "--http", "127.0.0.1:0", *flags]
+        # With -P, the release does not import the working tree from the current folder.
+        command = [str(python), "-P", "-m", "otel_evidence", "serve", *flags]
+        command += ["--http", "127.0.0.1:0"]
         command += ["--store", str(folder / "evidence.db")]
         command += ["--verdicts", f"http://127.0.0.1:{sink.server_port}"]
         output = stack.enter_context((folder / "findings").open("w+"))
