@@ -1,23 +1,17 @@
 """The docs' code runs, their commands exist, and their links lead somewhere."""
 
 import json
-import os
 import re
 import shlex
-import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 import typer
 import yaml
 
 from otel_evidence.cli.app import build_app
-from otel_evidence.otlp.loopback import pointed_at
-from otel_evidence.otlp.receiver import Receiver
-from tests.recording import KEY
 from tests.release.pages import PAGES, blocks_of, name_of, prose_of
+from tests.release.running import assert_python_runs, run_in, save_files
 from tests.services.tools import ROOT
 
 TUTORIALS = [ROOT / "README.md", ROOT / "docs" / "getting-started.md"]
@@ -28,43 +22,20 @@ def pages_with(*languages):
     return pytest.mark.parametrize("page", pages, ids=name_of)
 
 
-@pytest.fixture
-def run_in_folder(tmp_path):
-    with Receiver(lambda spans: None) as receiver:
-        environment = pointed_at(receiver.http_url, os.environ) | {
-            "OTEL_EVIDENCE_KEY": KEY.hex(),
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        }
-        yield lambda *command: subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600
-        )
-
-
-def save_files(page, folder):
-    for block in blocks_of(page, "python", "toml"):
-        if block.file_name:
-            (folder / block.file_name).write_text(block.code, encoding="utf-8")
-
-
 @pages_with("python")
-def test_its_python_runs(page, tmp_path, run_in_folder):
-    save_files(page, tmp_path)
-    program = "\n".join(b.code for b in blocks_of(page, "python") if not b.file_name)
-    (tmp_path / "page.py").write_text(program, encoding="utf-8")
-    done = run_in_folder(sys.executable, "page.py")
-    assert done.returncode == 0, done.stderr
-    assert "could not" not in done.stderr
+def test_its_python_runs(page, tmp_path):
+    assert_python_runs(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", TUTORIALS, ids=name_of)
-def test_its_terminal_sessions_print_what_it_shows(page, tmp_path, run_in_folder):
+def test_its_terminal_sessions_print_what_it_shows(page, tmp_path):
     """In a `console` block `...` stands for any text, and white space is not compared."""
     sessions = "".join(block.code for block in blocks_of(page, "console"))
     assert sessions
     save_files(page, tmp_path)
     for step in re.split(r"(?m)^\$ ", sessions)[1:]:
         command, _, shown = step.partition("\n")
-        done = run_in_folder("sh", "-c", f"exec 2>&1; {command}")
+        done = run_in(tmp_path, "sh", "-c", f"exec 2>&1; {command}")
         pattern = ".*".join(re.escape("".join(part.split())) for part in shown.split("..."))
         assert re.fullmatch(pattern, "".join(done.stdout.split())), f"$ {command}\n{done.stdout}"
 

@@ -15,6 +15,7 @@ from tests.recording import KEY, decide
 from tests.release.surface import FOLDER, SURFACES, pinned
 
 STORED = FOLDER / "stored"
+TALLIED = STORED / "tallied"
 PAY = {"to": "acme", "cents": 1200}
 
 
@@ -37,6 +38,11 @@ def test_the_recorder_loads_no_heavy_code():
     assert not packages & {"typer", "click", "grpc", "sqlite3", "psycopg", "mcp", "httpx", "jinja2"}
 
 
+def check(folder, *arguments):
+    command = [sys.executable, "-m", "otel_evidence", "check", *arguments, "--format", "json"]
+    return json.loads(subprocess.run(command, cwd=folder, capture_output=True).stdout)
+
+
 def without_additions(current, stored):
     """`current`, less the keys that `stored` lacks and the messages, which are for people."""
     if isinstance(stored, dict) and isinstance(current, dict):
@@ -55,11 +61,32 @@ def without_additions(current, stored):
     [("demo.jsonl", None, "demo.json"), ("signed.jsonl", "policy.toml", "signed.json")],
 )
 def test_stored_evidence_gives_its_stored_report(evidence, policy, report):
-    command = [sys.executable, "-m", "otel_evidence", "check", evidence, "--format", "json"]
-    command += ["--policy", policy] if policy else []
-    printed = json.loads(subprocess.run(command, cwd=STORED, capture_output=True).stdout)
+    printed = check(STORED, evidence, *(["--policy", policy] if policy else []))
     stored = json.loads((STORED / report).read_text())
     assert without_additions(printed, stored) == stored
+
+
+def test_stored_tallies_and_pairs_give_their_stored_report():
+    stored = json.loads((TALLIED / "report.json").read_text())
+    printed = check(TALLIED, "evidence.jsonl", "--policy", "evidence.toml")
+    assert without_additions(printed, stored) == stored
+
+
+def test_a_stored_excerpt_is_whole_and_a_stored_ack_still_covers_it():
+    printed = check(TALLIED, "excerpt.jsonl", "--policy", "evidence.toml", "--acks", "acks.toml")
+    assert [action["rule"] for action in printed["actions"]] == ["change_mismatch"]
+    assert (printed["signatures"], printed["gate"]) == ("verified", "pass")
+
+
+@pytest.mark.parametrize(("cents", "rule"), [(9000, None), (9001, "arguments_mismatch")])
+def test_a_stored_receipt_with_pairs_still_binds_its_call(kept, cents, rule):
+    recorder = kept.recorder(key=KEY, settings=TALLIED / "evidence.toml")
+    receipt = Receipt.from_json((TALLIED / "receipt.json").read_text())
+    with recorder.call("move", {"to": "acme", "cents": cents, "request": "r1"}, receipt=receipt):
+        pass
+    (action,) = otel_evidence.check(kept.spans()).actions
+    convicting = [finding.rule for finding in action.findings if finding.level == "violation"]
+    assert next(iter(convicting), None) == rule
 
 
 def test_a_stored_policy_opens_whole():

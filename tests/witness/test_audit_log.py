@@ -362,6 +362,13 @@ def test_a_stored_position_of_format_1_still_opens(scene):
     assert amounts(scene.effects()) == [2]
 
 
+def test_a_stored_position_goes_on_with_its_tallies(scene):
+    sample = Path(__file__).with_name("samples") / "position-1-tallied.json"
+    watch(scene, line(1) + line(2), position=shutil.copy(sample, scene.folder))
+    (effect,) = scene.effects()
+    assert (amounts([effect]), effect["tally.id"]) == ([2], "3cc67c9b13a5.92c0f3:3")
+
+
 def test_a_file_that_is_no_position_is_not_overwritten(scene):
     with pytest.raises(ConfigError, match="is not a saved position"):
         watch(scene, line(), position=scene.file("notes", "notes.txt"))

@@ -217,6 +217,19 @@ def test_a_stored_outbox_of_format_1_still_opens(scene):
     assert effect["changes"] == digest("change", {"cents": 12})
 
 
+def test_a_stored_outbox_sends_its_effect_under_the_tally_that_counted_it(scene):
+    script = (Path(__file__).with_name("samples") / "http-1-tallied.sql").read_text()
+    scene.keep(sqlite3.connect(scene.folder / "outbox.db")).executescript(script)
+    service = Service(scene)
+    service.send("/", "GET")
+    service.app.close()
+    (effect,) = scene.events("effect")
+    assert effect["changes"] == digest("change", {"cents": 12})
+    assert effect["tally.id"] == "3cc67c9b13a5.18413e:2"
+    counts = {tally["tally.number"]: tally.get("tally.runs") for tally in scene.events("tally")}
+    assert {number: runs for number, runs in counts.items() if runs} == {2: "run=1!"}
+
+
 @contextmanager
 def serving(app):
     with socket.create_server(("127.0.0.1", 0)) as listener:
