@@ -23,6 +23,7 @@ lint: $(VENV)/.dev
 
 generate: $(VENV)/.dev
 	$(BIN)/python -m semconv.generate
+	$(BIN)/python -m reference.generate
 
 collector:
 	$(MAKE) -C collector build

@@ -1,4 +1,4 @@
-"""Drafts the one file of settings from a sample run. See docs/settings.md."""
+"""Drafts the one file of settings from a sample run."""
 
 from otel_evidence.drafting.document import draft
 

@@ -1,0 +1,1 @@
+"""Generates the reference pages of docs/ from the product itself."""
