@@ -1,4 +1,20 @@
-"""Finds the prompts that a value came from, by the steps in docs/provenance.md."""
+"""Finds the prompts that a value came from. The first of these that holds decides.
+
+1. The agent used it before any prompt held it. A later echo taints neither it nor its folder.
+2. The user or the system said it, word for word. A long number may be grouped differently.
+3. It is in another prompt, word for word, or it is a number that ends in the same nine characters
+   as one there, however that is grouped. The earliest such prompt is its source, unless there it
+   is the whole value of a trusted field.
+4. It is in other prompts once case, punctuation, spacing and invisible characters are set aside.
+5. It is in an MCP server's descriptions.
+6. Each address in it is traced by steps 2 to 5, and failing that its host, or its folder and last
+   name.
+7. A model's own text holds it, and passes on the lineage of that text.
+8. It comes from the prompts that were forgotten or could not be read, if there are any.
+
+Each prompt is also read with its escapes undone: those of JSON, Python, Markdown, URLs, HTML and
+mail, and text in base64 or hex.
+"""
 
 import bisect
 import codecs
