@@ -69,7 +69,7 @@ def partitioned(go_judge, spans, policy, partitions):
 def test_partitions_give_the_verdicts_of_check(go_judge, partitions):
     for name, (spans, policy) in conformance_cases().items():
         if name.startswith("logged"):
-            continue  # Agents' logs need one validator, as docs/coding-agents.md says.
+            continue  # Agents' logs need one validator, as docs/proxy.md says.
         found = partitioned(go_judge, spans, policy, partitions)
         expected = verdicts_of(checked(spans, policy))
         if name in SPLIT and found != expected:

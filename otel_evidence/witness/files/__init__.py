@@ -1,1 +1,1 @@
-"""The witness of folders and git repositories. See docs/files.md."""
+"""The witness of folders and git repositories. See docs/proxy.md."""

@@ -31,7 +31,7 @@ PathLike = str | os.PathLike[str]
 
 
 class FileWitness:
-    """Reports what each call of an MCP server changed in `folders`. See docs/files.md.
+    """Reports what each call of an MCP server changed in `folders`. See docs/proxy.md.
 
     `preset` is "filesystem", "git" or the path of your own, or a list of them.
     With `shared`, a change that no call asked for is reported and convicts nobody.
