@@ -10,15 +10,20 @@ class ConfigError(EvidenceError):
 
 
 class InputError(EvidenceError):
-    """Evidence or saved state cannot be read."""
+    """Evidence, a saved run or a saved receipt cannot be read."""
 
 
 class MissingDependencyError(EvidenceError, ImportError):
-    """An optional library is absent, or its version is not supported."""
+    """An `ImportError`: an optional library is absent, or its version is not supported."""
 
 
 class CallRefusedError(EvidenceError):
-    """An enforcing recorder stopped a tool call before it ran. `rule` says why."""
+    """An enforcing recorder, or an MCP client's `decide`, stopped a tool call before it ran.
+
+    Args:
+        operation: The tool's name.
+        rule: The rule that the call would have broken, such as `receipt_expired`.
+    """
 
     def __init__(self, operation: str, rule: str) -> None:
         super().__init__(operation, rule)

@@ -26,9 +26,11 @@ Status = Literal["ok", "error", "pending", "skipped"]
 
 
 class Call:
-    """Use it in a `with` around the tool's work.
+    """One call to a tool, to use in a `with` around the tool's work.
 
-    The call ends `ok`, or `error` if an exception leaves the block. Set `status` to say otherwise.
+    Raises:
+        CallRefusedError: On entering, if the recorder enforces and the receipt does not permit the
+            call. The call is then recorded as `skipped`.
     """
 
     def __init__(self, call: CallCore) -> None:
@@ -36,6 +38,7 @@ class Call:
 
     @property
     def action_id(self) -> str:
+        """The id of the action that the call belongs to."""
         return self._core.action_id
 
     @property
@@ -45,10 +48,15 @@ class Call:
 
     @property
     def receipt(self) -> Receipt | None:
+        """The receipt that the call runs under, or `None`."""
         return self._core.receipt
 
     @property
     def status(self) -> Status | None:
+        """Set it to `ok`, `error`, `pending` or `skipped`, to say how the call ended.
+
+        If it is left as `None`, the call ends `ok`, or `error` if an exception leaves the block.
+        """
         return self._core.status
 
     @status.setter

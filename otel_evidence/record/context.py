@@ -154,7 +154,7 @@ def _visible(frame: Frame, running: Container[FrameType]) -> Frame:
 
 
 def current_run() -> Run | None:
-    """The run that this code is inside, if any."""
+    """Returns the `Run` that this code is inside, or `None`."""
     return current_frame().run
 
 
@@ -163,6 +163,6 @@ def current_run_id() -> str | None:
 
 
 def current_token() -> str | None:
-    """The context token of the tool call that this code is inside, to hand to a witness."""
+    """Returns the context token of the tool call that this code is inside, or `None`."""
     call = current_frame().call
     return call.token if call else None

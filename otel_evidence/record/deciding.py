@@ -22,7 +22,14 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class ToolRequest:
-    """A call that an agent wants to make. `run` has its principal and its depth."""
+    """A call that an agent wants to make, as a decision point is shown it.
+
+    Args:
+        run: The run, which has the principal and the depth.
+        tool: The tool's declaration.
+        arguments: The arguments that the model chose.
+        call_id: The framework's id for the call, if it has one.
+    """
 
     run: Run
     tool: Tool
@@ -32,7 +39,17 @@ class ToolRequest:
 
 @dataclass(frozen=True)
 class Decision:
-    """What a decision point answers. With `modify`, the call runs with `arguments`."""
+    """What a decision point answers.
+
+    Args:
+        outcome: `allow`, `modify`, `deny`, `ask` or `defer`.
+        reason, policy_version, approver, expires_in, fields: As for `Run.decide`.
+        arguments: With `modify`, the arguments that the call runs with.
+
+    Raises:
+        ConfigError: The outcome is unknown, the reason or the version is empty, or only one of
+            `modify` and `arguments` is given.
+    """
 
     outcome: Outcome
     _: KW_ONLY
@@ -63,28 +80,42 @@ DecisionFunction = Callable[[ToolRequest], Answer | Awaitable[Answer]]
 
 
 class DecisionPoint:
-    """A policy that also follows the run. Any method may be `async`.
+    """Subclass it for a policy that also follows the run, and pass it to an integration's `decide`.
 
-    An exception from a method stops the step that it was told of.
+    Any method may be `async`. An exception from a method stops the step that it was told of.
     """
 
     def decide(self, request: ToolRequest) -> Answer | Awaitable[Answer]:
+        """Returns the `Decision` about `request`, a `ToolRequest`. A subclass must define it."""
         raise NotImplementedError
 
     def on_prompt(
         self, run: Run, prompt: Prompt, content: object, origin: Origin, source: str | None
     ) -> Awaitable[None] | None:
-        """Something entered the run. A tool's result comes through `on_result` instead."""
+        """Hears that something entered the run. A tool's result goes to `on_result` instead.
+
+        Args:
+            run: The run.
+            prompt: The recorded `Prompt`.
+            content, origin, source: As for `Run.prompt`.
+        """
         return None
 
     def on_result(
         self, request: ToolRequest, prompt: Prompt | None, result: object, failed: bool
     ) -> Awaitable[None] | None:
-        """A call was executed, and the model has not yet seen its result, recorded as `prompt`."""
+        """Hears that a call was executed, before the model sees its result.
+
+        Args:
+            request: The call.
+            prompt: The `Prompt` that records the result, or `None`.
+            result: What the tool gave back.
+            failed: Whether the call ended in an error.
+        """
         return None
 
     def on_delegate(self, run: Run, agent: str) -> Awaitable[None] | None:
-        """A sub-agent starts, and `run` is the run as it has it."""
+        """Hears that the sub-agent named `agent` starts. `run` is the run as that agent has it."""
         return None
 
 

@@ -54,7 +54,11 @@ class ReceiptCore:
 
 
 class Receipt:
-    """What was decided about one call. A tool called inside `with receipt:` runs under it."""
+    """What was decided about one call. A tool called inside `with receipt:` runs under it.
+
+    A tool that is called from inside another inherits no receipt, and nor does a new thread. A
+    receipt can be pickled, and is no good inside another run.
+    """
 
     __slots__ = ("_blocks", "_core", "_json")
 
@@ -65,24 +69,32 @@ class Receipt:
 
     @property
     def action_id(self) -> str:
+        """The id of the action that the decision belongs to."""
         return str(self._core.event[names.ACTION_ID])
 
     @property
     def outcome(self) -> str:
+        """`allow`, `modify`, `deny`, `ask` or `defer`."""
         return str(self._core.event.get(names.DECISION_OUTCOME, ""))
 
     @property
     def permits(self) -> bool:
+        """Whether the outcome is `allow` or `modify`."""
         return self.outcome in PERMITTING
 
     def to_json(self) -> str:
-        """The receipt as the contract carries it. It names the principal, and holds no content."""
+        """Returns the receipt as text. It names the principal, and holds no content."""
         if not self._json:
             self._json = flat_json(without_prefix(self._core.event)).decode()
         return self._json
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Returns the receipt that `to_json` saved as `text`.
+
+        Raises:
+            InputError: The text is no receipt, or has a schema version that this release lacks.
+        """
         try:
             return cls(saved_decision(orjson.loads(text)))
         except orjson.JSONDecodeError:

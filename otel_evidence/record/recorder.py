@@ -56,14 +56,34 @@ class BaseRecorder:
         depth: int = 0,
         max_depth: int | None = None,
     ) -> Run:
-        """Starts a run. Its decisions approve no sub-agent deeper than `max_depth`."""
+        """Starts a run: one task or conversation.
+
+        Args:
+            principal: The person or service for whom the agent acts.
+            run_id: An id of your own, in place of a new one. Text that is no valid id is hashed.
+            depth: How many delegations below the first agent this one is.
+            max_depth: The run's decisions approve no sub-agent deeper than this.
+
+        Returns:
+            A `Run`, to use in a `with`.
+        """
         self._before_work()
         run_id = ids.dated_id(ids.now()) if run_id is None else values.as_id(run_id)
         history = History(run_id, self._producer.keys.current)
         return Run(RunCore(self._core, history, depth, max_depth), principal)
 
     def resume(self, saved: str | bytes) -> Run:
-        """Continues a run from `Run.to_json`, in this process or another."""
+        """Continues a saved run, in this process or in another that has the digest key.
+
+        Args:
+            saved: The text from `Run.to_json`.
+
+        Returns:
+            The `Run`, to use in a `with`.
+
+        Raises:
+            InputError: The text is no saved run, is damaged, or comes from a later release.
+        """
         self._before_work()
         return resume(self._core, saved)
 
@@ -86,7 +106,24 @@ class BaseRecorder:
         ignore: Sequence[str] = (),
     ) -> Callable[[Function], Function]: ...
     def tool(self, *bare: Any, name: str | None = None, **options: Any) -> Any:
-        """Declares a function as a `Tool`, and records its calls."""
+        """A decorator that declares a function as a `Tool`, and records each call to it.
+
+        It takes plain, `async` and generator functions, and reads their defaults from the
+        signature. A call runs under the receipt of the enclosing `with`, and can raise what
+        entering a `Call` does.
+
+        Args:
+            bare: The function, when the decorator has no parentheses. With no options, a function
+                takes the recorder's declaration of its name, if there is one.
+            name: The tool's name, if it is not the function's.
+            options: Those of `Tool`, apart from `defaults`.
+
+        Returns:
+            A function with the same signature.
+
+        Raises:
+            ConfigError: The declaration is invalid, or names a parameter that the function lacks.
+        """
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             tool = decorator.declare_function(function, name, **options)
@@ -108,10 +145,22 @@ class BaseRecorder:
         call_id: str | None = None,
         fields: Fields | None = None,
     ) -> Call:
-        """Records a call that has no decorated function, such as a remote one, in a `with`.
+        """Records a call that has no decorated function, such as a remote one.
 
-        It runs under `receipt`, or the run's receipt for `call_id`, or the enclosing receipt.
-        Inside a call to the same tool it is that call's next hop.
+        Inside a call to the same tool, it is that call's next hop. Inside it, the first execution
+        of a decorated function of the same name records nothing more.
+
+        Args:
+            tool: A `Tool`, a decorated function or a name. A tool that nobody declared counts as
+                writing, to no known target.
+            arguments: The arguments as they are sent.
+            receipt: The receipt to run under. The default is the run's receipt for `call_id`, or
+                else that of the enclosing `with`.
+            call_id: The framework's id for the call.
+            fields: Values of your own, as for `Run.decide`.
+
+        Returns:
+            A `Call`, to use in a `with` around the work.
         """
         frame = context.current_frame()
         receipt = receipt if isinstance(receipt, Receipt) else frame.receipt_for(call_id)
@@ -128,7 +177,21 @@ class BaseRecorder:
         principal: str | None = None,
         fields: Fields | None = None,
     ) -> Call:
-        """Records a server's side of a call, in a `with`. `token` and `receipt` came with it."""
+        """Records a server's side of a call.
+
+        Args:
+            tool: A `Tool`, a decorated function or a name.
+            arguments: The arguments as they arrived.
+            token: The context token that came with the request. If it is absent or unreadable, the
+                call is an action of its own, with no decision.
+            receipt: The JSON of the caller's receipt, which an enforcing server needs. It is
+                ignored unless it belongs to the token's action.
+            principal: Whom the server itself authenticated.
+            fields: Values of your own, as for `Run.decide`.
+
+        Returns:
+            A `Call`, to use in a `with` around the work.
+        """
         self._before_work()
         parsed = Token.parse(token)
         call = CallCore(self._producer, self._core.enforcer, _carried(receipt, parsed), None)
@@ -160,12 +223,24 @@ class BaseRecorder:
         has_kind: bool = True,
         fields: Fields | None = None,
     ) -> None:
-        """Records what a target observed, under the token that came with the request.
+        """Records what a target observed. It is for a witness of your own, apart from the tool.
 
-        Several targets with as many changes are one effect each, in order. So are targets that
-        repeat. For one item of a batch, `batch` is the change of the whole.
-        A witness that may report one effect again passes the same `event_id` and `time`.
-        Without `has_kind`, what precedes the target's first colon is data, and is not recorded.
+        Args:
+            token: The context token that came with the request, if any did.
+            target: What was touched. Several targets with as many changes are one effect each, in
+                order, and so are targets that repeat.
+            kind: `write`, `read`, `none` if nothing happened, or `unknown` if the witness cannot
+                tell.
+            scope: The containers that hold the target, such as its table.
+            change: The terms of the change, such as `{"cents": 1200}`, or one set for each target.
+            batch: For one item of a batch, the change of the whole batch.
+            principal: Whom the target authenticated.
+            idempotency_key: The key that the target received. Its digest is recorded.
+            ref: The target's own reference for the effect, such as a transaction's id.
+            event_id: A witness that may report one effect again passes the same id and `time`.
+            time: When it happened. The default is now.
+            has_kind: For our own witnesses. If false, the text before a target's colon is data.
+            fields: Values of your own, as for `Run.decide`.
         """
         producer, binder = self._producer, self._producer.binder
         parsed = Token.parse(token)

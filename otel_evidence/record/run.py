@@ -37,13 +37,27 @@ _ORIGINS, _OUTCOMES = get_args(Origin), get_args(Outcome)
 
 
 class Prompt(NamedTuple):
-    """A recorded prompt, to name in `derived_from` or `sources`."""
+    """A recorded prompt, to name in `derived_from` or `sources`.
+
+    Attributes:
+        id: The id of its event.
+    """
 
     id: str
 
 
 class Run:
-    """Made by `Recorder.run`. Tools called inside `with run:` act for its principal."""
+    """One task or conversation. Tools that are called inside `with run:` act for its principal.
+
+    `Recorder.run` makes it. It remembers its latest 4,096 prompts and receipts. Once it is resumed,
+    or has been idle for five minutes, it sends those that a call rests on again, since a live
+    validator may have forgotten them.
+
+    Attributes:
+        id: The run's id.
+        principal: The person or service for whom the agent acts.
+        depth: How many delegations below the first agent this one is.
+    """
 
     def __init__(self, run: RunCore, principal: str) -> None:
         self._core = run
@@ -61,7 +75,21 @@ class Run:
         derived_from: Prompt | Iterable[Prompt] = (),
         memory_owner: str | None = None,
     ) -> Prompt:
-        """Records something that entered the run. Only a digest of `content` leaves the process."""
+        """Records something that entered the run.
+
+        Args:
+            content: Text, or an object, which is read by its members. Only its digest leaves the
+                process. An iterator, a stream or binary data counts as unread.
+            origin: `user_input`, `system`, `tool_output`, `retrieved`, `agent_generated`,
+                `a2a_inbound` (from another agent) or `external`.
+            source: Where it came from, such as `tool:contacts`. `trusted_fields` and the policy's
+                `trusted_sources` match this name.
+            derived_from: The prompts behind a model's own text. With none, such text is untrusted.
+            memory_owner: Whose memory it was read from, if your store keeps owners itself.
+
+        Returns:
+            The `Prompt`.
+        """
         event = self._core.new_event("prompt")
         prompt_id, key = str(event[names.EVENT_ID]), self._history.key
         with values.never_raising("a prompt's digest"):
@@ -97,10 +125,30 @@ class Run:
         sources: Iterable[Prompt] | None = None,
         fields: Fields | None = None,
     ) -> Receipt:
-        """Records what a policy or a person decided. For `modify`, pass the modified arguments.
+        """Records what a policy or a person decided about one call.
 
-        A later decision about the same call names the earlier one in `follows`, or has its
-        `call_id`. Without `sources`, the run works out which prompts chose the arguments.
+        The decision's parent is the latest prompt from the user, or else from another agent, or
+        else from the system. A question and all of its answers are one approval, which permits one
+        successful call.
+
+        Args:
+            tool: A `Tool`, a decorated function or a name.
+            arguments: The arguments as they will be sent. For `modify`, the modified ones.
+            outcome: `allow` or `modify`, which permit the call, or `deny`, `ask` or `defer`.
+            reason: A short code for why, which is recorded as it stands.
+            policy_version: The version of your own policy that decided.
+            approver: The person who approved, if one did.
+            expires_in: How long the receipt is good for, in seconds or as a `timedelta`.
+            call_id: The framework's id for the call. Decisions with one id are about one call,
+                until that call has run.
+            follows: An earlier decision about the same call, such as the question that this
+                answers.
+            sources: The prompts that chose the arguments. By default the run works them out.
+            fields: Strings and integers for your own rules, recorded as `evidence.custom.NAME`. A
+                name has the form `[a-z][a-z0-9_.]*`.
+
+        Returns:
+            The `Receipt`, to use in a `with` around the call.
         """
         event = self._core.new_event("decision")
         event[names.TIME] = now = self._history.decision_time()
@@ -141,17 +189,21 @@ class Run:
         return self._core.issue(event)
 
     def receipt(self, call_id: str) -> Receipt | None:
-        """The latest decision about the call that has this id in its framework."""
+        """Returns the receipt of the latest decision that was given this `call_id`, or `None`."""
         return self._history.receipt(values.text(call_id))
 
     def delegate(self) -> Run:
-        """The run as a sub-agent has it: one level deeper. Use it in a `with`."""
+        """Returns the run as a sub-agent has it: one level deeper. Use it in a `with`."""
         deeper = copy.copy(self._core)
         deeper.depth += 1
         return Run(deeper, self.principal)
 
     def remember(self, content: object) -> str:
-        """A label to store beside a memory, which keeps its owner and origin for `recall`."""
+        """Returns a label to store beside the memory `content`, for `recall`.
+
+        The label holds the memory's owner, and the origin of the least trusted prompt that shares a
+        word with it. It is keyed to the content, so it does not fit an edited memory.
+        """
         recorded = self._producer.binder.person(self._history.key, self.principal)
         described = self._core.recorder.descriptions
         with self._producer.recording("a memory's label", self.id):
@@ -159,12 +211,26 @@ class Run:
         return ""
 
     def recall(self, content: object, label: str | None, *, source: str | None = None) -> Prompt:
-        """Records a read from memory. Without its own intact label, it is untrusted and unowned."""
+        """Records a read from memory.
+
+        Args:
+            content: The memory.
+            label: What `remember` returned for it. Without its own intact label, a memory is
+                untrusted and has no owner.
+            source: The store's name, such as `memory:notes`.
+
+        Returns:
+            The `Prompt`.
+        """
         owner, origin = memory.read_label(self._producer.keys, label, content)
         return self.prompt(content, origin=cast(Origin, origin), source=source, memory_owner=owner)
 
     def to_json(self) -> str:
-        """The run with its unused receipts, for `Recorder.resume`. It holds no content."""
+        """Returns the run as text for `Recorder.resume`. It holds no content.
+
+        It keeps the unused receipts that have a call id, and the latest 32 denied or expired ones.
+        Whoever can edit the text can approve a call, unless events are signed.
+        """
         seal = None
         if self._producer.seals_events:
             with self._producer.sealing() as seals:

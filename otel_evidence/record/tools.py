@@ -23,18 +23,42 @@ Change = Sequence[str] | Mapping[str, str | Mapping[str, Any]] | ChangeFunction
 
 
 class Tool:
-    """Says how to derive the bindings of a call from its arguments.
+    """A tool's declaration, which says what its arguments mean.
 
-    `target` and `scope` are templates such as `"account:{to}"`, or a function of the arguments.
-    `change` names the arguments that state the change. Or it maps each term to an argument, to
-    `"-argument"` for its negative, or to `{"value": constant}`.
-    `effects` stands for both in a tool that changes several targets, each in its own way. Each
-    item has a `target`, and may have a `change` and `writes`.
-    `writes` is the number of writes approved per target, and 0 for a tool that only reads.
-    `controls` names arguments, besides the targets, that untrusted text must not choose.
-    `approval` says when a person must approve: `True`, or `{"amount": {"above": 100}}`.
-    `ignore` names parameters that are not data, such as a connection.
-    `defaults` gives the values of arguments that a caller may leave out.
+    A table `[tools.NAME]` in a TOML file has the same keys. In Python, `target`, `scope` and
+    `change` also take a function of the arguments. Several changes from such a function go to as
+    many targets, in order.
+
+    Args:
+        name: The tool's name, as its framework or server has it.
+        target: What it acts on: one or more templates such as `account:{to}`. `{order.id}` reaches
+            into an object, a list gives one target for each item, and an absent value gives none.
+            For a row whose id the database generates, use a business key.
+        scope: Templates for containers that it may act anywhere in, such as `table:order_items` for
+            a cascade or a bulk update.
+        change: The arguments that state the change. Or a map from each term to an argument, to
+            `"-argument"` for its negative, or to `{"value": constant}`. The witness declares the
+            same terms.
+        effects: In place of `target` and `change`, for a tool that changes several targets, each in
+            its own way. Each item has a `target`, and may have a `change` and `writes`. An item
+            with no `change` approves any.
+        capabilities: What it is able to do, such as `filesystem.delete`.
+        writes: The writes that are approved for each target. Give 0 for a tool that only reads.
+        idempotency_key: A template. With one, the receipt may be used again, and two of a run's
+            calls with one key may not both write. Its digest is recorded.
+        controls: Arguments, besides those in targets and scopes, that untrusted text must not
+            choose. `NAME#links` means only the links inside that argument.
+        approval: When a person must approve: `True`, or tests such as `{"amount": {"above": 100}}`.
+            The tests are `above`, `below`, `one_of` and `not_one_of`. A person is needed if any
+            test holds, or if the value is absent or cannot be compared.
+        ignore: Parameters that are not data, such as a connection. A method's `self` or `cls` never
+            counts.
+        defaults: The values of arguments that a caller may leave out. The decorator reads them from
+            the signature, and the integrations from the tool's schema.
+
+    Raises:
+        ConfigError: An option has the wrong form, a template is broken, or `effects` comes with
+            `target`, `change` or `writes=0`.
     """
 
     def __init__(

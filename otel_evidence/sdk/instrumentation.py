@@ -43,11 +43,29 @@ def instrument(
     exporter: SpanExporter | None = None,
     **recorder_options: Any,
 ) -> Recorder:
-    """A `Recorder` whose evidence, with the application's tool spans, is judged in process.
+    """Makes a `Recorder` whose evidence, with the application's tool spans, is judged in process.
 
-    Call it after the application's providers are set. `digest_content` replaces content on their
-    spans and log records with digests, and `tool_events` turns tool spans into tool events.
-    `policy`, `stages` and `on_verdict` are those of `ValidatingExporter`.
+    Call it after the application's tracer and logger providers are set.
+
+    Args:
+        component, exporter: As for `Recorder`.
+        digest_content: Replace content on the application's spans and log records with digests.
+        digest_attributes: Further attributes to digest. `*` stands for any characters.
+        keep_attributes: Attributes to leave readable, though they count as content.
+        logger_provider: The provider whose log records are digested. The default is the global one.
+        tool_events: Turn each tool span that has a call id and arguments into a tool event. It is
+            for tools that no hook or decorator records. It sees only sampled spans, and gives a
+            witness no token.
+        policy, stages, on_verdict: As for `ValidatingExporter`. The default policy is that of
+            `settings`.
+        recorder_options: Any other option of `Recorder`.
+
+    Returns:
+        The `Recorder`.
+
+    Raises:
+        ConfigError: As for `Recorder` and `ValidatingExporter`. Also if `tool_events` has no tracer
+            provider, or if attributes are named without `digest_content`.
     """
     if not digest_content and (digest_attributes or keep_attributes):
         raise ConfigError("digest_attributes and keep_attributes need digest_content")

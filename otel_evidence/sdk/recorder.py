@@ -29,9 +29,42 @@ from otel_evidence.sdk.validating import ValidatingExporter
 
 
 class Recorder(BaseRecorder):
-    """Records one component's evidence. See docs/recording.md for the options.
+    """Records one component's evidence, and exports it from a queue of its own.
 
-    Setting it up raises `ConfigError`. Recording never raises, unless `enforce` refuses a call.
+    Recording never raises and never changes a result, unless `enforce` refuses a call. What cannot
+    be recorded is logged to the `otel_evidence` logger, and its action does not pass. In a `with`,
+    the recorder shuts down at the end.
+
+    Args:
+        component: The name of this producer, such as `billing-agent`.
+        settings: The TOML file that has its tool declarations and trusted fields.
+        exporter: Any `SpanExporter`. The default sends OTLP as the `OTEL_EXPORTER_OTLP_*` variables
+            say.
+        key: The digest key: bytes, hex or base64 text, the `Path` of a key file, or a list of
+            those, whose first is current. The default is `OTEL_EVIDENCE_KEY` or
+            `OTEL_EVIDENCE_KEY_FILE`.
+        signing_key: A key in the same forms, with which to sign and seal all events. The default is
+            `OTEL_EVIDENCE_SIGNING_KEY` or its `_FILE`, and otherwise none.
+        tools: `Tool` objects, or the path of a TOML file of them. They replace those of the same
+            name in `settings`.
+        aliases: Other names of targets, such as `{"account:ACME Ltd": "account:acme"}`, or a
+            function from a normalized target to what it stands for. A witness that sees the other
+            spelling needs the same aliases.
+        trusted_fields: For each pattern over a prompt's `source`, the fields that an outsider
+            cannot set, such as `{"tool:contacts": ["email"]}`.
+        enforce: Refuse a call whose receipt is missing, withheld, revoked, expired, already used,
+            mismatched, or lacks a required approver. Reuse and revocation are known only within one
+            recorder.
+        pseudonymize: Record principals, approvers and memory owners as `content` digests. Set it on
+            the agent, whose token asks servers and witnesses to do the same for principals.
+        label_targets: Put whole targets in `evidence.target.label`, and not only their kind.
+        tracer_provider: The provider that gives evidence its resource, and whose spans inside a
+            receipt or a call are marked with the action. The default is the global one.
+        sample: Record a sample for `otel-evidence init`, and ignore `settings`.
+
+    Raises:
+        ConfigError: There is no digest key, or a key, a file, a declaration or the endpoint cannot
+            be used.
     """
 
     def __init__(
@@ -74,7 +107,11 @@ class Recorder(BaseRecorder):
         return self._pipeline.dropped
 
     def flush(self, timeout: float = 30.0) -> bool:
-        """Exports now. True if the exporter took everything recorded since the last flush."""
+        """Exports what is waiting, for up to `timeout` seconds.
+
+        Returns:
+            Whether the exporter took everything that was recorded since the last flush.
+        """
         return self._pipeline.flush(timeout)
 
     def shutdown(self) -> None:
