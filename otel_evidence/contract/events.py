@@ -7,7 +7,7 @@ together with each required field that is missing.
 import collections
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import orjson
@@ -40,6 +40,8 @@ _RESPELLED = {
     for name, field in names.FIELDS.items()
     if field.form in ("integer", "time", "texts", "ids", "digests")
 }
+_FIELD_NAMES, _RESPELLED_NAMES = frozenset(names.FIELDS), frozenset(_RESPELLED)
+_LISTS = frozenset(name for name, read in _RESPELLED.items() if read is not integer)
 
 
 class Event(NamedTuple):
@@ -229,7 +231,7 @@ def parse_event(
         values = list(map(operator.call, plan.slow_readers, attributes.values()))
     malformed = plan.missing
     if None in values:
-        malformed += tuple(key for key, value in zip(keys, values, strict=True) if value is None)
+        malformed += _unusable(keys, values)
     values += _SHARED[trace_id], span_id, _SHARED[parent_span_id]
     values += _DEFAULTS
     event: Event = _new_tuple(plan.type, plan.pick(values))
@@ -238,9 +240,7 @@ def parse_event(
     if malformed and event.logged:
         malformed = tuple(name for name in malformed if name not in EXCUSED)
     if plan.custom:
-        own = ((key.removeprefix(_CUSTOM_PREFIX), attributes[key]) for key in plan.custom)
-        custom = ((name, text_or_integer(raw)) for name, raw in own)
-        event = event._replace(custom=tuple(sorted(custom)))
+        event = event._replace(custom=_custom(plan.custom, attributes))
     if malformed:
         short = {name.removeprefix(names.PREFIX) for name in malformed}
         event = event._replace(event_id=event.event_id or "", malformed=tuple(sorted(short)))
@@ -260,11 +260,16 @@ def receipt_id(receipt: str) -> tuple[str, str | None]:
 
 def normalize(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """The `evidence.*` attributes as they are signed: known integers and lists in one spelling."""
-    normalized = {}
-    for name, raw in attributes.items():
-        if name.startswith(names.PREFIX):
-            value = _RESPELLED[name](raw) if name in _RESPELLED else None
-            normalized[name] = raw if value is None else spell(value)
+    if _FIELD_NAMES.issuperset(attributes):
+        normalized = dict(attributes)
+    else:
+        normalized = {k: raw for k, raw in attributes.items() if k.startswith(names.PREFIX)}
+    for name in _RESPELLED_NAMES.intersection(normalized):
+        raw = normalized[name]
+        # An integer, or a list of one item, has no other spelling.
+        is_final = type(raw) is int or (name in _LISTS and type(raw) is str and "," not in raw)
+        if not is_final and (value := _RESPELLED[name](raw)) is not None:
+            normalized[name] = spell(value)
     return normalized
 
 
@@ -278,6 +283,15 @@ def _json_object(text: str) -> dict[str, Any]:
     except orjson.JSONDecodeError:
         return {}
     return parsed if isinstance(parsed, dict) else {}
+
+
+def _unusable(keys: Iterable[str], values: Iterable[object]) -> tuple[str, ...]:
+    return tuple(key for key, value in zip(keys, values, strict=True) if value is None)
+
+
+def _custom(keys: Iterable[str], attributes: Mapping[str, Any]) -> tuple[object, ...]:
+    own = ((key.removeprefix(_CUSTOM_PREFIX), text_or_integer(attributes[key])) for key in keys)
+    return tuple(sorted(own))
 
 
 def _unmet_conditions(event: Event, stage: str) -> tuple[str, ...]:

@@ -12,15 +12,20 @@ Reader = Callable[[object], Value | None]
 MAX_INTEGER = 2**63 - 1
 _DECIMAL = re.compile(r"[0-9]{1,19}")
 _MASK_WORD = "(?i:redacted|masked|filtered|scrubbed)"
+_MASK_WORD_LENGTH = 8
+_ID = re.compile(rf"(?a)(?!{_MASK_WORD}\Z){ID_PATTERN}")
 _MASK = re.compile(
     rf"\**|{_MASK_WORD}|\[(?:{_MASK_WORD}|[A-Z_]+)\]|<(?:{_MASK_WORD}|[A-Z_]+)>", re.ASCII
 )
-_MAX_KNOWN = 8192
+# Larger tables share few more strings, and fall out of the processor's cache.
+_MAX_KNOWN = 2048
 _MAX_KNOWN_LENGTH = 200
 
 
 class Known(dict[object, Value | None]):
     """What strings read as. Neighbouring events repeat most, so this saves checks and memory."""
+
+    __slots__ = ("read",)
 
     def __init__(self, read: Reader) -> None:
         self.read = read
@@ -52,7 +57,17 @@ def string(raw: object) -> str | None:
 
 
 def text(raw: object) -> str | None:
-    return raw if isinstance(raw, str) and not _MASK.fullmatch(raw) else None
+    if not isinstance(raw, str):
+        return None
+    could_be_a_mask = len(raw) <= _MASK_WORD_LENGTH or raw[0] in "*[<"
+    return None if could_be_a_mask and _MASK.fullmatch(raw) else raw
+
+
+def _id(raw: object) -> str | None:
+    if not isinstance(raw, str):
+        return None
+    is_usual = len(raw) == 32 and raw.isascii() and raw.encode().isalnum()
+    return raw if is_usual or _ID.fullmatch(raw) else None
 
 
 def text_or_integer(raw: object) -> str | int | None:
@@ -87,7 +102,7 @@ FORMS: Mapping[str, Known] = {
     "time": Known(integer),
     "string": Known(string),
     "text": Known(text),
-    "id": Known(matching(rf"(?a)(?!{_MASK_WORD}\Z){ID_PATTERN}")),
+    "id": Known(_id),
     "digest": Known(matching(r"[0-9a-f]{32}")),
     "texts": Known(_list_of("text")),
     "ids": Known(_list_of("id")),

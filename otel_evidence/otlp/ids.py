@@ -11,15 +11,17 @@ SPAN_DIGITS = 16
 URL_SAFE_TO_USUAL = str.maketrans("-_", "+/")
 
 _is_hex = re.compile("[0-9a-fA-F]+").fullmatch
+_is_lower_hex = re.compile("[0-9a-f]+").fullmatch
+_ZEROS = "0" * TRACE_DIGITS, "0" * SPAN_DIGITS
 
 
 def hex_id(text: str | None, digits: int) -> str:
     """Lower-case hex at full width. An absent or all-zero id is empty."""
     if not text:
         return ""
-    if len(text) != digits or not _is_hex(text):
-        text = _respell(text, digits)
-    return text.lower() if text.strip("0") else ""
+    if len(text) != digits or not _is_lower_hex(text):
+        text = _respell(text, digits).lower()
+    return "" if text in _ZEROS else text
 
 
 def _respell(text: str, digits: int) -> str:

@@ -96,6 +96,8 @@ def _attributes(pairs: list[Any] | None, depth: int) -> dict[str, Any]:
 def _value(value: dict[str, Any] | None, depth: int) -> Any:
     if value is None:
         return None
+    if len(value) == 1 and type(digits := value.get("intValue")) is str:  # as most are
+        return int(digits)
     for kind, inner in value.items():
         if inner is None:
             continue

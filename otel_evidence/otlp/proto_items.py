@@ -40,6 +40,8 @@ def check_item_limits(data: bytes, is_logs: bool = False) -> None:
         return
     # Walking into every span takes as long as decoding it, and is seldom needed.
     at_most = len(data) - len(data.translate(None, _ITEM_TAGS))
+    if at_most <= min(_LIMITS.values()):
+        return
     layout = (_LOGS if is_logs else _REQUEST) if at_most > _LIMITS[_ITEMS] else _SPANS_ALONE
     try:
         _walk(data, 0, len(data), layout, dict(_LIMITS))

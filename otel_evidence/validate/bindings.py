@@ -61,6 +61,9 @@ def _compare(chain: Chain, decision: Event, event: Event, presumed: bool) -> lis
         if field == "changes" and event.stage == "effect":
             continue  # effects.py compares each with the changes of its own target
         approved = getattr(decision, member)
+        if observed == approved and not event.arguments_defaults:  # as most are
+            compared.append(field)
+            continue
         if approved is None:
             if field != "targets" or not _is_bound_by_scopes_alone(decision, event):
                 continue

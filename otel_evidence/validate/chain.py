@@ -142,6 +142,8 @@ class Chain:
         self._found[rule, stage, field] = kept, sightings
 
     def findings(self) -> list[Finding]:
+        if not self._found:
+            return []
         return [with_count(kept, self._faults(seen)) for kept, seen in self._found.values()]
 
     def _faults(self, sightings: list[_Sighting]) -> int:
