@@ -1,5 +1,6 @@
 # The log records in which agents say who allowed a tool call, and how it ended. `make generate`
 # writes this table into both validators. docs/proxy.md explains it.
+# A source of `user_*` can be an earlier grant, so no logged decision names an approver.
 # Weaver has no place for such a table, so it is the annotation of the attribute that marks the events.
 file_format: definition/2
 attributes:

@@ -54,7 +54,21 @@ def command(
         Path | None, typer.Option(metavar="PATH", help="The folder that an MCP server writes in.")
     ] = None,
 ) -> None:
-    """Draft the settings from a sample: stored evidence, or a command that follows `--`."""
+    """Draft the settings from a sample: stored evidence, or a command that follows `--`.
+
+    With --database, triggers watch every table during the sample, and are then removed. A database
+    that has a witness already is refused. So is a sample that is damaged, has no action, or comes
+    from a failed command. With a stored sample, arguments are matched to the database's columns by
+    their names.
+
+    The draft recognizes a column that holds a difference, a fixed new status, or cents for whole
+    units. It lists a column as unchanged if updates left it alone, unless it is a status, a time,
+    or has a parameter's name. A table's mapping follows any tool that your code declares.
+
+    A row that was changed though no argument names it stays a violation, and so does a new row
+    whose number differs from the argument of its name. If only some tools have effects, the entry
+    that would excuse the others is commented out.
+    """
     if out and os.path.lexists(out):
         raise _exists(out)
     if context.obj and (inputs.files or inputs.has_backend):

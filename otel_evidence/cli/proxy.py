@@ -45,7 +45,11 @@ def command(
     ] = None,
     decide: Annotated[
         str | None,
-        _option(_DECIDING, "Your policy: a function or a DecisionPoint.", metavar="FILE.py:NAME"),
+        _option(
+            _DECIDING,
+            "Your policy: a function, a DecisionPoint or a GuardianClient.",
+            metavar="FILE.py:NAME",
+        ),
     ] = None,
     guardian: Annotated[
         str | None, _option(_DECIDING, "An ACS Guardian to ask.", metavar="URL")
@@ -83,6 +87,19 @@ def command(
     """Stand in for an MCP server, and record what it is asked and what it does.
 
     With no --out, --endpoint or variable, evidence goes to ~/.local/state/otel-evidence/proxy/.
+    With no key, it makes evidence.key beside that folder. The server inherits no key's variable.
+
+    The proxy adds a context token to each tool call, and passes all else on as it came, including
+    the server's standard error, its exit status and signals. A call that has to wait leaves its
+    JSON-RPC batch, and is answered apart from it. A cancelled call keeps what is written in the
+    next two seconds, and a later write belongs to no call.
+
+    The policy hears of calls and their results, and not of resources or prompts. If it denies,
+    defers or fails, or asks under a host that has no elicitation, the model gets a tool error. With
+    --enforce, an instrumented host must send its receipts, with own_server=True.
+
+    With --listen, hosts connect to the server's own path on that port, which is on localhost unless
+    you name a host. Their sessions and headers pass through.
     """
     from otel_evidence.proxy.assembly import Settings, run
 

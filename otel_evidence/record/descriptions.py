@@ -2,6 +2,9 @@
 
 A listing is usually fetched once and outside any run, so its words are kept with the recorder. A
 description becomes a prompt of a run only when a value of that run is traced to it.
+
+A plain word is excused if the tool's own schema offers it, as an `enum`, a `const` or a `default`.
+An address, a path or a long number is not.
 """
 
 import threading

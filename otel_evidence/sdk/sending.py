@@ -1,4 +1,8 @@
-"""Exports a batch of events so that one span which the endpoint refuses blocks no other."""
+"""Exports a batch of events so that one span which the endpoint refuses blocks no other.
+
+A refused batch is halved until the refused spans stand alone. After status 400 or 413 such a span
+is dropped, as are those that a partial success rejects.
+"""
 
 import itertools
 from collections.abc import Sequence

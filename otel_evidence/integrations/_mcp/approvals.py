@@ -1,4 +1,9 @@
-"""Turns a user's answer to an elicitation into the next decision about the call."""
+"""Turns a user's answer to an elicitation into the next decision about the call.
+
+Only a form with the declared field is the confirmation. Other questions, and consent to open a
+link, decide nothing. A no is final, and a yes holds until a no. An answer that is sent again keeps
+its first expiry. For a background task, only the first answer counts.
+"""
 
 from otel_evidence.contract import names
 from otel_evidence.integrations._answers import repeat, who_answered

@@ -1,4 +1,12 @@
-"""Reads and edits MCP messages as JSON, which is all that the SDK's releases have in common."""
+"""Reads and edits MCP messages as JSON, which is all that the SDK's releases have in common.
+
+These members of a request's `_meta` are ours:
+
+- `otel-evidence/context` is the context token. Without it, the header `Evidence-Context` is read.
+- `otel-evidence/receipt` is the receipt, and is sent only with `own_server`.
+- `otel-evidence/decided-behind` says that the client decided on the tool behind `call_tool`.
+- `otel-evidence/other-questions` has the keys of the answers that are not the confirmation.
+"""
 
 import base64
 import json

@@ -2,6 +2,10 @@
 
 Such a statement shows the database no target. Given the aim, the database looks at the target's
 row, and records what it holds or that it is absent. A write is never reported from an aim.
+
+So an update of no row is an effect of kind `none`, if the call declares a change and its one target
+is a unique column's value. A delete of no row is `none` unless the target's row is still there, and
+so is any statement that finds no row in a call that has only a scope.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Folds an outbox's records into the net change that one transaction made to one row."""
+"""Folds an outbox's records into the net change that one transaction made to one row.
+
+A row that is inserted and deleted again is no effect. A row whose target changes is a write to both
+targets, unless one is null. A row whose scope changes is a write in the old scope.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

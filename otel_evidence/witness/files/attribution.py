@@ -1,4 +1,9 @@
-"""Decides whose each change is. Time counts only between a call's beginning and its end."""
+"""Decides whose each change is. Time counts only between a call's beginning and its end.
+
+A change belongs to the one call in flight; in a shared folder, only if that call asked for it. With
+several in flight it belongs to the one that asked for it, and otherwise to no call, and its effect
+names the candidates. Each effect's `ref` says which of these applied.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
