@@ -25,13 +25,13 @@ _Key = tuple[str | None, str]
 
 
 class _Stream:
-    def __init__(self, key: _Key, home: Run, floor: int) -> None:
+    def __init__(self, key: _Key, home: Run, start: int, floor: int) -> None:
         self.key = key
         # Stands for the stream in the window's queues, timers and bytes.
         self.home = home
         self.counts: dict[int, _Count] = {}
-        # The tallies up to this number have been dealt with, and are no longer held.
-        self.floor = floor
+        # The tallies from `start` up to `floor` have been dealt with, and are no longer held.
+        self.start, self.floor = start, floor
 
 
 class _Count:
@@ -96,6 +96,8 @@ class Streams:
             # A hole is posted by the tally that follows it.
             if after := _neighbour(count, 1, min):
                 changed[after] = None
+            if count.number < count.stream.start and (before := _neighbour(count, -1, max)):
+                changed[before] = None
         for count in changed:
             if count.tallies:
                 since = max(count.tallies.values())
@@ -112,6 +114,8 @@ class Streams:
             for number in sorted(stream.counts):
                 self._drop(stream.counts[number], now)
             self._forgotten.bury_number(("stream", stream.key), stream.floor, home.active)
+            # Of two values a tombstone keeps the larger, and here the lower number must stay.
+            self._forgotten.bury_number(("start", stream.key), -stream.start, home.active)
             del self._streams[stream.key]
 
     def _open(self, component: str | None, name: str, now: int) -> _Count | None:
@@ -120,12 +124,13 @@ class Streams:
             return None
         key, number = (component, stream_name), int(digits)
         if (stream := self._streams.get(key)) is None:
-            floor = self._last_stored(*key) if self._last_stored else 0
-            floor = max(floor, self._forgotten.number(("stream", key)))
-            stream = self._streams[key] = _Stream(key, self._held.run(None, now), floor)
+            stored = self._last_stored(*key) if self._last_stored else 0
+            floor = max(stored, self._forgotten.number(("stream", key)))
+            start = 0 if stored else -self._forgotten.number(("start", key))
+            stream = self._streams[key] = _Stream(key, self._held.run(None, now), start, floor)
             self._homes[stream.home] = stream
             self._opened.append(stream)
-        if 0 < number <= stream.floor or name != f"{stream_name}:{number}":
+        if max(stream.start, 1) <= number <= stream.floor or name != f"{stream_name}:{number}":
             return None
         count = stream.counts[number] = _Count(stream, number, name, now)
         self._counts[component, name] = count
@@ -135,7 +140,7 @@ class Streams:
     def _gaps(self, count: _Count) -> list[Gap]:
         gaps: list[Gap] = []
         stream, before = count.stream, _neighbour(count, -1, max)
-        last = before.number if before else stream.floor
+        last = max(before.number if before else 0, stream.floor * (count.number > stream.floor))
         arrived = _Arrivals(count, self._forgotten)
 
         def is_present(run_id: str) -> bool:
@@ -154,16 +159,30 @@ class Streams:
                     gaps.append(gap)
                 elif gap.run_id:
                     self._findings.doubt(gap.run_id, tally.time or 0)
-        earlier = list(before.tallies) if before else []
+        earlier = list(before.tallies) if before and before.number == last else []
         horizon = self._forgotten.horizon_of_counts(count.name, None)
         if 0 < last < count.number - 1 and all((t.time or 0) >= horizon for t in earlier):
-            around = [each for n, each in stream.counts.items() if last <= n <= count.number]
-            present = {run_id for each in around for run_id in each.arrived}
-            named = {run_id for each in around if not each.tallies for run_id in each.arrived}
-            for gap in hole(last + 1, earlier, count.tallies, named, self._policy):
-                if gap.run_id is None or gap.run_id in present or is_present(gap.run_id):
-                    gaps.append(gap)
+            gaps += self._hole(count, last, count.number, earlier, is_present)
+        if count.number < stream.start - 1:
+            # It came so late that the tally which would have posted the hole after it is gone.
+            after = _neighbour(count, 1, min)
+            if after is None or after.number > stream.start:
+                gaps += self._hole(count, count.number, stream.start, [], is_present)
         return gaps
+
+    def _hole(
+        self,
+        shown_by: _Count,
+        below: int,
+        above: int,
+        earlier: list[Event],
+        is_present: Callable[[str], bool],
+    ) -> list[Gap]:
+        around = [each for n, each in shown_by.stream.counts.items() if below <= n <= above]
+        present = {run_id for each in around for run_id in each.arrived}
+        named = {run_id for each in around if not each.tallies for run_id in each.arrived}
+        gaps = hole(below + 1, earlier, shown_by.tallies, named, self._policy)
+        return [g for g in gaps if g.run_id is None or g.run_id in present or is_present(g.run_id)]
 
     def _prune(self, stream: _Stream, now: int, is_restoring: bool) -> None:
         """A number goes once it is settled and the next has come, or when it is too old."""
@@ -188,6 +207,7 @@ class Streams:
         self._held.charge(stream.home, -count.size)
         self._findings.leave(count, count.posted, now)
         if count.tallies:
+            stream.start = min(stream.start, count.number) if stream.floor else count.number
             stream.floor = max(stream.floor, count.number)
             return
         arrived = _Arrivals(count, self._forgotten)

@@ -281,7 +281,7 @@ class Window:
 
     def _give_last_verdicts(self, run: Run, now: int) -> None:
         is_open = run.awaits_proof
-        if run.gaps_due and not run.has_actions:
+        if is_open and not run.has_actions:
             run.has_ended = True
             self._update_findings(run, now)
         for case in run.cases() if is_open else run.unsettled:

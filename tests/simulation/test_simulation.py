@@ -5,8 +5,12 @@ import pytest
 from tests.simulation.properties import faults
 from tests.simulation.validators import go_validator, python_validator
 
-# The last one buries a part of an action just as its earlier tombstone drops out.
-SEEDS = [*range(1500), 93698]
+SEEDS = [
+    *range(1500),
+    30805,  # Late tallies show a hole below the first one, which has been evicted.
+    93698,  # A part of an action is buried just as its earlier tombstone drops out.
+    96980,  # A run is evicted with nothing but a seal.
+]
 
 
 def test_the_properties_hold_in_python(tmp_path):

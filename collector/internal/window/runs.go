@@ -72,6 +72,9 @@ func (w *Window) evict(r *run) {
 		// A run with no action is judged only if it has a finding.
 		w.applyYoungGaps(r)
 	}
+	if isUnsealed {
+		r.whole.applyOpenSeals()
+	}
 	for d := range r.groups.members() {
 		if d.isUnsettled || isUnsealed {
 			w.sendLost(d, isUnsealed)

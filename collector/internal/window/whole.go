@@ -202,6 +202,21 @@ func (w *Window) applyYoungGaps(r *run) {
 	}
 }
 
+// applyOpenSeals is for a run that is evicted before its seals are complete, and has no action that
+// could say so.
+func (s *wholeRun) applyOpenSeals() {
+	for _, balance := range s.balances {
+		if balance.HasActions || balance.IsComplete() {
+			continue
+		}
+		findings := slices.Concat(s.findings[balance.RunID].Findings, balance.Unsealed)
+		for _, gap := range balance.Gaps {
+			findings = append(findings, gap.Finding)
+		}
+		s.findings[balance.RunID] = judge.RunFindings{Findings: findings}
+	}
+}
+
 // hasLasted reports whether a gap counts. If not, it has the run looked at again when it does.
 func (w *Window) hasLasted(gap judge.Gap, r *run) bool {
 	due := gap.Since + w.limits.Wait
