@@ -1,18 +1,20 @@
 """Takes spans into a window, and notes which cases and runs they change."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.span import Span
 from otel_evidence.live.forgotten import Forgotten
 from otel_evidence.live.holdings import Holdings
-from otel_evidence.live.parts import Case, Run
+from otel_evidence.live.judge import group_of
+from otel_evidence.live.parts import SMALL, Case, Run
 from otel_evidence.live.runs import RunFindings
 from otel_evidence.live.streams import Streams
+from otel_evidence.validate.groups import carried_decision
 from otel_evidence.validate.intake import Rejected, admit, admit_carried
 from otel_evidence.validate.outsiders import is_of_run
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.tallies import Watches
+from otel_evidence.validate.tallies import Watches, count_arrivals
 
 
 class Filing:
@@ -55,6 +57,7 @@ class Filing:
         if event.stage == "tally":
             self._take_tally(event, now)
             return
+        was_named = self._held.case_of(event.event_id)
         if event.run_id and is_of_run(event):
             if event.stage == "prompt":
                 self._add_prompt(event, self._held.run(event.run_id, now), now)
@@ -70,6 +73,30 @@ class Filing:
         else:
             return
         self._count(event, now)
+        if was_named:
+            self._discount_displaced(event.event_id, now)
+
+    def _discount_displaced(self, event_id: str, now: int) -> None:
+        """A copy that takes no part has not arrived for its tally, nor given its run an action."""
+        case = self._held.case_of(event_id)
+        if case is None or len(case.items) > SMALL:
+            return
+        copies = [each for each in _events_in(case) if each.event_id == event_id]
+        if len({(copy.run_id, copy.tally_id) for copy in copies}) < 2:
+            return
+        graph = group_of(case.items, self._policy).graph()
+        arrived = count_arrivals(node for node in graph if node.event.event_id == event_id)
+        with_actions = {node.event.run_id for nodes in graph.actions.values() for node in nodes}
+        for copy in copies:
+            if copy.tally_id and (copy.component, copy.tally_id, copy.run_id) in arrived:
+                self._streams.note_event(copy, copy.tally_id, now)
+            elif copy.tally_id:
+                self._streams.take_back(copy, copy.tally_id)
+            run = self._held.runs.get(copy.run_id or "")
+            if run and run.has_actions and not run.is_partial and run.id not in with_actions:
+                others = (c for each in run.joined or [run] for c in each.cases() if c is not case)
+                if not any(e.run_id == run.id for other in others for e in _events_in(other)):
+                    self._of_runs.note_no_action(run)
 
     def _judge_again(self, arrived: Hashable) -> None:
         for case in self._held.take_awaiting(arrived):
@@ -117,3 +144,12 @@ class Filing:
         changed, self.cases = [case for case in self.cases if case in case.run.parts], {}
         self.runs.update((case.run, None) for case in changed)
         return changed
+
+
+def _events_in(case: Case) -> Iterator[Event]:
+    """With the decisions that they carry."""
+    for item in case.items:
+        if isinstance(item, Event):
+            yield item
+            if item.receipt and (carried := carried_decision(item.receipt)):
+                yield carried

@@ -149,15 +149,16 @@ class Holdings:
         self.charge(run, size, case)
         if above is not None and above not in cases:
             self.awaits(case, above)
+        own = run
         if isinstance(item, Event) and item.run_id and run.id not in (None, item.run_id):
-            run.join(self.run(item.run_id, now))
+            run.join(own := self.run(item.run_id, now))
         if run.id is None or (item.run_id and item.run_id != run.id):
             run.holds_others_since = min(run.holds_others_since, run.active)
         elif not item.run_id and self._on_adopted:
             self._on_adopted(item, run.id)
-        if isinstance(item, Event) and (name := item.operation) and name not in run.operations:
-            run.operations.add(name)
-            self.charge(run, KEY_BYTES + len(name))
+        if isinstance(item, Event) and (name := item.operation) and name not in own.operations:
+            own.operations.add(name)
+            self.charge(own, KEY_BYTES + len(name))
         run.parts.move_to_end(case)
         if now > run.active:
             run.active = now
@@ -256,7 +257,8 @@ class Holdings:
         earlier = self._cases.get(attempt)
         if earlier is None:
             return None
-        in_another_run = earlier.run.id and run_ids - {earlier.run.id, None, ""}
+        its_runs = {run.id for run in earlier.run.joined or [earlier.run]}
+        in_another_run = earlier.run.id and run_ids - its_runs - {None, ""}
         if in_another_run or len(earlier.items) > SMALL:
             self._reused_calls.add(attempt)
         return None if attempt in self._reused_calls else earlier

@@ -50,7 +50,7 @@ class Judge:
         state = run.id, run.active, run.findings, case, case.judged
         if self._from_store[0] != state:
             items = filter(None, (admit(span, policy) for span in self._stored(run.id)))
-            group = _group_of({*case.items, *filter(_is_in_a_group, items)}, policy)
+            group = group_of({*case.items, *filter(_is_in_a_group, items)}, policy)
             graph = group.graph()
             around = _Around(self._held, self._watches, case, policy, graph)
             judged = judge_group(graph, group.rejected, group.tool_spans, {}, around, policy)
@@ -84,7 +84,7 @@ class Judge:
     def _judge(self, case: Case) -> Judged:
         run, policy = case.run, self._policy
         items = past_absent_hops(case.items, self._stages) if self._stages else case.items
-        group = _group_of(items, policy)
+        group = group_of(items, policy)
         for key in case.keys:
             if prompt := self._held.prompts.get(key):
                 for rival in prompt.copies:
@@ -128,7 +128,7 @@ class _Around:
         if prompt:
             prompt.run.parts.move_to_end(prompt)
             if len(prompt.copies) > 1:
-                graph = _group_of(prompt.copies, self._policy).graph()
+                graph = group_of(prompt.copies, self._policy).graph()
                 found = graph.find(referrer, event_id, ("prompt",))
             elif in_one_run(referrer, prompt.copies[0]):
                 found = Node(prompt.copies[0])
@@ -145,7 +145,8 @@ class _Around:
 
     def has_operation(self, run_id: str | None, operation: str) -> bool:
         self._held.awaits(self._case, ("operation", run_id, operation))
-        return run_id == self._case.run.id and operation in self._case.run.operations
+        run = self._case.run if run_id is None else self._held.runs.get(run_id)
+        return run is not None and run.id == run_id and operation in run.operations
 
     def is_tool_span(self, trace_id: str, span_id: str) -> bool:
         self._held.awaits(self._case, ("tool span", trace_id, span_id))
@@ -163,7 +164,7 @@ def _is_in_a_group(item: Item) -> bool:
     return not isinstance(item, Event) or item.stage in STAGES
 
 
-def _group_of(items: Iterable[Item], policy: Policy) -> Group:
+def group_of(items: Iterable[Item], policy: Policy) -> Group:
     group = Group(policy)
     for item in items:
         group.take(item)

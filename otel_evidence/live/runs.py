@@ -48,6 +48,11 @@ class RunFindings:
             self._held.charge(run, size_of(item))
             self._changed[run] = None
 
+    def note_no_action(self, run: Run) -> None:
+        """Its findings are drawn anew, and then go to a case of its own."""
+        run.has_actions, run.findings = False, ()
+        self._changed[run] = None
+
     def post(self, owner: Hashable, before: set[str], gaps: Iterable[Gap], since: int) -> set[str]:
         """Replaces the gaps that the owner posted on these names, and returns the new names."""
         by_name: dict[str, list[Gap]] = {name: [] for name in before if name in self._held.runs}

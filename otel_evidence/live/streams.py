@@ -79,6 +79,11 @@ class Streams:
                 count.last_time = event.time
             self._changed[count] = None
 
+    def take_back(self, event: Event, name: str) -> None:
+        if count := self._counts.get((event.component, name)):
+            count.arrived.get(event.run_id or "", set()).discard(event.event_id)
+            self._changed[count] = None
+
     def note_tally(self, tally: Event, now: int) -> None:
         name = id_of(tally)
         count = self._counts.get((tally.component, name)) or self._open(tally.component, name, now)

@@ -13,6 +13,7 @@ from otel_evidence.validate import Breach, Policy, validate
 from tests.collector.mutations import mutant
 from tests.collector.scripts import policy_of
 from tests.validate.cases.files import FOLDER
+from tests.validate.cases.logged import said
 from tests.validate.evidence import (
     at,
     carried,
@@ -23,6 +24,7 @@ from tests.validate.evidence import (
     producers,
     prompt,
     signed,
+    tally,
     to_spans,
     tool,
 )
@@ -140,6 +142,23 @@ def mutant_faults(seed):
     if is_tangled(spans):
         return [(seed, name) for name in checked if live.get(name, PASS) == PASS != checked[name]]
     return [(seed, name) for name in checked if live.get(name) != checked[name]]
+
+
+def test_on_a_run_whose_only_event_is_displaced():
+    events = [*chain(), tool(run_id="second"), tally("w:1", "second=1!")]
+    assert_agrees_in_any_order(to_spans(events))
+
+
+def test_on_a_carried_receipt_that_names_another_tally_than_its_decision():
+    receipt = carried(decision(tally_id="h:1"))
+    events = [*chain(t={"receipt": receipt}), tally("h:1", "run=1!", component="host")]
+    assert_agrees_in_any_order(to_spans(events))
+
+
+def test_on_an_action_that_an_agent_logged_under_another_run():
+    other = decision("d-b", action_id="b", operation="bulk_transfer", decision_outcome="deny")
+    inside = foreign("bulk_transfer", 1) | {ACTION_ID: "a"}
+    assert_agrees_in_any_order(to_spans([other, inside, *chain(), said("allow", 0)]))
 
 
 def test_on_mutants_in_any_order_of_arrival():

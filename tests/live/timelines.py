@@ -193,7 +193,7 @@ timeline("evicted-unsigned-prompt", "What counted against a whole run is not for
          step(1, [prompt("p2")], f"{RUN} quarantine:unsigned_evidence 1", do="evict"),
          step(3, signed(chain())), step(33, [], LOST), policy=producers())
 timeline("evicted-gap", "Nor is a gap that a seal showed.",
-         step(1, signed([seal("s0", "host", "gone")]), do="evict"),
+         step(1, signed([seal("s0", "host", "gone")]), "run quarantine:state_lost 1", do="evict"),
          step(3, signed([*chain(), seal("s", "host", "d,p")])), step(33, [], LOST), policy=SEALING)
 timeline("evicted-foreign", "A forgotten tool span may have been covered, and so may its child.",
          step(1, [foreign("delete", 1)], f"{place(1, 1)} quarantine:state_lost 1", do="evict"),
