@@ -1,6 +1,12 @@
 // Package classes passes judged spans on, and copies each run to the classes that it rises to, so
 // that stores can keep runs for different times. It also gives a verdict its run's tenant, and
 // measures what goes to each class. docs/retention.md describes it.
+//
+//   - A run whose prompt another rests on rises with that one. So does a run in the trace of a tool
+//     call that has no evidence.
+//   - A verdict has no tenant if its run was let go for want of room.
+//   - A higher class can lack the tool span that shows a call after a coding agent's logged refusal.
+//     `check` on that store then gives the `denied_action` as a quarantine.
 package classes
 
 import (

@@ -1,5 +1,5 @@
 // Package content removes prompts, arguments and results from spans and logs, wherever OTLP can
-// carry them. semconv/content.yaml has the table, and docs/content.md the rules.
+// carry them. semconv/content.yaml has the table, and the rules.
 package content
 
 import (

@@ -24,6 +24,8 @@ const (
 )
 
 // Retention applies checked settings to spans and logs. It never changes a field of a signed event.
+// So copies of one event that differ only in a stripped field are stored as equal, and a signed and
+// an unsigned copy as different.
 type Retention struct {
 	config  Config
 	content *content.Stripper
