@@ -1,6 +1,9 @@
 # Keeps ordinary spans and each class of run for its own time, for two tenants: see
 # docs/retention.md. Each of the eight stores is a Jaeger (backends/jaeger.yaml), or a tenant of one
 # Tempo (backends/tempo-overrides.yaml). Tenant `a` gets all that is not tenant `b`'s.
+#
+# A class mark that a sender puts on an ordinary span is routed as given, so that span lives as long
+# as the class.
 
 receivers:
   otlp:

@@ -52,7 +52,11 @@ processors:
       - statements:
           - set(span.name, "cut") where Len(span.name) > 60000
           - set(span.status.message, "cut") where Len(span.status.message) > 60000
-  # Removes prompts, arguments and results. docs/content.md says how it differs from our processor.
+  # Removes prompts, arguments and results. It is written for Collector v0.165.0. It is slower than
+  # our processor, and differs where OTTL cannot do the same:
+  # - It cannot see a link's attributes. So it drops the links of an AI's span, and leaves all others.
+  # - From a span's name it removes only URIs. It leaves an error that an ordinary span repeats.
+  # - It removes the SDK's digests too.
   transform/content:
     # `make generate` writes all of this from semconv/content.yaml.
     error_mode: ignore

@@ -1,5 +1,6 @@
 # Sends evidence and ordinary spans to stores that keep them for different times: two Jaegers
-# (backends/jaeger.yaml), or two tenants of one Tempo (backends/tempo-overrides.yaml).
+# (backends/jaeger.yaml), or two tenants of one Tempo (backends/tempo-overrides.yaml). With
+# Tempo, both addresses are the same. In the store of evidence, an event's parent span is usually absent.
 
 receivers:
   otlp:

@@ -1,6 +1,7 @@
 # Jaeger 2 on Badger, which deletes a span after SPAN_LIFETIME. For two-lifetimes.yaml, run one with
 # 9600h for the evidence, and one with the default for the rest. For classes.yaml, run one for each
-# class and tenant.
+# class and tenant. Jaegers on one host each need their own LISTEN_* addresses and STORAGE_DIRECTORY,
+# and `--set=service.telemetry.metrics.level=none`, since Jaeger's own metrics have a fixed port.
 
 receivers:
   otlp:

@@ -1,6 +1,6 @@
 # Values for the chart open-telemetry/opentelemetry-collector, with the image of collector/Dockerfile.
 # It needs the Secret `evidence-tokens` with the key `tokens`, and the ConfigMap `evidence-policy`
-# with the key `policy.toml`.
+# with the key `policy.toml`. Only the Collector's `validate` has tried these arguments and variables.
 
 # A whole run must reach one validator, whose state must outlive its pod.
 mode: statefulset

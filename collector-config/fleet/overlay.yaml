@@ -10,10 +10,11 @@ receivers:
         auth: {authenticator: bearertokenauth}
 
 extensions:
+  # It answers 200 while the pipelines run, and does not ask the backend.
   health_check:
     endpoint: ${env:LISTEN_HEALTH:-localhost:13133}
   bearertokenauth:
-    # One token on each line, so that an old and a new one can overlap.
+    # One token on each line, so that an old and a new one can overlap. It is read again when it changes.
     filename: ${env:TOKEN_FILE:-/etc/otelcol-tokens/tokens}
 
 service:
@@ -24,5 +25,6 @@ service:
         - pull:
             exporter:
               prometheus:
+                # Where the Collector serves its own metrics.
                 host: ${env:OWN_METRICS_HOST:-localhost}
                 port: 8888

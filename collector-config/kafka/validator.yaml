@@ -1,5 +1,12 @@
 # Judges a share of what first-tier.yaml puts on Kafka. Run as many as the topic has partitions,
-# or fewer. It keeps only its unsent verdicts on disk: docs/scaling.md says why.
+# or fewer. It keeps only its unsent verdicts on disk, because Kafka holds the evidence.
+#
+# - When one is killed, its partitions are read again from the last rebalance, or from the oldest
+#   message, once it is back or its session has timed out.
+# - When one stops, or gives partitions to one that joins, its open actions there are `state_lost`.
+#   The next owner's verdicts follow. Each validator counts its revisions from 1.
+# - One that starts in the middle of a partition gives `state_lost` to the actions that began within
+#   the clock skew of its first message, or that need something earlier. A violation stays one.
 
 receivers:
   kafka:
@@ -41,6 +48,8 @@ processors:
     wait: ${env:EVIDENCE_WAIT:-30s}
     retain: ${env:EVIDENCE_RETAIN:-1h}
     max_bytes: ${env:EVIDENCE_MAX_BYTES:-1073741824}
+    # The receiver commits at every rebalance, and nobody would judge what was committed before a
+    # crash. It keeps uncommitted messages in memory, so past half of `max_bytes` the oldest go.
     hold_kafka_commits: true
   # The first tier has stored the rest.
   filter/drop_all_but_verdicts:

@@ -1,4 +1,4 @@
-"""Measures what an action costs each part of collector-config/kafka/, for docs/scaling.md.
+"""Measures what an action costs each part of collector-config/kafka/, for docs/performance.md.
 
 It is no test. It is here because it needs the tests' broker: `python -m tests.pipeline.sizing`.
 """
