@@ -1,5 +1,13 @@
 # What counts as content. `make generate` writes this table into the SDK, the Collector and the
-# configurations for a stock Collector. docs/content.md explains it. `*` stands for any characters.
+# configurations for a stock Collector. `*` stands for any characters.
+#
+# Beside the attributes below, a span or a log record that is an AI's loses these:
+# - Its status message, and an exception's message and stack trace. The exception's type stays. Once
+#   such a span has failed, the other spans of its trace lose their errors too, since they repeat it.
+# - A log's body, unless it is an event's name. An event's name, unless it is one word.
+# - All of a span's name but its first word and its tool's name, if the name has a URI, has over 128
+#   bytes, or quotes an attribute that was removed.
+#
 # Weaver has no place for such a table, so it is the annotation of the attribute that a digest adds.
 file_format: definition/2
 attributes:

@@ -1,4 +1,4 @@
-"""Tells content from the rest of a span or a log record. docs/content.md has the rules."""
+"""Tells content from the rest of a span or a log record. semconv/content.yaml has the rules."""
 
 import functools
 import re
