@@ -1,4 +1,9 @@
-"""Takes stored verdicts to where they go. Each outlet has its own place in the list, and thread."""
+"""Takes stored verdicts to where they go. Each outlet has its own place in the list, and thread.
+
+After a 400, a 413 or INVALID_ARGUMENT, verdicts go again in smaller requests, and one that is
+refused alone is dropped. OTLP forbids sending a partial success again. After any other error they
+wait in the store, as long as the endpoint asks, up to five minutes.
+"""
 
 import logging
 import random
