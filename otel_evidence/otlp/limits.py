@@ -1,4 +1,8 @@
-"""The limits on input. Each is far above real use, and docs/sources.md states them."""
+"""The limits on input. Each is far above real use, and whatever passes one counts as damage.
+
+Too many spans or items, or too deep a value, cost only their record. Past any other limit, the
+rest of the file is not read.
+"""
 
 MIB = 1024 * 1024
 

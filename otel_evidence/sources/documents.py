@@ -1,4 +1,7 @@
-"""Tells the JSON formats apart. An envelope that is not known is an error, never zero spans."""
+"""Tells the JSON formats apart. An envelope that is not known is an error, never zero spans.
+
+So are the search summaries of Jaeger and Tempo, which lack the spans' attributes.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
