@@ -9,5 +9,13 @@ from otel_evidence.validate import Policy, Report, validate
 
 
 def check(spans: Iterable[ReadableSpan], policy: Policy | None = None) -> Report:
-    """Judges finished spans, such as those of an `InMemorySpanExporter`."""
+    """Judges finished spans, such as those of an `InMemorySpanExporter`.
+
+    Args:
+        spans: Spans of the OpenTelemetry SDK, in any order.
+        policy: The `Policy` to judge by, if not the default.
+
+    Returns:
+        A `Report`.
+    """
     return validate(map(from_sdk_span, spans), policy)

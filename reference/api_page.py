@@ -4,33 +4,32 @@ import importlib
 import inspect
 import re
 import textwrap
-from collections.abc import Iterator
 
 from reference.markdown import page
-from reference.public import MODULES, Entry, exported_by
+from reference.public import INTERNAL, MODULES, Entry, exported_by
 
 _INTRODUCTION = """\
 This page lists everything that a program may import. A name, member or argument that is not here
 is private. [Concepts](concepts.md) explains the terms, and [recording](recording.md) shows them in
-use. The package is typed, so your editor shows the type of each argument."""
+use. The package is typed, so your editor shows the type of each argument. Importing an
+integration raises `MissingDependencyError` if its library is absent, too old or too new."""
 _SECTION = re.compile(r"(Args|Attributes|Returns|Raises):\n(.*)", re.DOTALL)
 _WIDTH = 96
 
 
 def render() -> str:
     parts = [_INTRODUCTION, "\n".join(map(_contents, MODULES))]
-    shown: dict[int, str] = {}
+    first_with: dict[str, Entry] = {}
     for module in MODULES:
-        parts += [f"## {module}", inspect.cleandoc(_summary(module))]
-        for entry in exported_by(module):
-            parts.append(f"### {_title(entry)}")
-            if first := shown.get(id(entry.thing)):
-                parts.append(f"The same as {first}.")
-                continue
-            shown[id(entry.thing)] = _link(entry)
-            parts += _described(entry)
-            for member in entry.members():
-                parts += [f"#### {member.name}", *_described(member)]
+        parts += [f"## {module}", _summary(module)]
+        for exported in exported_by(module):
+            for entry in (exported, *exported.members()):
+                parts.append(f"{'###' if entry is exported else '####'} {_title(entry)}")
+                parts.append(f"```py\n{_signature(entry)}\n```" if entry.is_called else "")
+                if (first := first_with.setdefault(entry.docstring, entry)) is entry:
+                    parts += map(_paragraph, entry.docstring.split("\n\n"))
+                else:
+                    parts.append(f"See {_link(first)}.")
     return page("The Python API", "the docstrings", parts)
 
 
@@ -44,18 +43,12 @@ def _contents(module: str) -> str:
 
 def _title(entry: Entry) -> str:
     """Integrations share names, so theirs carry the module's."""
-    is_integration = entry.module.startswith("otel_evidence.integrations")
+    is_integration = entry.module.startswith("otel_evidence.integrations") and "." not in entry.name
     return f"{entry.module.rpartition('.')[2]}.{entry.name}" if is_integration else entry.name
 
 
 def _link(entry: Entry) -> str:
     return f"[{entry.name}](#{_title(entry).lower().replace('.', '')})"
-
-
-def _described(entry: Entry) -> Iterator[str]:
-    if entry.is_called:
-        yield f"```py\n{_signature(entry)}\n```"
-    yield from map(_paragraph, entry.docstring.split("\n\n"))
 
 
 def _signature(entry: Entry) -> str:
@@ -85,5 +78,9 @@ def _paragraph(text: str) -> str:
     if title == "Returns":
         return f"Returns {body[0].lower()}{body[1:]}"
     items = (" ".join(item.split()).partition(": ") for item in re.split(r"\n(?=\S)", body))
-    lines = (f"- `{name.replace(', ', '`, `')}`: {meaning}" for name, _, meaning in items)
+    lines = (
+        f"- `{name.replace(', ', '`, `')}`: {meaning}"
+        for name, _, meaning in items
+        if name not in INTERNAL
+    )
     return f"{'Arguments' if title == 'Args' else title}:\n\n" + "\n".join(lines)

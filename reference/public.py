@@ -38,10 +38,14 @@ class Entry:
     module: str
     name: str
     thing: Any
+    owner: type | None = None
 
     @property
     def docstring(self) -> str:
-        return inspect.cleandoc(self.thing.__doc__ or "")
+        """A method that overrides another may rest on that one's docstring."""
+        name, bases = self.name.rpartition(".")[2], self.owner.__mro__ if self.owner else ()
+        forms = (self.thing, *(getattr(base, name) for base in bases if hasattr(base, name)))
+        return inspect.cleandoc(next((form.__doc__ for form in forms if form.__doc__), ""))
 
     @property
     def is_called(self) -> bool:
@@ -56,7 +60,7 @@ class Entry:
     def members(self) -> list["Entry"]:
         """Its methods and properties, in the order of the source."""
         return [
-            Entry(self.module, f"{self.name}.{name}", member)
+            Entry(self.module, f"{self.name}.{name}", member, self.thing)
             for name in self._names()
             if inspect.isroutine(member := getattr(self.thing, name, None))
             or isinstance(member, property)

@@ -1,4 +1,4 @@
-"""The Agent Control Standard: a client, and receipts for Guardians. See docs/acs.md."""
+"""The Agent Control Standard: a client for agents, and receipts for Guardians."""
 
 from otel_evidence.acs.async_client import AsyncGuardianClient
 from otel_evidence.acs.client import Authorization, GuardianClient

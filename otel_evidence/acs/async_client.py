@@ -36,7 +36,13 @@ def _awaitable(
 
 
 class AsyncGuardianClient(DecisionPoint):
-    """`GuardianClient`, with the same options, and with methods to await."""
+    """A `GuardianClient` whose methods are awaited. Use it and `session` in an `async with`.
+
+    It sends up to 64 steps at once, on threads of its own.
+
+    Args:
+        url, agent_id, key, options: As for `GuardianClient`, whose errors it raises.
+    """
 
     def __init__(self, url: str, *, agent_id: str, key: EnvelopeKey, **options: Any) -> None:
         self._client = GuardianClient(url, agent_id=agent_id, key=key, **options)
@@ -56,6 +62,7 @@ class AsyncGuardianClient(DecisionPoint):
 
     @asynccontextmanager
     async def session(self, run: Run) -> AsyncIterator[None]:
+        """Starts the session of `run` now, and ends it with the `async with` block."""
         await self._in_thread(lambda: self._client._sessions.start(run))  # noqa: SLF001
         try:
             yield
@@ -65,6 +72,7 @@ class AsyncGuardianClient(DecisionPoint):
         await self.end_session(run)
 
     async def close(self) -> None:
+        """Waits for the steps that are under way, and closes its connection."""
         await asyncio.to_thread(self._threads.shutdown)
         self._client.close()
 

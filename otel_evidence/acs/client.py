@@ -43,10 +43,16 @@ EndReason = Literal["completed", "cancelled", "error", "timeout", "abandoned"]
 
 @dataclass(frozen=True)
 class Authorization:
-    """If it `proceeds`, run the tool with `arguments` inside `with authorization:`."""
+    """A Guardian's answer about a call. If it `proceeds`, run the tool inside a `with` on it.
+
+    Attributes:
+        request: The `ToolRequest` that was asked about.
+        receipt: The recorded decision, or `None` if the call goes on undecided.
+        arguments: The arguments to run with, which the Guardian may have modified.
+        proceeds: Whether the call may run.
+    """
 
     request: ToolRequest
-    # None where the call goes on undecided.
     receipt: Receipt | None
     arguments: Arguments = field(repr=False)
     proceeds: bool
@@ -62,9 +68,32 @@ class Authorization:
 
 
 class GuardianClient(DecisionPoint):
-    """Pass it to an integration as `decide`, or call it by hand. See docs/acs.md.
+    """Asks an ACS Guardian before each step, and records what it answered.
 
-    A step that is not a tool call raises `StepRefusedError` where the Guardian withholds it.
+    Pass it to an integration as `decide`, or call its methods yourself. A method that sends any
+    step but a tool call raises `StepRefusedError` if the Guardian withholds that step. Any of them
+    raises it if the session cannot start. A `with` closes the client.
+
+    Args:
+        url: The Guardian's HTTP address.
+        agent_id: The agent's name. A client with the same URL and name continues a saved run's
+            session.
+        key: A `SharedSecret` or `MlDsaKeys`.
+        on_decision_failure: `deny` or `proceed`, for a step that meets a timeout, no connection, an
+            internal error or a reply that is not JSON-RPC. A handshake that says `deny` overrides
+            `proceed`. Everything else is always denied: a bad signature, a replayed reply, an
+            unreadable verdict, an ACS error code, a JSON-RPC refusal (-32700, -32600, -32602), HTTP
+            4xx, a reply over 16 MiB, and arguments with no JSON form.
+        on_handshake_failure: `refuse` or `proceed`, for the same failures in the handshake. With
+            `proceed`, each step tries the handshake again.
+        timeout: Seconds for the handshake, and the most that the Guardian may set for a step.
+        wire_log: A file to append each exchange to. It holds content in the clear.
+        tracer_provider: Gets the `acs-trace` spans, which hold no content and so no
+            `acs.reasoning`. The default is the global one.
+        http_client: An `httpx.Client` of your own, for certificates and proxies.
+
+    Raises:
+        ConfigError: An option has the wrong form, or the wire log cannot be written.
     """
 
     def __init__(
@@ -94,7 +123,11 @@ class GuardianClient(DecisionPoint):
 
     @contextmanager
     def session(self, run: Run) -> Iterator[None]:
-        """Starts the run's session now, not at its first step, and ends it with the block."""
+        """Starts the session of `run` now, and ends it with the `with` block.
+
+        It sends the handshake, `sessionStart` and `sessionEnd`. Without it, a session starts at the
+        run's first step.
+        """
         self._sessions.start(run)
         try:
             yield
@@ -104,6 +137,14 @@ class GuardianClient(DecisionPoint):
         self.end_session(run)
 
     def end_session(self, run: Run, reason: EndReason = "completed") -> None:
+        """Sends `sessionEnd` for `run`.
+
+        Args:
+            reason: `completed`, `cancelled`, `error`, `timeout` or `abandoned`.
+
+        Raises:
+            ConfigError: The reason is none of those.
+        """
         if reason not in get_args(EndReason):
             raise ConfigError(f"a session's end is one of {', '.join(get_args(EndReason))}")
         self._sessions.end(run, reason)
@@ -117,40 +158,87 @@ class GuardianClient(DecisionPoint):
         source: str | None = None,
         query: str = "",
     ) -> Any:
-        """`run.prompt`, put to the Guardian. Returns the content that the model may see."""
+        """Records a prompt in `run`, as it is passed, and puts it to the Guardian.
+
+        Args:
+            content, source: As for `Run.prompt`.
+            origin: It chooses the hook. `user_input` is `userMessage`. `system`, `a2a_inbound` and
+                `agent_generated` are `agentTrigger`. The rest are `knowledgeRetrieval`.
+            query: What was searched for, in a retrieval.
+
+        Returns:
+            The content that the model may see.
+        """
         prompt = run.prompt(content, origin=origin, source=source)
         return self._enter(run, prompt, content, origin, query, may_modify=True)
 
     def recall(
         self, run: Run, content: object, label: str | None, *, source: str | None = None
     ) -> Any:
-        """`run.recall`, put to the Guardian. Returns the content that the model may see."""
+        """Records a read from memory in `run`, and sends `memoryContextRetrieval`.
+
+        Args:
+            content, label, source: As for `Run.recall`.
+
+        Returns:
+            The content that the model may see.
+        """
         build = functools.partial(payloads.entering, payloads.MEMORY_READ, run)
         prompt = run.recall(content, label, source=source)
         return self._screen(run, payloads.MEMORY_READ, content, lambda: build(prompt, content, ""))
 
     def remember(self, run: Run, content: object, *, store: str | None = None) -> tuple[Any, str]:
-        """`run.remember`, put to the Guardian. Returns the content to store, and its label."""
+        """Sends `memoryStore`, for `content` that `run` would write to the memory named `store`.
+
+        Returns:
+            The content to store, and its label from `Run.remember`.
+        """
         build = functools.partial(payloads.memory_write, run, content, store)
         allowed = self._screen(run, payloads.MEMORY_WRITE, content, build)
         return allowed, run.remember(allowed)
 
     def respond(self, run: Run, content: object) -> Any:
-        """Returns the agent's response as the user may see it."""
+        """Sends the `content` of the answer in `run` as `agentResponse`.
+
+        Returns:
+            The answer as the user may see it.
+        """
         build = functools.partial(payloads.agent_response, run, content)
         return self._screen(run, payloads.AGENT_RESPONSE, content, build)
 
     def authorize(
         self, run: Run, tool: ToolReference, arguments: Arguments, *, call_id: str | None = None
     ) -> Authorization:
-        """Asks about a call, and records the verdict. To ask again, pass the same `call_id`."""
+        """Sends `toolCallRequest`, and records the verdict as a decision in `run`.
+
+        Bytes (as base64), integers from 2^53 up and NaN are sent as text, and a `SecretStr` as its
+        mask. A tool's `ignore` arguments, and defaults that the call leaves out, are not sent. An
+        argument named `command` is also sent as `raw_command`, where the reference policy looks for
+        a shell's destinations.
+
+        Args:
+            tool, arguments: As for `Run.decide`.
+            call_id: To ask again after `ask` or `defer`, pass the same id.
+
+        Returns:
+            An `Authorization`.
+        """
         declared = core(run).recorder.declaration(tool)
         request = ToolRequest(run, declared, arguments, call_id or ids.new_id())
         ruling = deciding.record(request, self.decide(request))
         return Authorization(request, ruling.receipt, ruling.arguments, ruling.proceeds)
 
     def report(self, authorization: Authorization, result: object, *, failed: bool = False) -> Any:
-        """Records an executed call's result, and returns it as the model may see it."""
+        """Records the result of an executed call, and sends `toolCallResult`.
+
+        Args:
+            authorization: What `authorize` returned.
+            result: What the tool gave back.
+            failed: Whether the call ended in an error.
+
+        Returns:
+            The result as the model may see it.
+        """
         request = authorization.request
         prompt = request.run.prompt(
             result, origin="tool_output", source=f"tool:{request.tool.name}"
@@ -193,6 +281,7 @@ class GuardianClient(DecisionPoint):
             self._sessions.delegate(run, agent)
 
     def close(self) -> None:
+        """Closes its connection. It ends no session."""
         self._transport.close()
 
     def __enter__(self) -> Self:

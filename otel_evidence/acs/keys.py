@@ -33,13 +33,18 @@ class EnvelopeKey:
     key_id: str
 
     def sign(self, envelope: Json, session_id: str) -> Json:
-        """A copy of a request or a response, with its signature."""
+        """Returns a signed copy of `envelope`, a request or a response in `session_id`.
+
+        Raises:
+            ConfigError: These are ML-DSA-65 keys with no private key.
+        """
         value = base64.b64encode(self._sign(signing_input(envelope), session_id)).decode()
         signature = {"algorithm": self.algorithm, "value": value, "key_id": self.key_id}
         part = _signed_part(envelope)
         return envelope | {part: envelope[part] | {"signature": signature}}
 
     def verifies(self, envelope: Json, session_id: str) -> bool:
+        """Returns whether the other party's signature on `envelope` is valid for `session_id`."""
         signature = signature_of(envelope)
         text = text_at(signature, "value")
         try:
@@ -60,9 +65,16 @@ class EnvelopeKey:
 
 
 class SharedSecret(EnvelopeKey):
-    """HMAC-SHA256 under each session's HKDF key. By default the secret is OTEL_EVIDENCE_ACS_KEY.
+    """Signs and verifies ACS envelopes with HMAC-SHA256, under each session's HKDF key.
 
-    Bytes are the secret as they stand. Text, or a file's text, is hex or base64.
+    Args:
+        secret: Bytes, which are used as they stand, or hex or base64 in text or in the file at a
+            `Path`. The default is `OTEL_EVIDENCE_ACS_KEY` or its `_FILE`. The standard's Python
+            Guardian uses its file's own text, so for it pass `path.read_bytes().strip()`.
+        key_id: The name by which the other party knows the key.
+
+    Raises:
+        ConfigError: There is no secret, or it is shorter than 32 bytes.
     """
 
     algorithm = "HMAC-SHA256"
@@ -84,7 +96,18 @@ class SharedSecret(EnvelopeKey):
 
 
 class MlDsaKeys(EnvelopeKey):
-    """ML-DSA-65: signs with one's own private key, and verifies with the other party's public."""
+    """Signs and verifies ACS envelopes with ML-DSA-65.
+
+    Args:
+        private_key: Your own unencrypted key, as PEM text or a `Path`. With `None` it only
+            verifies.
+        peer_key: The other party's public key, in the same form.
+        key_id: The name by which the other party knows your key.
+
+    Raises:
+        ConfigError: One of them is no such key.
+        MissingDependencyError: The installed `cryptography` has no ML-DSA.
+    """
 
     algorithm = "ML-DSA-65"
 

@@ -51,7 +51,12 @@ _is_code = re.compile(r"[\w.:/-]{1,64}", re.ASCII).fullmatch
 
 
 class StepRefusedError(EvidenceError):
-    """The Guardian withheld a step, or could not be asked. `reason` is a short code."""
+    """The Guardian withheld a step, or could not be asked.
+
+    Args:
+        method: The step's ACS method.
+        reason: A short code for why.
+    """
 
     def __init__(self, method: str, reason: str) -> None:
         super().__init__(method, reason)

@@ -24,10 +24,24 @@ def attach_receipt(
     *,
     expires_in: float | timedelta = DEFAULT_LIFETIME_SECONDS,
 ) -> Json:
-    """A copy of a Guardian's `result`, with the Decision Receipt and a token in `policy_data`.
+    """For a Guardian: adds a receipt, and a token for witnesses, to its verdict on a tool call.
 
-    `request` is the whole envelope, and `evidence` declares its tool. Sign the response afterwards.
-    The result of any other hook than `toolCallRequest` is returned as it is.
+    Sign the response afterwards, which covers the receipt.
+
+    Args:
+        evidence: A `Recorder` that declares the tool and has the witnesses' digest key. It emits
+            nothing.
+        request: The whole envelope of the request.
+        result: The Guardian's result.
+        expires_in: How long the receipt is good for, in seconds or as a `timedelta`.
+
+    Returns:
+        A copy of `result`, with both in `policy_data.otel_evidence`. The result of any other hook
+        than `toolCallRequest` is returned as it is.
+
+    Raises:
+        InputError: The request lacks its ids or its tool's name, the result is no final verdict, or
+            its modifications do not apply.
     """
     if request.get("method") != protocol.TOOL_REQUEST:
         return result
@@ -54,7 +68,11 @@ def attach_receipt(
 
 
 def step_token(session_id: str, request_id: str) -> str:
-    """The context token that ties a witness's effects to the `toolCallRequest` with these ids."""
+    """Returns the context token that ties a witness's effects to one `toolCallRequest`.
+
+    Args:
+        session_id, request_id: The ids in that request.
+    """
     # It names no key, so a witness uses its current one.
     return _token(session_id, request_id, "acs")
 

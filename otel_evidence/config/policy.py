@@ -20,7 +20,13 @@ from otel_evidence.validate.policy import CLASSES, Binding, OperationLevels, Pol
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """A policy that names a Python rule runs that code: trust it as you would a program."""
+    """Returns the `Policy` in the TOML file at `path`.
+
+    A policy that names a Python rule runs that code, so trust the file as you would a program.
+
+    Raises:
+        ConfigError: The file cannot be read, or has an unknown key or a wrong value.
+    """
     document = read_toml(path)
     try:
         return parse_policy(document, Path(path).parent)

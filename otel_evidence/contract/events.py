@@ -45,7 +45,18 @@ _LISTS = frozenset(name for name, read in _RESPELLED.items() if read is not inte
 
 
 class Event(NamedTuple):
-    """Each field of the contract, with `_` for `.`. It is None if absent or of the wrong form."""
+    """One evidence event, as a validator has read it.
+
+    Each attribute of the contract is a member, without `evidence.` and with `_` for `.`, so
+    `evidence.writes.max` is `writes_max`. It is `None` if it is absent or of the wrong form. A list
+    is a tuple, and a time is in microseconds since 1970.
+
+    Attributes:
+        custom: The application's own fields, as pairs of a name and a value.
+        malformed: The attributes that are of the wrong form, or are required and absent.
+        trace_id, span_id, parent_span_id: The ids of its span.
+        carried: Whether it is a decision that was read from the receipt which a tool event carried.
+    """
 
     stage: str
     event_id: str = ""  # empty only on an event that takes no part
@@ -120,13 +131,13 @@ class Event(NamedTuple):
     tally_id: str | None = None
 
     def get(self, name: str) -> Value | None:
-        """A field by its name in the contract, such as `writes.max` or `custom.tenant`."""
+        """Returns the field called `name`, such as `writes.max` or `custom.tenant`, or `None`."""
         if name.startswith(CUSTOM):
             return dict(self.custom).get(name.removeprefix(CUSTOM))
         return getattr(self, _MEMBERS[name]) if name in _MEMBERS else None
 
     def fields(self) -> dict[str, Value]:
-        """The fields that it has, by their names in the contract."""
+        """Returns the fields that it has, by their names in the contract."""
         found = {name: getattr(self, member) for name, member in _MEMBERS.items()}
         found.update((CUSTOM + name, value) for name, value in self.custom)
         found["event.id"] = self.event_id or None

@@ -13,7 +13,11 @@ from otel_evidence.report.text import counted
 
 
 def draft(spans: Iterable[ReadableSpan]) -> str:
-    """The text of a file of settings, from what a recorder with `sample=True` exported."""
+    """Returns the text of a settings file, as `otel-evidence init` would draft it.
+
+    Args:
+        spans: What a `Recorder` with `sample=True` exported.
+    """
     sample = Sample(map(from_sdk_span, spans))
     return written(sample, list(routes.witnesses(sample)))
 

@@ -23,9 +23,12 @@ class _AnsweredBy(context.Remark):
 
 @contextmanager
 def answered_by(person: str | Mapping[str, str]) -> Iterator[None]:
-    """Names who gave the answers that are acted on inside this block.
+    """Names who gave the answers that are acted on inside this `with` block.
 
-    Pass one person, or a person for each call id.
+    Without it an approval names no approver, because code can approve too.
+
+    Args:
+        person: One person, or a person for each call id.
     """
     remark, frame = _AnsweredBy(person), context.current_frame()
     generator = entering_generator()

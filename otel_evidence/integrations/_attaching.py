@@ -13,11 +13,18 @@ if TYPE_CHECKING:  # The witnesses load only when they are used.
 
 
 def attach(evidence: Recorder, *clients: Any) -> None:
-    """Makes database and HTTP clients carry the token, and records the calls of MCP clients.
+    """Sets up all the clients through which an agent's tools act.
 
-    An HTTP client sends it only to the host of its `base_url`. The MCP clients get the file
-    witness that the recorder's settings name. For other options use `carry_token` and
-    `instrument_client`.
+    For other options use `carry_token` and `instrument_client`.
+
+    Args:
+        evidence: The agent's `Recorder`.
+        clients: A database or HTTP client is made to carry the token, the latter only to the host
+            of its `base_url`. An MCP client has its calls recorded, with the file witness that the
+            recorder's settings name.
+
+    Raises:
+        ConfigError: A client is of no supported kind, or the settings' file witness cannot be used.
     """
     from otel_evidence.witness import carry_token
 

@@ -1,4 +1,4 @@
-"""Evidence for FastMCP's clients and servers, 3.x and 4.x. See docs/mcp.md."""
+"""Evidence for FastMCP's clients and servers, 3.x and 4.x."""
 # ruff: noqa: E402
 
 from otel_evidence.integrations._libraries import require, require_members
@@ -42,7 +42,20 @@ def instrument_client(
     confirmations: Confirmations | None = None,
     witness: FileWitness | None = None,
 ) -> _Client:
-    """Records a client's tool calls, and returns it. The options are those for the official SDK."""
+    """Records the tool calls of a FastMCP client, and what comes back.
+
+    Args:
+        client: A `fastmcp.Client`, before or after it connects.
+        evidence: The agent's `Recorder`.
+        decide, own_server, prefixes, confirmations, witness: As for `mcp.instrument_client`.
+
+    Returns:
+        The same client.
+
+    Raises:
+        ConfigError: The client is of another library or is instrumented already, or an option has
+            the wrong form.
+    """
     _expect(client, fastmcp.Client)
     hook = ClientHook(Catalog(evidence, prefixes, confirmations), decide, own_server, witness)
     sessions.attach_to_client(client, hook, caches_reads=False)
@@ -57,7 +70,21 @@ def instrument_server(
     prefixes: Sequence[str] = (),
     confirmations: Confirmations | None = None,
 ) -> _Server:
-    """Records the calls that a server executes, mounted ones too, and returns it."""
+    """Records the tool calls that a FastMCP server executes, those of mounted servers too.
+
+    Args:
+        server: A `fastmcp.FastMCP`, after your own middleware has been added.
+        evidence: The server's own `Recorder`.
+        principal, prefixes, confirmations: As for `mcp.instrument_server`.
+
+    Returns:
+        The same server.
+
+    Raises:
+        ConfigError: The server is of another library or is instrumented already, or an option has
+            the wrong form.
+        MissingDependencyError: This release of FastMCP lacks a hook that recording needs.
+    """
     _expect(server, fastmcp.FastMCP)
     mounted = "fastmcp.server.providers.fastmcp_provider:FastMCPProviderTool"
     require_members(mounted, "_original_name", "_server")

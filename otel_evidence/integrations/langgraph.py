@@ -1,4 +1,4 @@
-"""Evidence for LangGraph graphs and LangChain agents. See docs/integrations.md."""
+"""Evidence for LangGraph graphs and LangChain agents."""
 # ruff: noqa: E402
 
 from otel_evidence.integrations._libraries import require, require_members
@@ -41,10 +41,31 @@ _Node = TypeVar("_Node", bound=Callable[..., Any])
 class GraphEvidence:
     """Records a graph's inputs, approvals and tool calls.
 
-    `policy_version` names the version of the graph's approval settings. `decide` is asked about
-    each call before it runs. `needs_approval` names the tools that a `review_node` asks about.
-    `read_answer` turns the application's own answers to `interrupt` into the usual forms.
-    `prefixes` are left out of tools' names.
+    Args:
+        evidence: The agent's `Recorder`.
+        policy_version: Your name for the current version of the graph's approval settings.
+        decide: A function from a `ToolRequest` to a `Decision`, or a `DecisionPoint`. It is asked
+            about each call before it runs, and may be `async`.
+        needs_approval: Tools that get no receipt without a person's answer. A `review_node` asks
+            about their calls, either all at once or one by one in order.
+        read_answer: A function that turns your own answers to `interrupt` into a form below.
+        prefixes: What to leave out of tools' names, such as `["bank_"]` for an MCP server's.
+
+    These answers to `interrupt` are understood. After any other the call has no receipt, unless its
+    tool only reads and has no capabilities.
+
+    - `True`, `"approve"`, `"approved"`, `"accept"`, `"yes"` and `"y"` approve.
+    - `False`, `"reject"`, `"rejected"`, `"deny"`, `"denied"`, `"no"`, `"n"`, `"respond"`,
+      `"response"` and `"ignore"` deny.
+    - A dictionary may have one of those under `type`, `action`, `decision` or `approved`.
+    - `{"type": "edit", "args": {...}}`, or LangChain's `edited_action`, approves those arguments,
+      which must be complete.
+    - A list, or `{"decisions": [...]}`, has one answer for each reviewed call.
+
+    Raises:
+        ConfigError: An argument has the wrong form.
+        MissingDependencyError: This release of LangGraph or LangChain lacks a hook that recording
+            needs.
     """
 
     def __init__(
@@ -64,7 +85,11 @@ class GraphEvidence:
         self._graph = Graph(setup, needs_approval, prefixes, read_answer)
 
     def middleware(self, *others: Middleware) -> list[Middleware]:
-        """The whole `middleware` of `create_agent`. Pass all of the agent's own, in their order."""
+        """Returns the whole `middleware` for `create_agent`.
+
+        Args:
+            others: All of the agent's own middleware, in its order.
+        """
         graph = self._graph.for_one_agent()
         recorded = [
             record_reviews(graph, each) if isinstance(each, HumanInTheLoopMiddleware) else each
@@ -74,13 +99,28 @@ class GraphEvidence:
         return [EvidenceApprovals(graph), *recorded, EvidenceCalls(graph, reviewers)]
 
     def tool_node(self, node: ToolNode) -> ToolNode:
-        """A copy of the node that records its calls, and each `interrupt` in them."""
+        """Returns a copy of `node` that records its calls, and each `interrupt` in them.
+
+        Raises:
+            ConfigError: It is no `ToolNode`.
+        """
         if not isinstance(node, ToolNode):
             raise ConfigError(f"expected a ToolNode, not a {type(node).__name__}")
         return record_tool_node(self._graph, node)
 
     def review_node(self, function: _Node, *, messages_key: str = "messages") -> _Node:
-        """Wraps a node that calls `interrupt` about the latest calls to `needs_approval` tools."""
+        """Wraps a node that calls `interrupt` about the latest calls to `needs_approval` tools.
+
+        Args:
+            function: The node, plain or `async`.
+            messages_key: Where the graph's state keeps its messages.
+
+        Returns:
+            The node to add to the graph.
+
+        Raises:
+            ConfigError: `needs_approval` names no tool.
+        """
         graph = self._graph
         if not graph.needs_approval:
             raise ConfigError("name the tools that the node asks about in `needs_approval`")

@@ -1,4 +1,4 @@
-"""Evidence for clients and servers of the official MCP SDK, 1.x and 2.x. See docs/mcp.md."""
+"""Evidence for clients and servers of the official MCP SDK, 1.x and 2.x."""
 # ruff: noqa: E402
 
 from otel_evidence.integrations._libraries import require
@@ -37,13 +37,29 @@ def instrument_client(
     confirmations: Confirmations | None = None,
     witness: FileWitness | None = None,
 ) -> _Client:
-    """Records the tool calls of a `Client` or a `ClientSession`, and returns it.
+    """Records the tool calls of an MCP client, and what comes back.
 
-    `decide` is asked about each call that has no receipt yet. One that it withholds is not sent,
-    and raises `CallRefusedError`. Only an `own_server` gets the receipt, which names the principal.
-    `prefixes` are left out of tools' names. `confirmations` names the tools whose elicitation asks
-    for approval, each with the field that says yes, or None if accepting does. A `witness` declares
-    the server's tools by its preset, and reports what each call does to files.
+    Args:
+        client: A `Client` or a `ClientSession`, before or after it connects.
+        evidence: The agent's `Recorder`.
+        decide: A function from a `ToolRequest` to a `Decision`, or a `DecisionPoint`. It is asked
+            about each call that has no receipt yet. A call that it withholds is not sent, and
+            raises `CallRefusedError`. Outside a run, a call raises `ConfigError`.
+        own_server: Send the receipt too, and trust the defaults in the server's schemas. A receipt
+            names the principal, so other servers get ids alone.
+        prefixes: What to leave out of tools' names, such as `["bank_"]` for a mounted server. Tools
+            that differ only in such a prefix count as one operation.
+        confirmations: The tools whose elicitation asks the user for approval. Each maps to the
+            boolean field of its form that says yes, or to `None` if accepting does.
+        witness: A `FileWitness`, which declares the server's tools by its preset, and reports what
+            each call does to files.
+
+    Returns:
+        The same client.
+
+    Raises:
+        ConfigError: The client is of another library or is instrumented already, or an option has
+            the wrong form.
     """
     hook = ClientHook(Catalog(evidence, prefixes, confirmations), decide, own_server, witness)
     if isinstance(client, mcp.ClientSession):
@@ -63,10 +79,23 @@ def instrument_server(
     prefixes: Sequence[str] = (),
     confirmations: Confirmations | None = None,
 ) -> _Server:
-    """Records the tool calls that a server of the SDK's executes, and returns it.
+    """Records the tool calls that an MCP server executes, and gives witnesses their token.
 
-    `principal` maps an authenticated caller's `AccessToken` to a principal. `prefixes` and
-    `confirmations` are the client's.
+    Call it after adding your middleware, so that it records what reaches the tool.
+
+    Args:
+        server: An `MCPServer`, SDK 1's `FastMCP`, or a low-level `Server`.
+        evidence: The server's own `Recorder`.
+        principal: A function from the caller's `AccessToken` to a principal or `None`. The default
+            is the token's subject, unless that is absent or is its client's id.
+        prefixes, confirmations: The same as its clients were given.
+
+    Returns:
+        The same server.
+
+    Raises:
+        ConfigError: The server is of another library or is instrumented already, or an option has
+            the wrong form. Under SDK 1, also if it has no `call_tool` handler yet.
     """
     core = getattr(server, "_lowlevel_server", None) or getattr(server, "_mcp_server", server)
     if not isinstance(core, lowlevel.Server) or _is_of_fastmcp(server):

@@ -1,4 +1,4 @@
-"""Evidence for agents of the OpenAI Agents SDK. See docs/integrations.md."""
+"""Evidence for agents of the OpenAI Agents SDK."""
 # ruff: noqa: E402
 
 from otel_evidence.integrations._libraries import require, require_members
@@ -24,11 +24,23 @@ _Agent = TypeVar("_Agent", bound=Agent[Any])
 def instrument_agent(
     agent: _Agent, evidence: Recorder, *, policy_version: str, decide: Decide | None = None
 ) -> _Agent:
-    """Records the inputs, approvals and tool calls of an agent, and returns it.
+    """Records the inputs, approvals and tool calls of an agent.
 
-    It covers the agent's clones, and the agents that it hands off to or has as tools, unless they
-    were instrumented first. `policy_version` names the version of their approval settings.
-    `decide` is asked about each call before it runs.
+    Args:
+        agent: The `Agent`. Its clones are covered too, and so are the agents that it hands off to
+            or has as tools, unless they were instrumented first.
+        evidence: The agent's `Recorder`.
+        policy_version: Your name for the current version of the agents' approval settings.
+        decide: A function from a `ToolRequest` to a `Decision`, or a `DecisionPoint`. It is asked
+            about each call before it runs, and may be `async`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        ConfigError: It is no `Agent` or is instrumented already, an argument has the wrong form, or
+            a declaration names a parameter that its tool lacks.
+        MissingDependencyError: This release of the SDK lacks a hook that recording needs.
     """
     if not isinstance(agent, Agent):
         raise ConfigError(f"expected an Agent, not a {type(agent).__name__}")

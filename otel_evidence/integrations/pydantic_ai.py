@@ -1,4 +1,4 @@
-"""Evidence for pydantic-ai agents. See docs/integrations.md."""
+"""Evidence for pydantic-ai agents."""
 # ruff: noqa: E402
 
 from otel_evidence.integrations._libraries import require, require_members
@@ -43,10 +43,17 @@ __all__ = ["EvidenceCapability"]
 
 
 class EvidenceCapability(AbstractCapability[Any]):
-    """Records an agent's inputs, approvals and tool calls. Give it to each agent and sub-agent.
+    """Records an agent's inputs, approvals and tool calls. Give one to each agent and sub-agent.
 
-    `policy_version` names the version of the agent's approval settings. `decide` is asked about
-    each call just before it runs.
+    Args:
+        evidence: The agent's `Recorder`.
+        policy_version: Your name for the current version of the agent's approval settings.
+        decide: A function from a `ToolRequest` to a `Decision`, or a `DecisionPoint`. It is asked
+            about each call just before it runs, and may be `async`.
+
+    Raises:
+        ConfigError: An argument has the wrong form. A run raises it if its agent has two of these.
+        MissingDependencyError: This release of pydantic-ai lacks a hook that recording needs.
     """
 
     def __init__(

@@ -25,11 +25,26 @@ HOST_STAGES = ("prompt", "decision", "tool")
 
 
 class ValidatingExporter(SpanExporter):
-    """Forwards spans to `exporter` at once, and adds a verdict span for each action.
+    """A `SpanExporter` that forwards spans at once, and adds a verdict span for each action.
 
-    `stages` are those that this process records: what is missing from others is not reported.
-    `on_verdict` gets each judged action, from a background thread, and again if a late event
-    corrects it. Setting it up raises `ConfigError`; nothing else raises. See docs/live.md.
+    Judging goes on while the wrapped exporter is down. Signatures and tallies are checked, and
+    seals are not. Once it is set up, nothing raises.
+
+    Args:
+        exporter: Where the spans and the verdicts go.
+        policy: A `Policy`, or the path of a policy file.
+        stages: The stages that this process records. What is missing from the others is not
+            reported, so a pass vouches only for these. An MCP server has `["tool"]`. Add `"effect"`
+            if the witness uses this exporter too.
+        on_verdict: A plain function that gets each judged `Action` on a background thread, and
+            again if a late event corrects it. Judging waits for it, and what it raises is logged.
+        wait: How many seconds an incomplete action waits for the rest of its evidence.
+        retain: How many seconds an idle run is remembered, so that a late event can join it.
+        max_bytes: Past this estimate of the events' size, the least recently active runs go.
+
+    Raises:
+        ConfigError: The policy cannot be read, a stage is unknown, `on_verdict` is `async`, or a
+            limit is out of range.
     """
 
     def __init__(
@@ -59,6 +74,7 @@ class ValidatingExporter(SpanExporter):
         call_after_fork(self._unlock)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        """Forwards and judges `spans`, and returns the wrapped exporter's result."""
         with never_raising("judge a batch"):
             self._core.take(spans)
         result = self._forward(spans)
@@ -69,11 +85,15 @@ class ValidatingExporter(SpanExporter):
         return result
 
     def span_processor(self) -> SpanProcessor:
-        """Shows this exporter the tool spans of a tracer provider, without exporting them."""
+        """Returns a processor that shows it a provider's tool spans, and does not export them."""
         return _ToolSpans(self._core)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Sends the verdicts that are due. It does not cut short the wait for the others."""
+        """Sends the verdicts that are due. Actions that still wait for evidence go on waiting.
+
+        Returns:
+            Whether they were taken, and the wrapped exporter flushed within `timeout_millis`.
+        """
         with never_raising("flush"):
             self._core.judge()
             self._send_verdicts()

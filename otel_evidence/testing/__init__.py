@@ -1,4 +1,7 @@
-"""The pytest plugin. `EvidenceGate` is the type of its fixture, and loads on first use."""
+"""The pytest plugin, whose marker is `@pytest.mark.evidence(expect=(), policy=None, wait=5)`.
+
+`EvidenceGate` is the type of its fixture, and loads on first use.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -24,30 +24,47 @@ _NO_EVIDENCE = (
 
 
 class EvidenceGate:
-    """What the `evidence_gate` fixture gives. The test is judged whether or not it calls this."""
+    """What the `evidence_gate` fixture gives. The test is judged whether or not it calls this.
+
+    Attributes:
+        policy: The `Policy` that judges the test. It can be set.
+        environment: The variables for a subprocess that does not inherit them, such as an MCP
+            server on stdio.
+    """
 
     def __init__(self, inbox: Inbox, policy: Policy, environment: dict[str, str]) -> None:
         self.policy = policy
-        # The variables that a subprocess needs, if it does not inherit them.
         self.environment = environment
         self._inbox = inbox
 
     @property
     def spans(self) -> list[Span]:
-        """The evidence and the foreign tool spans that have arrived so far, without tallies."""
+        """The evidence and the other tool spans that have arrived so far, without tallies.
+
+        Each has `trace_id`, `span_id`, `parent_span_id`, `name`, `attributes`, `service`, `tenant`,
+        `start_ns`, `end_ns` and `events`.
+        """
         return self._inbox.spans()
 
     def report(self) -> Report:
+        """Returns the `Report` on the evidence that has arrived so far."""
         return _report(self.spans, self.policy, self._inbox)
 
     def expect(self, *rules: str) -> None:
-        """Each of these rules must fail an action. Every other action must still pass."""
+        """Says that each of `rules` must fail an action. Every other action must still pass.
+
+        Raises:
+            ConfigError: The policy has no such rule.
+        """
         for rule in rules:
             check_choice("expect", rule, self.policy.rule_names)
         self._inbox.expected.update(rules)
 
     def watch(self, tracer_provider: TracerProvider) -> None:
-        """Also takes the tool spans of a provider that is not the global one."""
+        """Also takes the tool spans of `tracer_provider`.
+
+        The global provider is watched anyway, if it is set before the test's body starts.
+        """
         self._inbox.watch(tracer_provider)
 
 

@@ -11,22 +11,39 @@ LevelOf = Callable[[str, str | None], Level]
 
 
 class Breach(NamedTuple):
-    """What a rule finds. `message` can reach a span, so personal values go in the other fields."""
+    """What a `Rule` of your own yields for an action that it objects to.
+
+    Args:
+        action: One of the actions that the rule was given.
+        message: What is wrong. It can reach a span, so keep personal values out of it.
+        event: The event that shows it, which gives the finding its stage. Without one, the stage is
+            `tool`.
+        approved, observed: The values to report, which may be personal.
+        provisional: Whether an event that is absent could still take it back. If so, it does not
+            convict a signed run that is known to have lost an event.
+    """
 
     action: Action
     message: str
-    # The event that shows it, which gives the finding its stage. Without one, that is `tool`.
     event: Event | None = None
     approved: Value | None = None
     observed: Value | None = None
-    # Whether an event that is absent could still take it back.
     provisional: bool = False
 
 
 @runtime_checkable
 class Rule(Protocol):
+    """The protocol of a rule of your own: any object that has this method."""
+
     def check(self, actions: Sequence[Action]) -> Iterable[Breach]:
-        """Judges one run's actions, earliest first. It may see a run many times: keep no state."""
+        """Judges the `actions` of one run, which come earliest first.
+
+        A live validator calls it again as the run grows, so keep no state. If it raises, the whole
+        run is quarantined.
+
+        Returns:
+            A `Breach` for each action that it objects to.
+        """
         ...
 
 

@@ -50,7 +50,25 @@ class Producer(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """docs/rules.md explains each setting. One that cannot be used raises `ConfigError`."""
+    """How evidence is judged. In a pattern, `*` stands for any characters.
+
+    Operations, producers, bindings and hypotheses need a file, which `load_policy` reads.
+
+    Args:
+        clock_skew_seconds: How far the clocks of two producers may differ.
+        privileged_capabilities: Patterns for capabilities that make even a read privileged.
+        require_verified: Binding fields that must be compared for each receipt that is used.
+        trusted_sources: Patterns for the sources of prompts that no outsider can write to.
+        shared_memory_owners: Patterns for owners whose memory any principal may use.
+        unbound_agents: Coding agents whose allowed calls pass, though nothing binds their
+            arguments.
+        levels: By rule, `violation`, `quarantine` or `note` in place of its default level.
+        rules: Each `Rule` of your own, by its name.
+        retention: How many seconds a `routine`, a `privileged` and a `violation` run is kept.
+
+    Raises:
+        ConfigError: A setting has the wrong form, or names an unknown rule or field.
+    """
 
     clock_skew_seconds: float = 30
     privileged_capabilities: Sequence[str] = tuple(sorted(PRIVILEGED))
@@ -64,7 +82,6 @@ class Policy:
     bindings: Mapping[str, Binding] = field(default_factory=dict)
     rules: Mapping[str, Rule] = field(default_factory=dict)
     hypotheses: Mapping[str, Hypothesis] = field(default_factory=dict)
-    # How many seconds a run of each class is kept.
     retention: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -88,7 +105,8 @@ class Policy:
 
     @cached_property
     def identity(self) -> str:
-        """A digest of the settings. collector/internal/policy/identity.go computes the same."""
+        """A short digest of the settings, which the Collector computes alike."""
+        # Keep it equal to collector/internal/policy/identity.go.
         rows: list[tuple[object, ...]] = [("skew", self.skew)]
         rows += (("privileged", name) for name in self.privileged_capabilities)
         rows += (("verified", name) for name in self.require_verified)
@@ -111,6 +129,7 @@ class Policy:
         return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:12]
 
     def level(self, rule: str, operation: str | None = None) -> Level:
+        """Returns the level of `rule` for the tool named `operation`, or its general level."""
         level = self.levels.get(rule, _default_level(rule))
         if operation is not None:
             for entry in self.operations:
@@ -131,7 +150,7 @@ class Policy:
         return matches_any(self.shared_memory_owners, memory_owner)
 
     def relaxed(self) -> tuple[str, ...]:
-        """Each way in which this policy is laxer than the default."""
+        """Returns a sentence for each way in which this policy is laxer than the default."""
         return self._relaxed
 
     @cached_property

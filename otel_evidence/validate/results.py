@@ -15,7 +15,22 @@ _RULE_ORDER = {rule: position for position, rule in enumerate(names.RULE_LEVELS)
 
 
 class Finding(NamedTuple):
-    """`message` holds no personal field. `approved` and `observed`, the values of `field`, can."""
+    """One rule that an action breaks.
+
+    Attributes:
+        rule: The rule's name.
+        level: `violation`, `quarantine` or `note`.
+        stage: The stage at which the chain broke.
+        message: What is wrong, in a sentence that holds no personal field.
+        event_ids, components, trace_ids: Those of the events that show it.
+        field: The field that was compared, if any.
+        approved, observed: That field's two values. They can be personal.
+        changed_arguments: The names of the arguments that differ, where they are known.
+        provisional: Whether an event that is absent could still take it back.
+        count: How many findings like it the action has, itself included.
+        details: Labelled values that help to act on it, such as a row's reference. They can be
+            personal.
+    """
 
     rule: str
     level: Level
@@ -28,47 +43,57 @@ class Finding(NamedTuple):
     changed_arguments: tuple[str, ...] = ()
     components: tuple[str, ...] = ()
     trace_ids: tuple[str, ...] = ()
-    # Whether an event that is absent could still take it back.
     provisional: bool = False
-    # How many findings like it the action has, itself included.
     count: int = 1  # type: ignore[assignment]
-    # Labelled values that help to act on it, such as a row's reference. They can be personal.
     details: tuple[tuple[str, str], ...] = ()
 
 
 class Action(NamedTuple):
+    """One judged action: a decision, the calls under it, and their effects.
+
+    Attributes:
+        action_id, run_id, operation: Its id, its run's id and its tool's name. The last two may be
+            `None`.
+        findings: Each `Finding`, with the one that decides the verdict first.
+        compared: The bindings that were compared. A pass vouches only for these.
+        events: Its decisions, tools and effects, by stage and then by time.
+        prompts: The prompts that those name, without their ancestors.
+        rejected: Events that name it and take no part: forged, unsigned, out of role, or of no
+            usable id or version.
+        tallies: For an action that stands for absent evidence, the tallies which show that.
+    """
+
     action_id: str
-    # The deciding one first.
     findings: tuple[Finding, ...] = ()
     compared: tuple[str, ...] = ()
     operation: str | None = None
     run_id: str | None = None
-    # Its decisions, tools and effects, by stage and then by time.
     events: tuple[Event, ...] = ()
-    # The prompts that those name, without their ancestors.
     prompts: tuple[Event, ...] = ()
-    # What names it but takes no part: forged, unsigned, out of role, or of no usable id or version.
     rejected: tuple[Event, ...] = ()
     # The spans of a tool call that has no evidence.
     tool_spans: tuple[ToolSpan, ...] = ()
-    # For an action that stands for absent evidence, the tallies which show that.
     tallies: tuple[Event, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
+        """`violation`, `quarantine` or `pass`."""
         level = self.findings[0].level if self.findings else "note"
         return "pass" if level == "note" else level
 
     @property
     def rule(self) -> str | None:
+        """The rule that decides the verdict, or `None` for a pass."""
         return None if self.verdict == "pass" else self.findings[0].rule
 
     @property
     def stage(self) -> str | None:
+        """The stage of that rule's finding, or `None` for a pass."""
         return None if self.verdict == "pass" else self.findings[0].stage
 
     @property
     def first_time(self) -> int | None:
+        """The time of its earliest event, in microseconds since 1970, or `None`."""
         first = None
         for span in self._spans():
             if span.time is not None and (first is None or span.time < first):
@@ -77,19 +102,22 @@ class Action(NamedTuple):
 
     @property
     def last_time(self) -> int | None:
+        """The time of its latest event, in the same form."""
         return max((span.time for span in self._spans() if span.time is not None), default=None)
 
     @property
     def trace_id(self) -> str:
-        """With `span_id`, where a verdict span belongs. It is empty if no span had ids."""
+        """The trace in which its verdict span belongs. It is empty if no span had ids."""
         return self._anchor()[0]
 
     @property
     def span_id(self) -> str:
+        """The span under which its verdict span belongs, which is its first tool event if any."""
         return self._anchor()[1]
 
     @property
     def trace_ids(self) -> tuple[str, ...]:
+        """Every trace that holds one of its events."""
         return tuple(sorted({span.trace_id for span in self._spans()} - {""}))
 
     def with_findings(self, findings: Iterable[Finding]) -> "Action":
@@ -117,21 +145,29 @@ class Period(NamedTuple):
 
 
 class Report(NamedTuple):
-    # By first time, then by id.
+    """What `check` found.
+
+    Attributes:
+        actions: Each `Action`, by first time and then by id.
+        spans: How many spans were read, repeats included.
+        relaxed: A sentence for each way in which the policy is laxer than the default.
+        signatures: `verified`, `absent`, or `unverified` if there are some and the policy lists no
+            producer.
+        complete: The periods for which tallies show that all of a producer's events arrived. Each
+            has a `component`, and `since` and `until` in microseconds.
+        noise: Each witness that leaves something out of its watch, paired with what that is.
+    """
+
     actions: tuple[Action, ...] = ()
-    # Every span read, repeats included.
     spans: int = 0
-    # One sentence for each way in which the policy is laxer than the default.
     relaxed: tuple[str, ...] = ()
-    # Signatures are `unverified` if there are some, and the policy lists no producer.
     signatures: Literal["verified", "unverified", "absent"] = "absent"
-    # By component, then by time.
     complete: tuple[Period, ...] = ()
-    # Each witness that leaves something out of its watch, and what.
     noise: tuple[tuple[str, str], ...] = ()
 
     @property
     def summary(self) -> dict[str, int]:
+        """The counts of `spans`, `actions`, `pass`, `quarantine` and `violation`."""
         verdicts = [action.verdict for action in self.actions]
         return {
             "spans": self.spans,
@@ -143,7 +179,7 @@ class Report(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        """The worst of its actions. With no action at all, nothing was shown: a quarantine."""
+        """The worst verdict of its actions. With no action nothing was shown: a quarantine."""
         verdicts = {action.verdict for action in self.actions}
         if "violation" in verdicts:
             return "violation"

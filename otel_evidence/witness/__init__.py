@@ -1,4 +1,4 @@
-"""Witnesses, which report what a target itself observed. See docs/witnesses.md."""
+"""Witnesses, which report what a target itself observed."""
 
 from otel_evidence.witness.clients import carry_token
 from otel_evidence.witness.files.witness import FileWitness

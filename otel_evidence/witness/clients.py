@@ -15,12 +15,20 @@ Client = TypeVar("Client")
 
 
 def carry_token(client: Client, *, hosts: Iterable[str] = ()) -> Client:
-    """Makes `client` send the token of whichever call uses it, and returns `client`.
+    """Makes a client send the context token of whichever call uses it.
 
-    It takes a connection of psycopg, asyncpg or Django, a SQLAlchemy engine, an httpx client or a
-    requests session.
-    An HTTP client sends the token only to `hosts`: `name`, `name:port` or `*.domain`. The
-    default is the host and port of its `base_url`.
+    Args:
+        client: A connection of psycopg, asyncpg or Django, a SQLAlchemy engine, a client of httpx
+            or httpx2, or a requests session.
+        hosts: An HTTP client sends the token only to these, and judges each redirect anew. Each is
+            `name`, `name:port` or `*.domain`. The default is the host and port of its `base_url`.
+
+    Returns:
+        The same client.
+
+    Raises:
+        ConfigError: The client is of no supported kind, or is an HTTP client with no host to send
+            to.
     """
     if _is(client, "httpx", "Client") or _is(client, "httpx2", "Client"):
         http_clients.attach_to_httpx(client, hosts)

@@ -25,12 +25,23 @@ PathLike = str | os.PathLike[str]
 
 
 class Witness:
-    """Reports what a SQLite file, a PostgreSQL URL or an audit log observed.
+    """Reports what a SQLite file, a PostgreSQL database or an audit log observed.
 
     In a `with` it installs itself, runs on a thread and a connection of its own, and reports what
-    is left at the end. `recorder` replaces the one that the mapping's `component` would get.
-    `position` is the file where the witness of a log keeps its place. `name` picks one of the
-    witnesses in a file of settings, which may give the source and the position too.
+    is left at the end.
+
+    Args:
+        mapping: The TOML file of its mapping, or a file of settings.
+        source: The path of a SQLite file, a `postgresql://` URL, or the file or folder of a log. A
+            file of settings may give it instead.
+        name: Picks one of the witnesses in a file of settings.
+        recorder: Replaces the one that the mapping's `component` would get. Pass it to choose the
+            exporter or the keys, and when the agent's recorder has `aliases` or `pseudonymize`.
+        position: The file in which the witness of a log keeps its place.
+
+    Raises:
+        ConfigError: The mapping or the source cannot be used. A key is needed only to report.
+        MissingDependencyError: The source is PostgreSQL, and psycopg is not installed.
     """
 
     def __init__(
@@ -59,17 +70,33 @@ class Witness:
         return self._source.unmapped
 
     def sql(self, *, remove: bool = False) -> str:
-        """What `install` or `remove` would run."""
+        """Returns the SQL that `install` would run, or with `remove` that of `remove()`.
+
+        It reads the schema and changes nothing. It raises what `install` does.
+        """
         outbox = self._outbox()
         statements = outbox.removal() if remove else outbox.installation()
         return "".join(f"{statement};\n\n" for statement in ("BEGIN", *statements)) + "COMMIT;\n"
 
     def install(self) -> None:
-        """Creates the outbox and the triggers, or updates the triggers. No record is lost."""
+        """Creates the outbox and the triggers, or updates the triggers. No record is lost.
+
+        Raises:
+            ConfigError: The mapping does not fit the schema, or the source is a log.
+            EvidenceError: The database cannot be reached, or refuses.
+        """
         self._outbox().install()
 
     def remove(self, *, discard: bool = False) -> None:
-        """Drops the triggers and the outbox, which must be empty unless `discard` is set."""
+        """Drops the triggers and the outbox.
+
+        Args:
+            discard: Drop the outbox even if it holds records that were not delivered.
+
+        Raises:
+            ConfigError: Such records wait, or the source is a log.
+            EvidenceError: The database cannot be reached, or refuses.
+        """
         outbox = self._outbox()
         if not discard and outbox.check_format() and outbox.has_undelivered():
             raise ConfigError(
@@ -81,17 +108,28 @@ class Witness:
     def drain(self, timeout: float = PATIENCE_SECONDS) -> int:
         """Reports all that is there now, and returns the number of effects.
 
-        If the exporter takes nothing for `timeout` seconds this raises, and the rest is kept.
+        Raises:
+            EvidenceError: The source cannot be read, the backend rejects an effect, or the exporter
+                takes nothing for `timeout` seconds. What was not delivered is kept.
         """
         return self._relay.drain(timeout)
 
     def run(self, stop: threading.Event, timeout: float = PATIENCE_SECONDS) -> None:
-        """Reports until `stop` is set, through outages of either side, and then what is left."""
+        """Reports until it is stopped, through outages of either side, and then what is left.
+
+        Args:
+            stop: The `threading.Event` that stops it.
+            timeout: How many seconds the start and the end wait for the other side.
+
+        Raises:
+            EvidenceError: It cannot start, or the end fails as `drain` can.
+        """
         self._relay.prepare(timeout)
         self._relay.follow(stop)
         self._relay.drain(timeout, is_finished=False)
 
     def close(self) -> None:
+        """Closes its source, and the recorder if it made its own. A `with` does this too."""
         self._relay.close()
 
     def __enter__(self) -> Self:

@@ -42,9 +42,10 @@ is_side_thread = ContextVar("evidence_side_thread", default=False)
 
 
 def using_token(token: str | None) -> AbstractContextManager[None]:
-    """Sends a token that came from elsewhere, such as a queue's message, inside the block.
+    """Makes clients send `token` inside a `with` block, in place of the current call's.
 
-    None says that the block works for no call.
+    It is for a token that came from elsewhere, such as a queue's message. `None` says that the
+    block works for no call.
     """
     parsed = Token.parse(token)
     return sending_as(Sender(str(parsed)) if parsed else UNKNOWN if token else NOBODY)

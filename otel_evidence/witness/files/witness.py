@@ -31,12 +31,24 @@ PathLike = str | os.PathLike[str]
 
 
 class FileWitness:
-    """Reports what each call of an MCP server changed in `folders`. See docs/proxy.md.
+    """Reports what each call of an MCP server changed in some folders.
 
-    `preset` is "filesystem", "git" or the path of your own, or a list of them.
-    With `shared`, a change that no call asked for is reported and convicts nobody.
-    `ignore` has globs, from a watched folder, of paths to leave unwatched.
-    Raises `ConfigError` for a preset or a folder that cannot be used.
+    Pass it to `instrument_client`. It uses that recorder's keys and exporter, and watches until the
+    recorder shuts down.
+
+    Args:
+        preset: `"filesystem"`, `"git"`, the path of your own, or a list of them. For two servers in
+            one folder, list both presets and give their clients the same witness.
+        folders: One folder, or a list in the server's order. A relative path in a call starts from
+            the first.
+        shared: Set it if people also work there. A change that no call asked for then belongs to no
+            call, and is `unattributed_effect`.
+        ignore: Patterns to leave unwatched, from a watched folder, such as `"build"` or
+            `"**/*.swp"`. Reports list them.
+        component: Its name in the evidence, which must differ from the recorder's.
+
+    Raises:
+        ConfigError: A preset or a folder cannot be used.
     """
 
     def __init__(

@@ -27,7 +27,21 @@ App = Callable[[Message, Receive, Send], Awaitable[None]]
 
 
 class WitnessMiddleware:
-    """Wraps an ASGI application. `outbox` is a file of its own, where effects wait for delivery."""
+    """An ASGI middleware that reports what a service was asked and what it answered.
+
+    It never fails a request.
+
+    Args:
+        app: The ASGI application.
+        mapping: The TOML file of its routes, or a file of settings.
+        outbox: A SQLite file that it creates, where effects wait for delivery. A server's workers
+            may share it.
+        name, recorder: As for `Witness`.
+
+    Raises:
+        ConfigError: The mapping or a key cannot be used.
+        EvidenceError: The outbox cannot be opened.
+    """
 
     def __init__(
         self,

@@ -16,7 +16,11 @@ from otel_evidence.witness.web_requests import follow_requests
 
 
 def connect_sqlite(database: str | os.PathLike[str], **options: Any) -> sqlite3.Connection:
-    """`sqlite3.connect`, for a connection whose writes carry the current call's token."""
+    """Returns a SQLite connection whose writes carry the current call's token.
+
+    Args:
+        database, options: As for `sqlite3.connect`, whose errors it raises.
+    """
     factory: type[Connection] = combined(Connection, options.pop("factory", Connection))
     return sqlite3.connect(database, factory=factory, **options)
 
