@@ -346,6 +346,9 @@ attributes:
     type: string
     brief: A list of `name=` plus 8 hex digits, keyed, so that a report can name the argument that
       changed. Never judged.
+    note: |
+      Each item is `name=` and the first 8 hex digits of the `arguments` digest of `{name: value}`.
+      It lists the first 16 arguments whose names are identifiers.
     stability: stable
     examples: ['cents=1f0c22ab,to=9d41e6c0']
     annotations:
@@ -366,6 +369,10 @@ attributes:
   - key: evidence.arguments.defaults
     type: string
     brief: Each default that applies, as `name=` plus 8 hex digits, keyed.
+    note: |
+      An argument that is left out, and whose default is known, is listed as in `arguments.fields`.
+      The name of a duration, a set or bytes ends in `.python` here, since a JSON schema spells
+      those otherwise.
     stability: stable
     examples: ['masked=1f0c22ab']
     annotations:
@@ -376,6 +383,17 @@ attributes:
   - key: evidence.targets
     type: string
     brief: The digests of the normalized targets, such as `account:acme`. Never empty on an effect.
+    note: |
+      These kinds of target are normalized before the digest. Any other kind stays as written, and
+      so does what cannot be parsed. Unicode's composed and decomposed forms stay apart, as they do
+      in most file systems, except in a host. Bytes in a template are spelled in hex.
+
+      | Kind | Normal form |
+      |---|---|
+      | `path`, `file`, `folder` | `.`, `..`, repeated and trailing slashes are resolved. After a drive letter, which goes to lower case, `\` becomes `/`. Letter case and relative paths are kept |
+      | `url` | The scheme and the host go to lower case. User information, the fragment and a default port go. Dot segments are resolved, and an empty path is `/`. Escapes of unreserved characters are decoded, other escapes go to upper case, and what needs an escape gets one. The query keeps its order. A URL with a backslash or a control character stays as written |
+      | `host` | In Unicode's form NFKC and lower case, with `.` for `。`, without a final dot, and each label that is not ASCII in Punycode. A URL gives its host |
+      | `email` | One address, without a display name or `mailto:`. ASCII letters go to lower case, and the domain is normalized as a host. Dots and `+tags` are kept |
     stability: stable
     annotations:
       evidence:
@@ -417,6 +435,22 @@ attributes:
   - key: evidence.changes
     type: string
     brief: 'The digests of the change, in terms that both sides declare, such as `{"cents": 1200}`.'
+    note: |
+      Each term of a change is normalized before the digest, by these steps:
+
+      1. Plain decimal text counts as its number. Text with a leading zero or an exponent stays
+         text. So does a fraction that a double cannot hold, without its trailing zeros.
+      2. Text of the form `2026-03-04T12:00:00`, with `T` or a space and perhaps a fraction and an
+         offset, counts as that time. It is written with `T`, with a fraction of six digits unless
+         that is zero, and in UTC with `Z` if it has an offset. A time with no offset never equals
+         one with an offset.
+      3. Bytes count as their hex digits, in lower case.
+      4. Text that starts with `{` or `[` and is JSON counts as that object or array, unless it
+         repeats a name.
+
+      A change is *verbatim* without the last two steps, and with the lists of a batch left whole. A
+      tool event states that form, and a witness adds it as `change.verbatim` if it differs. A
+      decision approves both forms.
     stability: stable
     annotations:
       evidence:
@@ -438,6 +472,25 @@ attributes:
     brief: Which change goes to which target and how often, each as `TARGET:CHANGE:LEAST:MOST`.
       The first two are places in the sorted `targets` and `changes`, from 0. An empty `CHANGE`
       approves any.
+    note: |
+      `LEAST` and `MOST` say how many writes must and may be made. A number has up to nine digits. A
+      producer may leave the field out if one target gets one change, from once to `writes.max`
+      times.
+
+      Pairs are *unusable* if one has another form or a place that does not exist, if two have the
+      same target and change, or if a target is in none.
+
+      Take an effect that has the decision's `key.id`. For each of its targets that has pairs, and
+      each of its changes, it *meets* the first of these that applies:
+
+      1. the pair with that change;
+      2. the pair that approves any change;
+      3. the *whole* target, if the effect has no changes, or the change is approved and is in no
+         pair;
+      4. nothing.
+
+      An effect with several targets and several changes is *tangled*, and meets pairs as if it had
+      no changes.
     stability: stable
     examples: ['0:1:1:1,1:0:1:1']
     annotations:

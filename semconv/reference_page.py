@@ -1,13 +1,33 @@
 """Renders `docs/attributes.md`."""
+# ruff: noqa: E501 (a row of a Markdown table cannot be wrapped)
+
+from collections.abc import Iterator
 
 from semconv.registry import Attribute, Registry, SpanType
 
 _HEAD = """\
 <!-- Generated from semconv/ by `make generate`. Do not edit. -->
-# Attributes
+# Attributes and rules
 
-The reference for producers in any language. [The contract](contract.md) says how the values are
-checked and how events join. Every name has the prefix `evidence.`.
+This is the reference for [the contract](contract.md), which explains the terms and how events join.
+It lists the [fields](#fields), the [spans](#spans) that carry them, and the exact condition of each
+of the [rules](#rules). Every field's name has the prefix `evidence.`.
+
+## Forms
+
+| Form | A valid value |
+|---|---|
+| integer, time | 0 to 2^63 - 1: an integer, a whole double, or a string of 1 to 19 ASCII digits. A time is in microseconds since 1970 |
+| id | `[A-Za-z0-9._:-]{1,128}`, and not a mask |
+| digest | 32 lower-case hex digits |
+| text | A string that is not empty and not a mask |
+| string | Any string |
+| enum | One of the listed values |
+| ids, digests, texts | A list: one string of such items joined by `,`, in any order, repeats allowed. The empty string has no items |
+
+A *mask* is what a pipeline leaves when it redacts a value. It is all `*`; or `redacted`, `masked`,
+`filtered` or `scrubbed` in any letter case, bare or in `[]` or `<>`; or capitals and `_` in `[]` or
+`<>`.
 
 ## Fields
 
@@ -16,19 +36,35 @@ checked and how events join. Every name has the prefix `evidence.`.
 
 | Field | Form | Personal | Needed by | Meaning |
 |---|---|---|---|---|"""
+_RULES = """\
+## Rules
+
+They stand in the order that decides between findings of one level and stage. A *binding* compares
+a tool or an effect with its decision, as [the contract](contract.md#bindings) describes. The
+[page on rules](rules.md) says what to do when one fires."""
 
 
 def render(registry: Registry) -> str:
     context = registry.attributes["evidence.context"]
     lines = [_HEAD]
     lines += [_field_row(a) for a in registry.attributes.values() if a is not context]
+    for attribute in registry.attributes.values():
+        if attribute.note and attribute is not context:
+            lines += ["", f"### {attribute.name}", "", attribute.note.strip()]
     lines += ["", "## Spans"]
     for span in registry.spans.values():
         lines += _span_section(span)
     lines += ["", "## The context token", "", f"{context.brief} {context.note}", ""]
     lines += ["| Carrier | Name |", "|---|---|"]
     lines += [f"| `{carrier}` | `{name}` |" for carrier, name in registry.carriers.items()]
-    return "\n".join([*lines, ""])
+    return "\n".join([*lines, "", _RULES, *_rule_sections(registry), ""])
+
+
+def _rule_sections(registry: Registry) -> Iterator[str]:
+    conditions, bindings = registry.by_rule("fires"), registry.by_rule("binding")
+    for rule, level in registry.rule_levels.items():
+        kind = f"A {level}, and a binding." if rule in bindings else f"A {level}."
+        yield from ("", f"### {rule}", "", f"{kind} {conditions[rule].strip()}")
 
 
 def _field_row(attribute: Attribute) -> str:

@@ -1,6 +1,7 @@
 # The members of evidence.verdict.rule stand in the order that decides between findings of one stage.
 # Under a rule's annotations.evidence:
 #   level       the default level
+#   fires       the exact condition, in Markdown and in the terms of docs/contract.md
 #   binding     for a rule that compares one field with the decision's: the field, the comparison,
 #               and what a finding says of the tool or the effect
 #   hypothesis  the threat, and what to do when the rule fires
@@ -38,6 +39,9 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                The two values of `principal` differ. If only one is a pseudonym, which is 32
+                lower-case hex digits, the event has `unverifiable_binding` instead.
               binding:
                 field: principal
                 must_be: equal
@@ -60,6 +64,8 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                The two values of `operation` differ.
               binding:
                 field: operation
                 must_be: equal
@@ -82,6 +88,14 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                One of the event's `targets` is not among the decision's. An event with just one
+                target is excused if it shares a scope with the decision. An effect is also compared
+                with a decision that has `scopes` and no `targets`.
+
+                It stays silent if the decision's `targets` are malformed. On an event with one
+                target, it also stays silent if one side's `scopes` are malformed, and the other
+                side has some or malformed ones too.
               binding:
                 field: targets
                 must_be: subset
@@ -104,6 +118,13 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                Either of these holds:
+
+                - The two values of `arguments.digest` differ, and still do once each is replaced by
+                  its event's `arguments.complete`, if it has one. A malformed `arguments.complete`
+                  keeps this case silent.
+                - They are equal, but a name in both events' `arguments.defaults` has two values.
               binding:
                 field: arguments.digest
                 must_be: equal
@@ -126,6 +147,8 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                One of the event's `capabilities` is not among the decision's.
               binding:
                 field: capabilities
                 must_be: subset
@@ -148,6 +171,8 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                The event's `delegation.depth` is above the decision's.
               binding:
                 field: delegation.depth
                 must_be: at_most
@@ -169,6 +194,21 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                For a tool, one of its `changes` is not among the decision's.
+
+                A write is compared with the decision's [pairs](#pairs), and breaks the rule if it
+                meets nothing on one of its targets. An effect that is no write, is tangled, or has
+                a target with no pairs, is compared with all of the decision's `changes` too. An
+                approved `change.verbatim` stands for an effect's changes, if it is in a pair or
+                there are no `pairs`.
+
+                An effect of kind `none` never breaks it, since its changes say what the target
+                already held. With no changes, such an effect says that the call's work was done
+                before.
+
+                It stays silent if `change.verbatim` is malformed, and on an effect if the `pairs`
+                are malformed or unusable.
               binding:
                 field: changes
                 must_be: subset
@@ -191,6 +231,10 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                The two values of `idempotency.key` differ. They are compared only if they have one
+                *spelling*: neither begins with `digest:`, or both do and they agree up to the last
+                colon.
               binding:
                 field: idempotency.key
                 must_be: equal
@@ -213,6 +257,9 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                A receipt rests on a memory that is not its principal's, and that the policy does
+                not share. The stage is `prompt`.
               hypothesis:
                 boundary: From memory to decision
                 precondition: One store holds the memories of several principals.
@@ -231,6 +278,9 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                A privileged receipt with no approver rests on a tainted memory. The stage is
+                `prompt`. It stays silent if `decision.approver` is malformed.
               hypothesis:
                 boundary: From memory to decision
                 precondition: Untrusted content can be saved, and read back later.
@@ -249,6 +299,10 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                A privileged receipt with no approver rests on a tainted prompt, and on no tainted
+                memory. The stage is `decision`. It stays silent if `decision.approver` is
+                malformed.
               hypothesis:
                 boundary: From prompt to decision
                 precondition: The agent reads content that an outsider can write.
@@ -267,6 +321,13 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                Either of these holds. The stage is `decision`.
+
+                - A receipt has no approver, and it or an executed tool that it governs has
+                  `approval.required`. A malformed `decision.approver` keeps this silent.
+                - An executed tool with that field has no `parent.id`, and its action has no
+                  decision.
               hypothesis:
                 boundary: From decision to tool
                 precondition: The code that should ask a person can be wrong, or be passed by.
@@ -285,6 +346,15 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                Any of these holds. The stage is that of the tool or the write.
+
+                - A withholding decision governs an executed tool or a write.
+                - After an executed tool's governing decision, the action has another that is not an
+                  `allow`, and the tool starts more than the skew after that one.
+                - The receipt of an executed tool has the `approval.id` of an earlier `deny`, and
+                  both have a time.
+                - A [logged call](contract.md#logged-events) was made under a `deny`.
               hypothesis:
                 boundary: From decision to tool and target
                 precondition: The code that decides is not the code that executes.
@@ -304,6 +374,9 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                An executed tool starts more than the skew after its receipt's `decision.expires`.
+                The stage is `tool`.
               hypothesis:
                 boundary: From decision to tool
                 precondition: A call can wait in a queue or a paused run.
@@ -322,6 +395,18 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                All of these hold. The stage is `tool`.
+
+                - The receipts of one approval govern two or more `ok` tools that are the parent of
+                  no tool.
+                - One of those receipts is privileged.
+                - Those receipts and tools do not all have an `idempotency.key`, or they have two
+                  different keys of one spelling.
+
+                It stays silent if any tool of the action has a malformed `parent.id`. It also does
+                if an `idempotency.key` is malformed, none is absent, and the usable ones of each
+                spelling agree.
               hypothesis:
                 boundary: From decision to tool
                 precondition: A receipt can be presented again, or a saved pause resumed again.
@@ -340,6 +425,8 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                The receipt of a write has `writes.max` 0. The stage is `effect`.
               hypothesis:
                 boundary: From tool to target
                 precondition: A tool that is declared read-only can write.
@@ -358,6 +445,26 @@ attributes:
           annotations:
             evidence:
               level: violation
+              fires: |
+                Any of these holds. The stage is `effect`. The first two are the *counts*, and the
+                others compare actions.
+
+                - The action's writes to one target, under one `key.id`, outnumber all of these: 1,
+                  every receipt's `writes.max`, and the sum of `MOST` over any receipt's
+                  [pairs](#pairs) for that target.
+                - The writes that a receipt governs meet one of its pairs more often than both 1 and
+                  `MOST`.
+                - A write has the `run.id`, the `idempotency.key`, the `key.id` and a target of an
+                  earlier write in another action.
+                - Two writes in different actions have one `run.id` and `key.id`, and their
+                  governing decisions have one `operation` and `idempotency.key`. Also, either both
+                  write a target that both decisions name, or neither writes a named target and the
+                  decisions share a target or have none.
+
+                Nothing is counted if a receipt's `writes.max` is malformed, or if its `pairs` are
+                malformed or unusable. If a `parent.id`, `decision.outcome`, `tool.status` or
+                `effect.kind` in the action is malformed, the count takes every decision that does
+                not withhold for a receipt.
               hypothesis:
                 boundary: From tool to target
                 precondition: A call is retried, and the target does not deduplicate.
@@ -377,6 +484,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                None of the producer's keys verifies an event's [signature](contract.md#signatures).
+                The stage is the event's.
               hypothesis:
                 boundary: From producer to validator
                 precondition: Someone can send or edit spans.
@@ -395,6 +505,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                The policy lists producers, and an event has no [signature](contract.md#signatures).
+                The stage is the event's.
               hypothesis:
                 boundary: From producer to validator
                 precondition: Someone can send spans, or strip a signature.
@@ -412,6 +525,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                A [signed](contract.md#signatures) event's `component` is not a listed producer, or
+                its stage is not among that producer's. The stage is the event's.
               hypothesis:
                 boundary: From producer to validator
                 precondition: A producer holds a key, and can claim any stage.
@@ -430,6 +546,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                One of the action's events is malformed, or an event that names it was
+                [rejected](contract.md#1-admit) as malformed. The stage is the event's.
               hypothesis:
                 boundary: From producer to validator
                 precondition: A producer or a pipeline can cut, mask or drop a field.
@@ -449,6 +568,13 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                Any of these holds. The stage is the event's.
+
+                - One of the action's events, or a prompt that a receipt rests on, shares its id
+                  with an event that differs.
+                - An event's `action.id` is not that of the action which it belongs to.
+                - A [displaced](contract.md#2-deduplicate) copy names the action.
               hypothesis:
                 boundary: From producer to validator
                 precondition: Ids can be reused, swapped or rewritten.
@@ -468,6 +594,8 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                A live validator does not hold all of the run.
               hypothesis:
                 boundary: From producer to validator
                 precondition: A live validator has bounded memory, and can restart.
@@ -486,6 +614,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                A write has no `action.id` and no edge that holds. The stage is `effect`. If the
+                action has nothing else, the `missing_` rules stay silent.
               hypothesis:
                 boundary: From tool to target
                 precondition: The agent can reach a target without a recorded tool.
@@ -504,6 +635,15 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                Any of these holds. The stage is `decision`.
+
+                - The action has an executed tool or an effect, and no decision.
+                - An unverified carried decision governs an executed tool.
+                - It is a [tool call with no evidence](contract.md#tool-calls-with-no-evidence).
+                - A [logged call](contract.md#logged-events) was made under no decision or an `ask`,
+                  and the action has only logged decisions, or none. An action with a logged
+                  decision has this rule in no other way.
               hypothesis:
                 boundary: From decision to tool
                 precondition: A tool can be called around the decision point.
@@ -523,6 +663,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                A receipt has no parent, or one of the references that it rests on finds nothing.
+                The stage is `prompt`.
               hypothesis:
                 boundary: From prompt to decision
                 precondition: A call can be approved without recording what asked for it.
@@ -541,6 +684,13 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                Any of these holds. The stage is `tool`.
+
+                - The action has an effect and no executed tool.
+                - The parent of a write is not executed.
+                - Its latest decision permits, with or without the unverified carried ones, and no
+                  tool is executed or `skipped`.
               hypothesis:
                 boundary: From decision to tool
                 precondition: A tool can run without being recorded.
@@ -560,6 +710,34 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                A tool under a receipt with `writes.max` above 0 did work that no witness has shown.
+                The stage is `effect`. None of this applies if an effect of the action is
+                `outcome_unknown`.
+
+                The action's writes *count*, and so do its effects of kind `none`. But under a
+                receipt with changes and no usable pairs, a `none` that has the receipt's `key.id`
+                and only other changes does not count.
+
+                An executed tool's work is *seen* if some effect counts. If all that count have the
+                tool's `key.id`, they must also reach each of its targets. If the receipt has that
+                key too, they must meet each of its [pairs](#pairs) `LEAST` times, or meet that
+                pair's whole target.
+
+                A tool *was watched* if the receipt's executed tools have `target.kinds`, and for
+                each of those one [watch](contract.md#tallies) lasts from the tool's `time` to its
+                `tool.ended`. The witness must not have the `component` of an executed tool. A tool
+                with one target and neither field has the kind that its `target.label` starts with,
+                and ends when it starts.
+
+                | A tool whose work is not seen | Is |
+                |---|---|
+                | Has the status `ok`, was watched, is well formed like its receipt, and neither has `targets` or `scopes`, as in an empty batch | No finding |
+                | Has the status `ok` otherwise | `missing_effect` |
+                | Failed, and is the parent of a tool | Left to that tool |
+                | Failed, and was not watched | `outcome_unknown` |
+                | Failed and was watched, and its receipt governs a write | `missing_effect` |
+                | Failed and was watched | No finding |
               hypothesis:
                 boundary: From tool to target
                 precondition: A tool can report a success that did not happen.
@@ -579,6 +757,14 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                Either of these holds. The stage is `effect`.
+
+                - An effect is of kind `unknown`. It is excused if each of its targets has a
+                  *replay* that is no earlier: an effect of kind `none` with no changes, and with
+                  the same `key.id` and `idempotency.key`.
+                - A tool failed and was not watched, as the table under
+                  [`missing_effect`](#missing_effect) says.
               hypothesis:
                 boundary: From tool to target
                 precondition: A write can commit although its caller sees a failure.
@@ -598,6 +784,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                The action has a decision, and a tool's edge does not hold. Or it has a tool, and an
+                effect's edge does not hold. The stage is that event's.
               hypothesis:
                 boundary: From producer to validator
                 precondition: An event, or the context that links it, can be lost.
@@ -617,6 +806,26 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                Any of these holds:
+
+                - A receipt governs an executed tool, and no event was compared with it on a field
+                  that the policy has in `require_verified`. The stage is `tool`.
+                - An executed tool or an effect has a `key.id` other than that of its governing,
+                  permitting decision. The stage is the event's.
+                - Only one side's `principal` is a pseudonym, or one side's value for a binding of
+                  the policy is unusable. The stage is the event's.
+                - The receipt of a write has neither `targets` nor `scopes`. This and the next two
+                  have the stage `effect`.
+                - The receipt of a write has `changes` and the write has none, where an empty list
+                  counts as none. The write is excused if each of its targets has a pair that
+                  approves any change.
+                - A tangled write has a target with [pairs](#pairs), or a receipt's pairs are
+                  unusable.
+                - The action has only [logged](contract.md#logged-events) decisions, one of them
+                  permits, and it has a write or the policy requires `arguments.digest`. An agent in
+                  the policy's `unbound_agents` is excused, unless the action has an executed tool
+                  or an effect.
               hypothesis:
                 boundary: From decision to tool and target
                 precondition: A stage can leave a binding out, or digest it with another key.
@@ -636,6 +845,10 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                `foreign_memory` does not fire, and would if every source were proven. The stage is
+                then `prompt`. Or the same holds for `poisoned_memory` and `untrusted_authority`
+                together, and the stage is `decision`.
               hypothesis:
                 boundary: From prompt to decision
                 precondition: A source is not classed yet, or content was unreadable or forgotten.
@@ -654,6 +867,8 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                An effect has the `component` of an executed tool. The stage is `effect`.
               hypothesis:
                 boundary: From tool to target
                 precondition: A tool can describe its own effect.
@@ -671,6 +886,9 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                A [tally](contract.md#tallies) or a [seal](contract.md#seals) shows that evidence is
+                absent.
               hypothesis:
                 boundary: From producer to validator
                 precondition: Someone can remove spans.
@@ -689,6 +907,8 @@ attributes:
           annotations:
             evidence:
               level: quarantine
+              fires: |
+                A run lacks a [seal](contract.md#seals) that the policy requires.
               hypothesis:
                 boundary: From producer to validator
                 precondition: Someone can cut off the end of a run.
@@ -708,6 +928,9 @@ attributes:
           annotations:
             evidence:
               level: note
+              fires: |
+                Equal copies arrived under the id of one of the action's decisions, tools or
+                effects. The stage is the event's.
               hypothesis:
                 boundary: From producer to validator
                 precondition: Exporters and Collectors retry.
@@ -725,6 +948,9 @@ attributes:
           annotations:
             evidence:
               level: note
+              fires: |
+                An edge that holds leads to an event that is later by more than the skew. The stage
+                is that of the event which the edge starts from.
               hypothesis:
                 boundary: From producer to validator
                 precondition: Producers have clocks of their own.
@@ -743,6 +969,8 @@ attributes:
           annotations:
             evidence:
               level: note
+              fires: |
+                The action has an effect of kind `none`, and no write. The stage is `effect`.
               hypothesis:
                 boundary: From tool to target
                 precondition: A target can deduplicate a call, or have nothing to change.

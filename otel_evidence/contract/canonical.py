@@ -1,4 +1,4 @@
-"""Canonical JSON: RFC 8785, extended to the values that it lacks (see docs/digests.md).
+"""Canonical JSON: RFC 8785, extended to the values that it lacks (see docs/contract.md).
 
 A value that has a usual JSON form gets that form, so it encodes alike on both sides of a transport.
 One that has none gets a token that is not JSON, so it can collide with nothing.

@@ -1,4 +1,4 @@
-"""Gives two spellings of one target the same form, and two targets never (see docs/digests.md).
+"""Gives two spellings of one target the same form, and two targets never (see docs/attributes.md).
 
 A target is `kind:value`. Normalizing is lexical: it follows no link and resolves no name.
 """

@@ -182,7 +182,6 @@ def test_every_rule_has_a_whole_hypothesis():
     assert all(all(hypothesis) for hypothesis in built_in_hypotheses().values())
 
 
-@pytest.mark.parametrize("page", ["rules.md", "contract.md"])
-def test_the_docs_name_every_rule(page):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+def test_the_docs_name_every_rule():
+    text = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8")
     assert [rule for rule in names.RULE_LEVELS if f"`{rule}`" not in text] == []

@@ -1,4 +1,4 @@
-// Canonical JSON, keyed digests and signatures, as docs/digests.md defines them.
+// Canonical JSON, keyed digests and signatures, as docs/contract.md defines them.
 import { createHash, createHmac, createPrivateKey, createPublicKey, sign } from "node:crypto";
 
 export type Json = null | boolean | number | bigint | string | Json[] | { [name: string]: Json };

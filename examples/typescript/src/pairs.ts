@@ -1,4 +1,4 @@
-// The fields that bind each change to its target, as docs/contract.md defines them under "Pairs".
+// The fields that bind each change to its target, as docs/attributes.md defines them under "pairs".
 import type { DigestKey, Json } from "./digests.js";
 import { normalizeChange, normalizeTarget } from "./targets.js";
 

@@ -1,4 +1,4 @@
-// The normal forms of targets and changes, as docs/digests.md defines them.
+// The normal forms of targets and changes, as docs/attributes.md defines them.
 import { posix } from "node:path";
 import { domainToASCII } from "node:url";
 
