@@ -72,6 +72,10 @@ def instrument_server(
 ) -> _Server:
     """Records the tool calls that a FastMCP server executes, those of mounted servers too.
 
+    When one tool calls another through the server, the second is an action of its own. A FastMCP
+    proxy passes the token on, but not the receipt, unless its own client is instrumented with
+    `own_server`.
+
     Args:
         server: A `fastmcp.FastMCP`, after your own middleware has been added.
         evidence: The server's own `Recorder`.

@@ -41,6 +41,15 @@ _Node = TypeVar("_Node", bound=Callable[..., Any])
 class GraphEvidence:
     """Records a graph's inputs, approvals and tool calls.
 
+    It records both modes of `HumanInTheLoopMiddleware`. For `interrupt_before`, call `Run.decide`
+    yourself. If `decide` asks or defers, the graph interrupts with `{"type": "tool_approval"}` and
+    the call's `tool_call_id`, `name` and `args`.
+
+    LangChain's own tools for to-do lists, file search and tool search count as read-only.
+    Structured output and the to-do list only repeat the model's words, and are not recorded as
+    prompts. A system message that is put before a message of the model's, which the run has seen,
+    is `external`.
+
     Args:
         evidence: The agent's `Recorder`.
         policy_version: Your name for the current version of the graph's approval settings.
@@ -100,6 +109,8 @@ class GraphEvidence:
 
     def tool_node(self, node: ToolNode) -> ToolNode:
         """Returns a copy of `node` that records its calls, and each `interrupt` in them.
+
+        That includes an `interrupt` in the node's own `wrap_tool_call`.
 
         Raises:
             ConfigError: It is no `ToolNode`.

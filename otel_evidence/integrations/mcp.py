@@ -39,6 +39,20 @@ def instrument_client(
 ) -> _Client:
     """Records the tool calls of an MCP client, and what comes back.
 
+    It works over stdio, streamable HTTP and in memory. Arguments are digested as they are on the
+    wire, after the client's own middleware. Once the client has listed the tools, the defaults in
+    their schemas are bound too. JSON text counts as a list where the schema asks for one. If there
+    is a `decide`, an enclosing receipt counts only for its own tool. Each call gets an
+    `execute_tool` span, which ties the libraries' own spans to the action.
+
+    The rounds of an `input_required` call are one action, and all but the last are `pending`. For a
+    tool in `confirmations` with no receipt and no `decide`, the client records the `ask` itself,
+    with the reason `elicitation_required` and the policy version `mcp-elicitation`. The answer's
+    reason is `elicitation_approved` or `elicitation_rejected`.
+
+    A tool's result has the origin `tool_output`, a resource `retrieved`, and a prompt template or a
+    request for sampling `external`. Binary content, and results in notifications, count as unread.
+
     Args:
         client: A `Client` or a `ClientSession`, before or after it connects.
         evidence: The agent's `Recorder`.
@@ -82,6 +96,10 @@ def instrument_server(
     """Records the tool calls that an MCP server executes, and gives witnesses their token.
 
     Call it after adding your middleware, so that it records what reaches the tool.
+
+    A function with `Recorder.tool` then only declares. An enforcing server refuses with a tool
+    error that names the rule, and the validator still reports the host's call. It lets a tool in
+    `confirmations` in under `ask`, so that the tool can ask.
 
     Args:
         server: An `MCPServer`, SDK 1's `FastMCP`, or a low-level `Server`.

@@ -26,6 +26,11 @@ def instrument_agent(
 ) -> _Agent:
     """Records the inputs, approvals and tool calls of an agent.
 
+    It records `needs_approval`, an MCP server's `require_approval`, and rejections by tool input
+    guardrails. The SDK's approvers cannot edit a call. A handoff is a read-only action named
+    `handoff`, and keeps the depth. An instrumented MCP session is carried over to its server's
+    later sessions.
+
     Args:
         agent: The `Agent`. Its clones are covered too, and so are the agents that it hands off to
             or has as tools, unless they were instrumented first.

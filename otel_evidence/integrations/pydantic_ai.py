@@ -45,6 +45,15 @@ __all__ = ["EvidenceCapability"]
 class EvidenceCapability(AbstractCapability[Any]):
     """Records an agent's inputs, approvals and tool calls. Give one to each agent and sub-agent.
 
+    It records `requires_approval`, `ApprovalRequired`, `override_args`, handlers of deferred calls,
+    and pydantic-ai's own `answered_by`. `search_tools` and `load_capability` are read-only actions,
+    which `decide` is not asked about.
+
+    These prompts are `external`: a user or system part that is enqueued or that a history processor
+    adds, the instructions of a capability below `operator` authority, and a `ModelRetry` about a
+    text output. In a history that is given to a new run, a prompt that directly follows a tool's
+    result counts as the tool's.
+
     Args:
         evidence: The agent's `Recorder`.
         policy_version: Your name for the current version of the agent's approval settings.

@@ -41,6 +41,16 @@ class ToolRequest:
 class Decision:
     """What a decision point answers.
 
+    Where no decision point answers, the framework integrations record these reasons:
+
+    - `allow`: `no_approval_needed`, `approved`, `always_approved` after the person's
+      `always_approve`, or `partial_output` for part of a stream, which permits no write.
+    - `ask`: `approval_required`.
+    - `modify`: `edited`.
+    - `deny`: `rejected`, or if the framework does not run the call, `always_rejected`,
+      `invalid_arguments`, `guardrail`, `skipped_by_hook` or `cannot_modify`.
+    - `defer`: `paused`, for a call that has started and waits, as for a sub-agent's approval.
+
     Args:
         outcome: `allow`, `modify`, `deny`, `ask` or `defer`.
         reason, policy_version, approver, expires_in, fields: As for `Run.decide`.
@@ -86,7 +96,11 @@ class DecisionPoint:
     """
 
     def decide(self, request: ToolRequest) -> Answer | Awaitable[Answer]:
-        """Returns the `Decision` about `request`, a `ToolRequest`. A subclass must define it."""
+        """Returns the `Decision` about `request`, a `ToolRequest`. A subclass must define it.
+
+        It is asked again when a paused call is resumed, or an MCP client sends a call again. Any
+        other return value stops the call.
+        """
         raise NotImplementedError
 
     def on_prompt(

@@ -35,6 +35,10 @@ class Recorder(BaseRecorder):
     be recorded is logged to the `otel_evidence` logger, and its action does not pass. In a `with`,
     the recorder shuts down at the end.
 
+    If a failure to record could hide something from other actions, the whole run gets
+    `evidence_gap`. An exporter that you pass in decides for itself what counts as delivered. A
+    recorder that is garbage collected sends what is left.
+
     Args:
         component: The name of this producer, such as `billing-agent`.
         settings: The TOML file that has its tool declarations and trusted fields.

@@ -17,6 +17,21 @@ Client = TypeVar("Client")
 def carry_token(client: Client, *, hosts: Iterable[str] = ()) -> Client:
     """Makes a client send the context token of whichever call uses it.
 
+    Clients may be sync or async. SQLAlchemy may be on sqlite3, aiosqlite, psycopg or asyncpg, and
+    Django on SQLite or psycopg; for another of Django's databases, pass `connections[alias]`. The
+    token is looked up for each statement, so a pooled connection keeps none. Under autocommit, a
+    PostgreSQL statement that may write gets a transaction of its own.
+
+    A flush belongs to the call that changed the object, and a Django `on_commit` callback to the
+    call that gave it. A write has no known call if two calls changed its object before one flush,
+    or if its thread outlived its call. For code outside its run, a call is at work until the run
+    ends. A web request includes its tasks and its jobs in a thread pool, but not a body that Flask
+    streams. Start a task that serves other requests' calls at start-up, and not in a request.
+
+    To follow calls, database clients wrap `Thread.start`, `ThreadPoolExecutor.submit`, SQLAlchemy's
+    `Session.flush` and `Session.delete`, and the `__call__` of Django's ASGI handler, Starlette and
+    Flask. They import the last two if they are installed.
+
     Args:
         client: A connection of psycopg, asyncpg or Django, a SQLAlchemy engine, a client of httpx
             or httpx2, or a requests session.

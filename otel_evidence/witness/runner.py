@@ -30,6 +30,29 @@ class Witness:
     In a `with` it installs itself, runs on a thread and a connection of its own, and reports what
     is left at the end.
 
+    In a database's mapping, a bare column is null once its row is deleted. With `changed_only`, a
+    term that already had the approved value is left out, and so gives `change_mismatch`. A target
+    is text, in which bytes are hex digits and a `timestamptz` is spelled as `2026-03-04T12:00:00Z`.
+    Only a JSON column or an array gives a target for each item. In SQLite, a `BOOLEAN` column gives
+    true or false, and each statement of an `executescript` counts as a write. The outbox holds the
+    mapped columns and the row's primary key, which PostgreSQL hashes.
+
+    A log in JSON has one object a line, indented objects, or an array. nginx's escapes are read,
+    and so is a container's output as Kubernetes stores it. CSV may have commas, semicolons, tabs or
+    bars, and up to 99 lines of title. A record may have 1 MiB, a line 64 MiB, and a CSV record 100
+    lines. Field names match whatever their letter case, spaces, hyphens and underscores. A record
+    that holds the tokens of several calls cannot be mapped.
+
+    A log's time is ISO 8601, a written date, seconds to nanoseconds since 1970, or a spreadsheet's
+    day count. `date_order` is `dmy`, `mdy` or `ymd`. The defaults are UTC, and UTF-8 or else UTF-16
+    after a byte order mark. An abbreviation such as `CET` must be that of `timezone`. Without
+    `currency`, `€12` is text.
+
+    In a folder, each `.json`, `.jsonl`, `.ndjson`, `.csv`, `.tsv` and `.log` file is read. A
+    rotated log is looked for beside the log, under a name such as `audit.log.1`,
+    `audit.log-20260304.gz` or `audit-2026-03-04.log`. One that cannot be read, or was truncated
+    with no copy, gives `evidence_gap`.
+
     Args:
         mapping: The TOML file of its mapping, or a file of settings.
         source: The path of a SQLite file, a `postgresql://` URL, or the file or folder of a log. A

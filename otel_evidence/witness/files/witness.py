@@ -36,6 +36,26 @@ class FileWitness:
     Pass it to `instrument_client`. It uses that recorder's keys and exporter, and watches until the
     recorder shuts down.
 
+    A file must keep its mode. A new one may not be executable, nor writable by everyone unless its
+    folder is. Git's hooks and configuration count as files, and are never run. A tool that moves or
+    removes has the capability `filesystem.delete`. Calls that write to one path, or to one
+    repository, are sent one after the other, so that each can be checked. A folder that cannot be
+    read gives `evidence_gap`. Off Linux, or with more folders than `fs.inotify.max_user_watches`,
+    each call costs two scans.
+
+    A preset of your own has more keys than the page on the proxy shows:
+
+    - `dry_run` names an argument that makes the call change nothing.
+    - For a list of edits, write `old = "edits.oldText"`. Each edit replaces the first match, or
+      else lines that differ only in indentation.
+    - `does` may be `git_add` with `files`, `git_commit` with `message`, `git_branch` with `name`
+      and perhaps `base`, `git_checkout` with `name`, or `git_reset`. Each takes `repository` too.
+
+    A pattern of noise starts from a watched folder, or with `{git}/` from a repository's `.git`.
+    With `relative_to = "working_folder"`, a relative path in a call starts from the witness's
+    working folder, if it then lies in a watched one. With `"roots"` it starts from the host's first
+    root, once the proxy has seen one.
+
     Args:
         preset: `"filesystem"`, `"git"`, the path of your own, or a list of them. For two servers in
             one folder, list both presets and give their clients the same witness.

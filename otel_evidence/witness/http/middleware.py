@@ -31,6 +31,17 @@ class WitnessMiddleware:
 
     It never fails a request.
 
+    Under asyncio a request waits for the outbox twice, each time for at most a quarter of a second.
+    While the outbox is locked or full, requests do not wait, and up to 10,000 effects are sent from
+    memory. Any more are reported as lost. A request whose worker dies is reported as `unknown` ten
+    seconds later. The workers take turns to deliver, by a file `OUTBOX-turn`.
+
+    A route's `method` may be a list. In its `path`, `{name}` is one segment and `{name:path}` any
+    number, and the ASGI `root_path` may be left out. In `when`, letter case does not count, and
+    only `""` matches a field that is absent or empty. If a field has several values, as in a batch,
+    one that matches is enough for `write` and `unknown`. For any other kind all must match. A
+    request whose route needs a body that cannot be read is `malformed_evidence`.
+
     Args:
         app: The ASGI application.
         mapping: The TOML file of its routes, or a file of settings.
