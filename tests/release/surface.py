@@ -1,94 +1,35 @@
-"""Lists what users can depend on. `python -m tests.release.surface` pins what is new."""
+"""Lists what the references in docs/ show. `python -m tests.release.surface` pins what is new."""
 
+import dataclasses
 import enum
-import importlib
 import inspect
-import re
 import typing
 from pathlib import Path
 
 import typer
 
-from otel_evidence import Policy
 from otel_evidence.cli.app import build_app
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
+from reference.public import entries
 
 FOLDER = Path(__file__).parent
-INTEGRATIONS = ("mcp", "fastmcp", "pydantic_ai", "langgraph", "openai_agents")
-MODULES = (
-    *("otel_evidence", "otel_evidence.acs", "otel_evidence.testing", "otel_evidence.witness"),
-    "otel_evidence.integrations",
-    *(f"otel_evidence.integrations.{name}" for name in INTEGRATIONS),
-)
-HANDED_OUT = {
-    "Action",
-    "Authorization",
-    "Call",
-    "Event",
-    "EvidenceGate",
-    "Finding",
-    "Prompt",
-    "Receipt",
-    "Report",
-    "Rule",
-    "Run",
-}
-# They serve the package's other modules.
-INTERNAL = {
-    "statement",
-    "with_findings",
-    "tool_spans",
-    "hypothesis",
-    "is_privileged",
-    "shares",
-    "skew",
-    "trusts",
-    "algorithm",
-}
-# Their values are of private types, so users set them in a policy file.
-FILE_ONLY = {"bindings", "hypotheses", "operations", "producers"}
 
 
 def public_api():
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            thing, path = getattr(module, name), f"{module.__name__}.{name}"
-            yield path
-            if name not in HANDED_OUT and not (
-                inspect.isclass(thing) and issubclass(thing, Exception)
-            ):
-                yield from parameters(path, thing)
-            if inspect.isclass(thing):
-                yield from members(path, thing)
+    for entry in entries():
+        path = f"{entry.module}.{entry.name}"
+        yield path
+        yield from (f"{path}.{name}" for name in entry.attributes())
+        overloads = typing.get_overloads(entry.thing) if inspect.isfunction(entry.thing) else ()
+        for form in overloads or [entry.thing]:
+            yield from parameters(path, dataclasses.replace(entry, thing=form).parameters())
     yield from (f"otel_evidence.testing.EvidenceGate.spans[].{name}" for name in Span._fields)
 
 
-def members(path, kind):
-    found = set()
-    for base in kind.__mro__:
-        if base.__module__.startswith("otel_evidence"):
-            found.update(vars(base), inspect.get_annotations(base))
-            if base.__qualname__ == base.__name__ and "_fields" not in vars(base):
-                found.update(re.findall(r"self\.(\w+)(?::[^=\n]+)? = ", inspect.getsource(base)))
-    # A framework's hooks are its own to rename.
-    foreign = [base for base in kind.__mro__ if base.__module__.startswith("pydantic_ai")]
-    for name in found - INTERNAL - {name for base in foreign for name in dir(base)}:
-        if name.startswith("_") or (kind is Policy and name in FILE_ONLY):
-            continue
-        yield f"{path}.{name}"
-        member = getattr(kind, name, None)
-        if inspect.isfunction(member) or inspect.ismethod(member):
-            for form in typing.get_overloads(member) or [member]:
-                yield from parameters(f"{path}.{name}", form)
-
-
-def parameters(path, function):
+def parameters(path, listed):
     """One line each, so that a new optional parameter changes no pinned line."""
-    listed = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, each in enumerate(listed):
-        if function is Policy and each.name in FILE_ONLY:
-            continue
         place = f"{position}: " if each.kind <= each.POSITIONAL_OR_KEYWORD else ""
         stars = {each.VAR_KEYWORD: "**", each.VAR_POSITIONAL: "*"}.get(each.kind, "")
         yield f"{path}({place}{stars}{each.name}{'' if each.default is each.empty else '=...'})"
