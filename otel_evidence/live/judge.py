@@ -152,6 +152,9 @@ class _Around:
         self._held.awaits(self._case, ("tool span", trace_id, span_id))
         return self._held.case_of(f"{trace_id}:{span_id}") is not None
 
+    def is_call_reused(self, call_id: str, operation: str) -> bool:
+        return False  # A window keeps the spans of such calls in cases of their own.
+
     def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
         is_watched = self._watches.watched(kind, start, end, apart_from)
         if not is_watched:

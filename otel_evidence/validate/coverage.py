@@ -1,7 +1,7 @@
 """The ways in which events tie a foreign tool span to an action."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterator
 
 from otel_evidence.contract.events import EXECUTED, PERMITTING, Event
 from otel_evidence.validate.graph import Graph, Node, in_order
@@ -16,7 +16,9 @@ _ANY_TOOL = "*"
 
 
 class Coverage:
-    def __init__(self, graph: Graph, spans: Collection[ToolSpan], elsewhere: Held) -> None:
+    def __init__(
+        self, graph: Graph, spans: Collection[ToolSpan], elsewhere: Held, all_traces: bool = False
+    ) -> None:
         self._elsewhere = elsewhere
         # By trace, call id and operation: how many results the events account for.
         self._results: Counter[tuple[str, str, str]] = Counter()
@@ -32,7 +34,11 @@ class Coverage:
         for event in graph.displaced:
             if event.call_id and event.operation and not event.carried:
                 self._displaced_calls[event.event_id].add((event.call_id, event.operation))
-        traces = {span.trace_id for span in spans} - {""}
+        traces = {span.trace_id for span in spans}
+        if all_traces:
+            copies = (node.copies.equal if node.copies else (node.event,) for node in graph)
+            traces.update(event.trace_id for equal in copies for event in equal)
+        traces.discard("")
         for action_id, nodes in graph.actions.items():
             self._learn(action_id, nodes if graph.signed else _without_idle_receipts(nodes), traces)
 
@@ -62,6 +68,13 @@ class Coverage:
             if event.trace_id in traces and event.parent_span_id:
                 self._by_child.add((event.trace_id, event.parent_span_id, operation))
 
+    def facts(self) -> Iterator[tuple[Hashable, str]]:
+        """What other groups may ask `Held` about this one. Only a call comes with its action."""
+        yield from ((("tool span", *ids), "") for ids in self._tool_span_ids)
+        yield from ((("operation", *pair), "") for pair in self._operations)
+        for call, action_ids in self._actions_by_call.items():
+            yield from ((("call", *call), action_id) for action_id in sorted(action_ids)[:2])
+
     def is_tied(self, span: ToolSpan) -> bool:
         """Whether the span names an action, or has one of its events inside it."""
         if (span.action_id, span.tool) in self._by_action:
@@ -81,8 +94,10 @@ class Coverage:
 
     def is_call_id_reused(self, span: ToolSpan) -> bool:
         """Scripted and local models number their calls from the start in every run."""
-        calls = ((span.call_id, operation) for operation in _without_prefixes(span.tool))
-        return any(len(self._actions_by_call.get(call, ())) > 1 for call in calls)
+        return any(
+            len(self._actions_by_call.get(call, ())) > 1 or self._elsewhere.is_call_reused(*call)
+            for call in calls_of(span)
+        )
 
     def _is_another_tool(self, span: ToolSpan) -> bool:
         """`delete_note`, called inside an action on `note`, only looks like a prefixed name."""
@@ -97,6 +112,11 @@ class Coverage:
                 for run in self._runs[span.action_id]
             )
         )
+
+
+def calls_of(span: ToolSpan) -> list[tuple[str, str]]:
+    """Its call id, with each operation that its tool's name could mean."""
+    return [(span.call_id, operation) for operation in _without_prefixes(span.tool)]
 
 
 def _results_accounted_for(events: list[Event]) -> int:

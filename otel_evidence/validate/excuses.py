@@ -3,7 +3,7 @@
 A live validator never has the whole input, so `Policy.level` leaves such an excuse out.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from otel_evidence.validate.policy import Policy
@@ -20,15 +20,17 @@ def with_every_excuse(policy: Policy) -> Policy:
     return replace(policy, operations=lasting)
 
 
-def without_outgrown_excuses(actions: Iterable[Action], policy: Policy) -> Iterator[Action]:
+def witnessed_in(actions: Iterable[Action], policy: Policy) -> set[str | None]:
+    """The operations that have outgrown an excuse, if they had one."""
     if not _has_excuses(policy):
-        yield from actions
-        return
-    held = list(actions)
-    witnessed = {
-        action.operation for action in held if any(e.stage == "effect" for e in action.events)
-    }
-    for action in held:
+        return set()
+    return {a.operation for a in actions if any(event.stage == "effect" for event in a.events)}
+
+
+def without_outgrown_excuses(
+    actions: Iterable[Action], witnessed: Container[str | None], policy: Policy
+) -> Iterator[Action]:
+    for action in actions:
         if action.findings and action.operation in witnessed:
             level = policy.level(_RULE, action.operation)
             found = (f._replace(level=level) if f.rule == _RULE else f for f in action.findings)

@@ -1,6 +1,6 @@
 """What lies outside a validator's input, and whether that explains what a tally misses."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -67,21 +67,26 @@ def runless_part_of(counted_in: str) -> str:
     return f"(events with no run in tally {counted_in})"
 
 
+# The earliest time at which a run can have ended, by one tally, and whether it is privileged.
+Listing = tuple[int, bool]
+
+
+def listings_in(tallies: Iterable[Event]) -> Iterator[tuple[str, Listing]]:
+    for tally in tallies:
+        routine, privileged = (_earliest(tally), False), (_earliest(tally), True)
+        for entry in (*(tally.tally_runs or ()), *(tally.tally_lost_runs or ())):
+            yield entry.partition("=")[0], privileged if entry.endswith("!") else routine
+
+
 class Absences:
     """Finds the runs that an extent explains the absence of."""
 
-    def __init__(self, tallies: Iterable[Event], present: Container[str], extent: Extent) -> None:
-        self._present, self._extent = present, extent
-        # Of each absent run, the earliest time at which it can have ended.
-        self._last_active: dict[str, int] = {}
-        self._privileged: set[str] = set()
-        for tally in tallies:
-            time = _earliest(tally)
-            for entry in (*(tally.tally_runs or ()), *(tally.tally_lost_runs or ())):
-                if (run_id := entry.partition("=")[0]) not in present:
-                    self._last_active[run_id] = max(time, self._last_active.get(run_id, 0))
-                    if entry.endswith("!"):
-                        self._privileged.add(run_id)
+    def __init__(
+        self, listed: Callable[[str], Sequence[Listing]], present: Container[str], extent: Extent
+    ) -> None:
+        self._listed, self._extent = listed, extent
+        # The runs that have events, and "" if some event has no run.
+        self.present = present
 
     def explains(self, run_id: str, tally: Event) -> bool:
         """Whether the run may lack the events that this tally counts. "" stands for no run."""
@@ -93,12 +98,13 @@ class Absences:
             name = runless_part_of(tally_id(tally.tally_stream, tally.tally_number))
             is_elsewhere = name in extent.erased or extent.lowest_class != "routine"
             return is_elsewhere or extent.has_expired(_earliest(tally), is_privileged=False)
-        if run_id in self._present:
+        if run_id in self.present:
             return run_id in extent.cut_runs and extent.has_expired(_earliest(tally), False)
         if run_id in extent.erased:
             return True
-        is_privileged = run_id in self._privileged
-        if extent.has_expired(self._last_active[run_id], is_privileged):
+        times, marks = zip(*self._listed(run_id) or [(_earliest(tally), False)], strict=True)
+        is_privileged = any(marks)
+        if extent.has_expired(max(times), is_privileged):
             extent.expired.add(run_id)
             return True
         if extent.lowest_class == "violation" or (

@@ -28,5 +28,8 @@ class Held(Protocol):
     def is_tool_span(self, trace_id: str, span_id: str) -> bool:
         """Whether this is a foreign tool span in another group."""
 
+    def is_call_reused(self, call_id: str, operation: str) -> bool:
+        """Whether several actions, which may be in other groups, have this call id."""
+
     def watched(self, kind: str, start: int, end: int, apart_from: Container[str | None]) -> bool:
         """Whether a witness other than these components watched for all of that time."""

@@ -158,7 +158,7 @@ class Report(NamedTuple):
         noise: Each witness that leaves something out of its watch, paired with what that is.
     """
 
-    actions: tuple[Action, ...] = ()
+    actions: Sequence[Action] = ()
     spans: int = 0
     relaxed: tuple[str, ...] = ()
     signatures: Literal["verified", "unverified", "absent"] = "absent"

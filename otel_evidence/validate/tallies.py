@@ -1,10 +1,10 @@
 """Tallies: whether all that each producer counted has arrived, and what witnesses watched."""
 
 import sys
-from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
-from operator import attrgetter
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from otel_evidence.contract.events import Event
@@ -17,9 +17,19 @@ from otel_evidence.validate.seals import stage_of_producer
 
 # A producer and one of its streams.
 Stream = tuple[str | None, str | None]
-# How many events have arrived, by producer, tally id and run.
-Arrived = Mapping[tuple[str | None, str | None, str | None], int]
+# A producer, one of its streams, and the number of a tally in that.
+Place = tuple[str, str, int]
 _place_in_tallies = attrgetter("component", "tally_id", "run_id")
+
+
+class Arrivals(NamedTuple):
+    """Of some of the events that name one tally, how many each run has. "" stands for no run."""
+
+    tally_id: str
+    counts: Mapping[str, int]
+
+
+Entry = tuple[Place, Event | Arrivals]
 
 
 class Gap(NamedTuple):
@@ -33,53 +43,94 @@ class Gap(NamedTuple):
     since: int | None = None
 
 
-def count_arrivals(nodes: Iterable[Node]) -> Arrived:
+def count_arrivals(nodes: Iterable[Node]) -> Iterator[Entry]:
     """An event counts once in each tally that one of its equal copies names."""
     nodes = list(nodes)
     arrived = Counter(map(_place_in_tallies, map(attrgetter("event"), nodes)))
     for node in filter(attrgetter("copies"), nodes):
         copies = node.copies.equal if node.copies else ()
         arrived.update(set(map(_place_in_tallies, copies)) - {_place_in_tallies(node.event)})
-    return arrived
+    by_tally: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for (component, counted_in, run_id), count in arrived.items():
+        if component and counted_in:
+            by_tally[component, counted_in][run_id or ""] = count
+    for (component, counted_in), counts in by_tally.items():
+        stream, _, number = counted_in.rpartition(":")
+        if number.isdigit():
+            yield (component, stream, int(number)), Arrivals(counted_in, counts)
+
+
+def entry_of(tally: Event) -> Entry:
+    return (tally.component or "", tally.tally_stream or "", tally.tally_number or 0), tally
 
 
 def find_gaps(
-    tallies: Collection[Event], arrived: Arrived, extent: Extent, policy: Policy
+    entries: Iterable[Entry], absences: Absences, extent: Extent, policy: Policy
 ) -> Iterator[Gap]:
-    """The gaps in a whole input."""
-    streams: dict[Stream, dict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
-    for tally in tallies:
-        streams[tally.component, tally.tally_stream][tally.tally_number or 0].append(tally)
-    runs = {run_id or "" for _, _, run_id in arrived}
-    absences = Absences(tallies, runs, extent)
-    named: dict[Stream, list[tuple[int, str]]] | None = None
-    for stream in sorted(streams):
-        numbered, before = streams[stream], None
-        for number, alike in sorted(numbered.items()):
-            if len(alike) > 1:
-                alike.sort(key=in_full_order)
+    """The gaps in a whole input, whose tallies and arrivals come in the order of their places."""
+    for _, of_stream in groupby(entries, key=lambda entry: entry[0][:2]):
+        before: list[Event] = []
+        in_hole: set[str] = set()
+        for _, of_number in groupby(of_stream, key=itemgetter(0)):
+            alike, arrivals = _sort_out(entry for _, entry in of_number)
+            if not alike:
+                in_hole.update(run_id for each in arrivals if before for run_id in each.counts)
+                continue
             for tally in alike:
-                gaps = list(losses(tally, policy))
-                if (tally.tally_since or 0) >= extent.since:
-                    # Input starts somewhere, and what came before this tally may lie before that.
-                    is_inside = before is not None or number <= 1
-                    short = short_counts(tally, _counter(tally, arrived), policy)
-                    gaps[:0] = (gap for gap in short if is_inside or (gap.run_id or "") in runs)
-                yield from (gap for gap in gaps if not _is_explained(gap, runs, absences, extent))
-            if before is not None and number > before + 1 and _is_inside(numbered[before], extent):
-                named = named or _runs_by_number(arrived)
-                start, end = (bisect_left(named[stream], (n,)) for n in (before + 1, number))
-                in_hole = [run_id for _, run_id in named[stream][start:end]]
-                sides = numbered[before], alike
-                # Tallies outlive their runs, so only an event that names one shows it to be lost.
-                if not any(in_hole) and extent.has_expired(sides[0][0].time, is_privileged=True):
-                    extent.expired_tallies.add(tally_id(stream[1], before + 1))
-                    before = number
-                    continue
-                for gap in hole(before + 1, *sides, in_hole, policy):
-                    if not gap.run_id or (gap.run_id in runs and gap.run_id not in extent.left_out):
-                        yield gap
-            before = number
+                yield from _gaps_in(tally, arrivals, not before, absences, extent, policy)
+            if before:
+                yield from _gaps_between(before, alike, in_hole, absences.present, extent, policy)
+            before, in_hole = alike, set()
+
+
+def _sort_out(entries: Iterable[Event | Arrivals]) -> tuple[list[Event], list[Arrivals]]:
+    alike, arrivals = set(), []
+    for entry in entries:
+        if isinstance(entry, Arrivals):
+            arrivals.append(entry)
+        else:
+            alike.add(entry)
+    return sorted(alike, key=in_full_order) if len(alike) > 1 else list(alike), arrivals
+
+
+def _gaps_in(
+    tally: Event,
+    arrivals: Iterable[Arrivals],
+    is_first: bool,
+    absences: Absences,
+    extent: Extent,
+    policy: Policy,
+) -> Iterator[Gap]:
+    gaps = list(losses(tally, policy))
+    if (tally.tally_since or 0) >= extent.since:
+        name, arrived = id_of(tally), Counter[str]()
+        for each in arrivals:
+            arrived.update(each.counts if each.tally_id == name else {})
+        # Input starts somewhere, and what came before this tally may lie before that.
+        is_inside = not is_first or (tally.tally_number or 0) <= 1
+        short = short_counts(tally, arrived.__getitem__, policy)
+        gaps[:0] = (gap for gap in short if is_inside or (gap.run_id or "") in absences.present)
+    return (gap for gap in gaps if not _is_explained(gap, absences, extent))
+
+
+def _gaps_between(
+    before: list[Event],
+    after: list[Event],
+    in_hole: set[str],
+    runs: Container[str],
+    extent: Extent,
+    policy: Policy,
+) -> Iterator[Gap]:
+    following = (before[0].tally_number or 0) + 1
+    if after[0].tally_number == following or not _is_inside(before, extent):
+        return
+    # Tallies outlive their runs, so only an event that names one shows it to be lost.
+    if not any(in_hole) and extent.has_expired(before[0].time, is_privileged=True):
+        extent.expired_tallies.add(tally_id(before[0].tally_stream, following))
+        return
+    for gap in hole(following, before, after, in_hole, policy):
+        if not gap.run_id or (gap.run_id in runs and gap.run_id not in extent.left_out):
+            yield gap
 
 
 def short_counts(tally: Event, arrived: Callable[[str], int], policy: Policy) -> Iterator[Gap]:
@@ -142,6 +193,10 @@ def name_of(gap: Gap) -> str:
     return gap.run_id or gap.tally_id
 
 
+def stream_of(gap: Gap) -> str:
+    return gap.tally_id.rpartition(":")[0]
+
+
 def shortfall_of(gap: Gap) -> Shortfall:
     tally, found = gap.shown_by, gap.finding
     times = [time for time in (gap.since, tally.tally_since, tally.time) if time is not None]
@@ -156,9 +211,8 @@ def with_tallies(action: Action, gaps: Collection[Gap]) -> Action:
     return action._replace(tallies=tuple(shown), run_id=action.run_id if is_of_run else None)
 
 
-def complete_periods(tallies: Iterable[Event], gaps: Iterable[Gap]) -> tuple[Period, ...]:
-    """For each producer, the times of its streams that have no gap, joined where they overlap."""
-    broken = {gap.tally_id.rpartition(":")[0] for gap in gaps}
+def complete_periods(tallies: Iterable[Event], broken: Container[str | None]) -> tuple[Period, ...]:
+    """For each producer, the times of its unbroken streams, joined where they overlap."""
     streams: dict[Stream, Period] = {}
     for tally in tallies:
         if tally.tally_stream not in broken and tally.component and (time := tally.time):
@@ -196,10 +250,10 @@ def _finding(tally: Event, field: str, message: str, policy: Policy) -> Finding:
     return gap._replace(field=field, provisional=True)
 
 
-def _is_explained(gap: Gap, runs: Container[str], absences: Absences, extent: Extent) -> bool:
+def _is_explained(gap: Gap, absences: Absences, extent: Extent) -> bool:
     run_id = gap.run_id or ""
     # What a producer says that it lost stands for as long as anything of the run does.
-    if gap.finding.provisional or (run_id and run_id not in runs):
+    if gap.finding.provisional or (run_id and run_id not in absences.present):
         return absences.explains(run_id, gap.shown_by)
     return run_id in extent.left_out
 
@@ -209,23 +263,6 @@ def _is_inside(before_hole: list[Event], extent: Extent) -> bool:
     tally = before_hole[0]
     absent = tally_id(tally.tally_stream, (tally.tally_number or 0) + 1)
     return (tally.time or 0) >= extent.since and absent not in extent.left_out
-
-
-def _counter(tally: Event, arrived: Arrived) -> Callable[[str], int]:
-    component, name = tally.component, id_of(tally)
-    return lambda run_id: arrived.get((component, name, run_id or None), 0)
-
-
-def _runs_by_number(arrived: Arrived) -> dict[Stream, list[tuple[int, str]]]:
-    """For each stream, in order, the numbers that events name, with those events' runs."""
-    named: dict[Stream, list[tuple[int, str]]] = defaultdict(list)
-    for component, counted_in, run_id in arrived:
-        stream, _, number = (counted_in or "").rpartition(":")
-        if number.isdigit():
-            named[component, stream].append((int(number), run_id or ""))
-    for numbers in named.values():
-        numbers.sort()
-    return named
 
 
 class Watches:
