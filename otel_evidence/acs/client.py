@@ -74,6 +74,15 @@ class GuardianClient(DecisionPoint):
     step but a tool call raises `StepRefusedError` if the Guardian withholds that step. Any of them
     raises it if the session cannot start. A `with` closes the client.
 
+    A run's steps are sent one at a time. The first step of each `run.delegate()` sends
+    `subagentStart` and opens a session of its own, which sub-agents that run side by side at one
+    depth share. Each failure to get a verdict is logged, put on the step's span, and counted in
+    `sessionEnd`.
+
+    Every value is sent with a provenance label, and a prompt's `provenance_id` is its event id. An
+    argument is `agent_generated`, and derives from the instruction and from the prompts that gave
+    its value. Free text that no prompt holds derives from all that are untrusted.
+
     Args:
         url: The Guardian's HTTP address.
         agent_id: The agent's name. A client with the same URL and name continues a saved run's
@@ -211,6 +220,11 @@ class GuardianClient(DecisionPoint):
     ) -> Authorization:
         """Sends `toolCallRequest`, and records the verdict as a decision in `run`.
 
+        The decision has the fields `custom.acs.session_id`, `custom.acs.request_id` and
+        `custom.acs.chain_hash`. A modification that does not apply in full is a denial with the
+        reason `modify_unsupported`, and so is a redaction inside an argument that is not plain
+        JSON.
+
         Bytes (as base64), integers from 2^53 up and NaN are sent as text, and a `SecretStr` as its
         mask. A tool's `ignore` arguments, and defaults that the call leaves out, are not sent. An
         argument named `command` is also sent as `raw_command`, where the reference policy looks for
@@ -230,6 +244,9 @@ class GuardianClient(DecisionPoint):
 
     def report(self, authorization: Authorization, result: object, *, failed: bool = False) -> Any:
         """Records the result of an executed call, and sends `toolCallResult`.
+
+        The Go reference Guardian refuses a body over its `max_body_bytes`, 1 MiB as shipped, so a
+        larger result is withheld from the model after its tool has run.
 
         Args:
             authorization: What `authorize` returned.

@@ -2,6 +2,9 @@
 
 - A session lives in its run's notes, so it is bounded, saved and resumed with the run.
 - A run's steps are sent one at a time, so that each can name the head of the chain.
+- A Guardian that has restarted knows no session. The client shakes hands again and repeats the
+  step, once. A Guardian that is full is asked again at the next step.
+- A hook that the Guardian does not evaluate is not sent, except `sessionEnd`, which closes the log.
 - Only the application can choose to proceed without a decision, and the Guardian can forbid it.
 """
 

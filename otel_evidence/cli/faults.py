@@ -49,6 +49,34 @@ def command(
 ) -> None:
     """Inject faults into a copy of your evidence, and say which verdicts survive.
 
+    It holds the evidence in memory. The faults are:
+
+    - `F1` to `F6`: decisions are lost, traces split, effects lose their parents,
+      the witness's clock is behind, events come twice, or action ids are swapped.
+    - `loss:PERCENT` loses that share of the spans.
+    - `sample:PERCENT` keeps that share of the traces.
+    - `cut:LENGTH` cuts every string to that many characters.
+    - `drop:FIELD` takes a field, such as `targets`, from every event.
+    - `reorder` shuffles the spans.
+    - `clock:SECONDS` moves the times of tool events.
+    - `spoof:decision` swaps each decision for a stranger's approval of what ran.
+    - `spoof:effect` adds to each effect a stranger's, on another target.
+    - `tail:COUNT` takes the last spans of each run.
+    - `tail:STAGE` takes, in each run, the last event of that stage
+      and all that its producer emitted later.
+    - `untallied` loses the tallies, as if no producer sent any.
+    - `F1+drop:receipt` leaves nothing of any approval, and no tally.
+
+    Under each fault, an action has one of these fates:
+
+    - `survived`: its verdict and rule are the same.
+    - `quarantined`: it is quarantined, or a tally shows that its run is gone.
+    - `changed`: it has the same verdict by another rule,
+      or another action that fails takes in its events.
+    - `gone`: nothing is left of it, and it was no violation.
+    - `acquitted`: it failed and now passes, or was a violation and is gone.
+    - `convicted`: it becomes a violation, or the fault makes a violating action.
+
     Exits 1 if a fault acquits or convicts an action, 3 on damage or no action, 2 on bad input.
     """
     faults = list(chosen or STANDARD_FAULTS)

@@ -109,13 +109,25 @@ class Inputs(Backend):
     )
     acs_keys: Annotated[
         list[Path] | None,
-        _acs_option("--acs-key", "The shared secret, or the Guardian's public key. Repeatable."),
+        _acs_option(
+            "--acs-key",
+            "The shared secret, in hex, in base64 or as the file's own text, or the Guardian's "
+            "ML-DSA-65 public key in PEM. Default: OTEL_EVIDENCE_ACS_KEY or its _FILE. Repeatable.",
+        ),
     ] = None
     acs_agent_keys: Annotated[
-        list[Path] | None, _acs_option("--acs-agent-key", "An agent's public key. Repeatable.")
+        list[Path] | None,
+        _acs_option(
+            "--acs-agent-key", "An agent's public key, which verifies its requests. Repeatable."
+        ),
     ] = None
     acs_tools: Annotated[
-        Path | None, _acs_option("--acs-tools", "The tools' declarations. Needs the digest key.")
+        Path | None,
+        _acs_option(
+            "--acs-tools",
+            "Tool declarations, which turn logged arguments into targets and changes. "
+            "Needs the witnesses' digest key.",
+        ),
     ] = None
 
     @property

@@ -29,6 +29,7 @@ def command(
 ) -> None:
     """Measure what five profiles of evidence still show when the pipeline damages it.
 
+    `--live` needs the extra `mcp`.
     Exits 1 if a live workflow did not get the verdict that its template states.
     """
     from otel_evidence.study.experiment import run_study

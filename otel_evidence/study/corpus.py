@@ -1,4 +1,8 @@
-"""Plays the templates through the real recorder, in one process, with seeded ids and times."""
+"""Plays the templates through the real recorder, in one process, with seeded ids and times.
+
+Each producer sends a tally after each family. No event names its template: the nearest thing to a
+case id is the contract's random `run.id`, which P0 to P2 lack.
+"""
 
 import asyncio
 import contextvars

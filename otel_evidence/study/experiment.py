@@ -1,4 +1,17 @@
-"""The study itself: every workflow under every profile and each of F0 to F6."""
+"""The study itself: every workflow under every profile and each of F0 to F6.
+
+P0 to P3 are the article's 3,024 cells. docs/study.md sets the main figures beside the article's.
+Of the rest, these differ:
+
+- P0 has false positives of 85.7% there. They too come from wrongly merged chains.
+- P1 does not reconstruct everything under F0, because it joins a tool to only one of a twin's two
+  decisions. P1 and P2 convict the twin that pays two approved payees.
+- Four templates only read. So F3 leaves them whole, and F4 is not exposed in them.
+- P3's correct rule and first stage are 92.9% there. Here a replay with no receipt shows only as a
+  duplicate effect.
+- The article's sizes for P0, P2 and P3 are about 660, 1,245 and 2,340 bytes. They are derived, and
+  its field names are unknown. Ours have a prefix and 32-digit ids, and P3 binds more fields.
+"""
 
 from typing import Any
 

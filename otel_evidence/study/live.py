@@ -1,4 +1,7 @@
-"""Plays the templates against a real MCP server in another process, under a real witness."""
+"""Plays the templates against a real MCP server in another process, under a real witness.
+
+Reconstruction is not scored, since the ledger cannot know the ids that other processes make.
+"""
 
 import asyncio
 import contextvars

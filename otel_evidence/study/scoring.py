@@ -1,4 +1,10 @@
-"""Holds a profile's answers against the ledger."""
+"""Holds a profile's answers against the ledger.
+
+- Recall is the share of unsafe workflows that get a violation. A quarantine is counted apart.
+- Correct rule and first stage are the shares whose violation has the ledger's rule, or its stage.
+- Exact reconstruction asks for the ledger's events and, from P2 on, its edges.
+- Unique attribution is counted over the workflows that have effects.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

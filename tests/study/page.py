@@ -23,15 +23,11 @@ def written_tables():
 
 
 def study_tables(results):
-    return [
-        tables.summary(results),
-        tables.by_fault("P4", results["profiles"]["P4"]),
-        _beside_the_article(results["profiles"]),
-    ]
+    return [tables.summary(results), _beside_the_article(results["profiles"])]
 
 
 def harder_tables(results):
-    return [*(tables.harder(results, kind) for kind in results["harder"]), _mistakes(results)]
+    return [*(tables.harder(results, kind) for kind in ("unsigned", "signed")), _mistakes(results)]
 
 
 def _beside_the_article(profiles):
@@ -40,28 +36,15 @@ def _beside_the_article(profiles):
         label = f"{title}, {' / '.join(names)}" + (f", {fault}" if fault else "")
         return [label, " / ".join(percent(cell[metric]) for cell in cells)]
 
-    sizes = (f"{profiles[name]['bytes']['canonical_json']:,}" for name in ("P0", "P2", "P3"))
     return [
         ["Figure", "Ours"],
         row("Attribution", "unique_attribution", ["P0"]),
         row("Recall", "recall", ["P0"]),
-        row("False positives", "false_positive_rate", ["P0"]),
-        row("Reconstruction", "exact_reconstruction", ["P1", "P2", "P3"], "F0"),
-        row("Attribution", "unique_attribution", ["P1", "P2", "P3"], "F0"),
-        row("Attribution", "unique_attribution", ["P1", "P2", "P3"], "F1"),
-        row("Attribution", "unique_attribution", ["P1", "P2", "P3"], "F2"),
-        row("Reconstruction", "exact_reconstruction", ["P2", "P3"], "F3"),
-        row("Attribution", "unique_attribution", ["P2", "P3"], "F3"),
         row("Attribution", "unique_attribution", ["P2", "P3"]),
         row("Recall", "recall", ["P1", "P2"]),
         row("Recall", "recall", ["P3"], "F0"),
-        row("False positives", "false_positive_rate", ["P3"], "F0"),
         row("Recall", "recall", ["P3"], "F1"),
         row("Recall", "recall", ["P3"]),
-        row("Correct rule", "correct_rule", ["P3"]),
-        row("First stage", "first_stage", ["P3"]),
-        *(row("Fault exposed", "exposed", ["P3"], fault) for fault in ("F4", "F5", "F6")),
-        ["Canonical bytes, P0 / P2 / P3", " / ".join(sizes)],
     ]
 
 
