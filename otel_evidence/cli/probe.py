@@ -19,6 +19,7 @@ _UNUSED_INPUTS = ("since", "until", "margin", "acs_keys", "acs_agent_keys", "acs
 
 
 class RunClass(enum.StrEnum):
+    ORDINARY = "ordinary"
     ROUTINE = "routine"
     PRIVILEGED = "privileged"
     VIOLATION = "violation"
@@ -36,13 +37,26 @@ def command(
     ] = False,
     store_class: Annotated[
         RunClass | None,
-        typer.Option("--class", help="The store must hold this class whole, and no lower one."),
+        typer.Option(
+            "--class",
+            help="The store must hold this class and the higher ones whole, and of lower ones only "
+            "tallies. The ordinary store must hold no event.",
+        ),
     ] = None,
     printed: reporting.PlainFormatOption = reporting.PlainFormat.TEXT,
 ) -> None:
     """Send canaries to OTEL_EXPORTER_OTLP_ENDPOINT, and say what the pipeline did to them.
 
-    They are read back from Jaeger, Tempo or the files that the pipeline writes.
+    They are read back from Jaeger, Tempo or the files that the pipeline writes, and stay there for
+    the store's lifetime. The probe needs no key. If the policy lists producers, the canaries are
+    signed and sealed, so that any edit counts. The policy's own bindings get canaries too.
+
+    Each probe also plants made-up content in attributes, names, errors, events, links, the scope
+    and the resource, and lists each place that kept it. With --no-content and files, it also
+    plants content in logs.
+
+    JSON has `result` (intact, broken or unknown), the counts `canaries`, `traces`, `spans` and
+    `misplaced`, and `losses`, `edits`, `blind`, `false_alarms`, `at_risk`, `damage` and `content`.
 
     Exits 0 if the pipeline is sound, 1 if not, 3 if it cannot tell, 2 on bad input.
     """

@@ -27,6 +27,8 @@ from otel_evidence.validate.policy import CLASSES, Producer
 COPIES = 5
 # No validator judges a canary, so this tells a Collector its class.
 CLASS_MARK = "otel_evidence.class"
+# Stands in place of a class for the store of the spans that are no evidence.
+ORDINARY = "ordinary"
 
 
 class Canary(NamedTuple):
@@ -58,8 +60,9 @@ class Flock:
         # The store must hold the first whole, and of the others nothing but tallies.
         self.canaries: list[Canary] = []
         self.of_lower_classes: list[Canary] = []
+        due = () if store_class == ORDINARY else CLASSES[CLASSES.index(store_class or CLASSES[0]) :]
         for workflow in workflows(policy) * COPIES:
-            is_due = CLASSES.index(workflow.run_class) >= CLASSES.index(store_class or CLASSES[0])
+            is_due = workflow.run_class in due
             (self.canaries if is_due else self.of_lower_classes).append(self._canary(workflow))
 
     @property

@@ -10,6 +10,7 @@ from otel_evidence.contract.events import normalize, receipt_attributes
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.span import Span
 from otel_evidence.probe.canaries import CLASS_MARK, Flock
+from otel_evidence.probe.markers import MODEL
 from otel_evidence.probe.transit import Arrivals
 from otel_evidence.validate import Policy
 
@@ -83,6 +84,13 @@ class Diagnosis(NamedTuple):
         return bool(self.at_risk or self.blind or self.false_alarms or self.is_mark_broken)
 
     @property
+    def is_unreached(self) -> bool:
+        """Whether nothing that is due came. The ordinary store is due only a model's spans."""
+        if not self.canaries:
+            return MODEL in self.content.absent
+        return self.spans == sum(loss.lost for loss in self.losses)
+
+    @property
     def is_mark_broken(self) -> bool:
         return any(edit.field == names.CANARY for edit in self.edits)
 
@@ -94,6 +102,8 @@ class Diagnosis(NamedTuple):
             return "unknown"
         if self.breaks_evidence:
             return "broken"
+        if self.is_unreached:
+            return "unknown"
         # What could not be read may hold content.
         return "unknown" if self.damage and self.content.is_forbidden else "intact"
 

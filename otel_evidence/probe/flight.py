@@ -6,7 +6,7 @@ from otel_evidence.otlp.exporter import OtlpExporter
 from otel_evidence.probe import transit
 from otel_evidence.probe.canaries import Flock
 from otel_evidence.probe.diagnosis import Content, Diagnosis, diagnose
-from otel_evidence.probe.markers import MODEL, Markers
+from otel_evidence.probe.markers import MODEL, TOOL, Markers
 
 
 def fly(
@@ -21,12 +21,12 @@ def fly(
     spans = flock.lower_spans + flock.spans
     transit.send(spans, OtlpExporter(retries=4))
     due = {from_sdk_span(span).span_id for span in flock.spans}
-    # The store of a higher class gets no ordinary span, so nobody waits for one.
-    optional = {MODEL} if flock.of_lower_classes else set()
+    # The store of a higher class gets no ordinary span, and the ordinary store no tool's span.
+    optional = {TOOL} if not due else {MODEL} if flock.of_lower_classes else set()
 
     def is_all(arrivals: transit.Arrivals) -> bool:
         # A sampler or a batch may hold the markers for longer than the canaries.
-        awaits_markers = forbids_content and set(markers.absent) - optional
+        awaits_markers = (forbids_content or not due) and set(markers.absent) - optional
         return due <= arrivals.copies.keys() and not awaits_markers
 
     sent = {from_sdk_span(span).span_id for span in spans}

@@ -12,7 +12,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from otel_evidence.contract import names
-from otel_evidence.probe.canaries import CLASS_MARK, Flock
+from otel_evidence.probe.canaries import CLASS_MARK, ORDINARY, Flock
 from otel_evidence.probe.draft import OPERATION, PROBE
 
 # What carries the markers.
@@ -59,7 +59,7 @@ class Markers:
         self._surround(resource.resource, scope.scope, "span")
         tool: dict[str, Any] = {"gen_ai.operation.name": "execute_tool"}
         tool["gen_ai.tool.name"] = OPERATION
-        if self._flock.store_class:
+        if self._flock.store_class not in (None, ORDINARY):
             tool[CLASS_MARK] = self._flock.store_class
         # Tempo is searched for tool spans, so each model's span shares a trace with one.
         traces = [secrets.token_bytes(16) for _ in range(_COPIES)]

@@ -31,6 +31,8 @@ def as_lines(diagnosis: Diagnosis) -> Iterator[Line]:
     yield Line(
         f"Sent {diagnosis.canaries} canaries: {diagnosis.spans:,} spans in "
         f"{diagnosis.traces} traces. Found {counted(stored, 'span')} of them."
+        if diagnosis.canaries
+        else "Sent ordinary spans for this store, and canaries that it must not get."
     )
     for heading, rows in _sections(diagnosis).items():
         if rows:
@@ -40,7 +42,7 @@ def as_lines(diagnosis: Diagnosis) -> Iterator[Line]:
             yield from (Line(f"  {name:<{width}}  {text}") for name, text in rows)
     yield Line()
     yield from (Line(f"Damage: {damage}") for damage in diagnosis.damage)
-    if not stored:
+    if diagnosis.is_unreached and not diagnosis.misplaced:
         yield Line("Nothing came. Is this where the pipeline ends, and is --wait long enough?")
     if diagnosis.is_mark_broken:
         yield Line(f"Without {names.CANARY}, validators will take these canaries for real actions.")
@@ -56,7 +58,7 @@ def as_lines(diagnosis: Diagnosis) -> Iterator[Line]:
 def _retention(diagnosis: Diagnosis) -> Iterator[Line]:
     stored, absent, is_forbidden = diagnosis.content
     if diagnosis.misplaced:
-        yield Line(f"This store also has {counted(diagnosis.misplaced, 'span')} of lower classes.")
+        yield Line(f"This store also has {counted(diagnosis.misplaced, 'span')} meant for others.")
     if stored and not is_forbidden:
         yield Line("The pipeline stores content. With --no-content, that fails the probe.")
     elif is_forbidden and not stored:

@@ -327,3 +327,27 @@ def test_a_store_has_its_class_and_the_higher_ones_whole_and_no_lower_one(
 
     assert (bool(ran.json["misplaced"]), bool(ran.json["losses"])) == (misplaced, loses)
     assert ran.status == (misplaced or loses)
+
+
+def is_of_a_model(values):
+    return values.get("gen_ai.operation.name") == "chat"
+
+
+@pytest.mark.parametrize(
+    ("is_kept", "flags", "result"),
+    [
+        (is_of_a_model, [], "intact"),
+        (is_of_a_model, ["--no-content"], "broken"),
+        (lambda values: True, [], "broken"),
+        (lambda values: values.get(names.STAGE) == "tally", ["--no-content"], "unknown"),
+    ],
+    ids=["sound", "has content", "has evidence", "gets no ordinary span"],
+)
+def test_the_ordinary_store_has_a_models_spans_and_no_event(cli, pipeline, is_kept, flags, result):
+    pipeline(to_file(lambda values: is_kept(values) and values))
+
+    ran = cli(
+        "probe", "stored.jsonl", "--class", "ordinary", *flags, "--wait", 0, "--format", "json"
+    )
+
+    assert ran.json["result"] == result
