@@ -31,6 +31,7 @@ def command(
     """Note that an action's findings have been dealt with, so that `check --acks` passes them.
 
     Give the policy that `check` is given. A new finding on the action fails it again.
+    The file holds no value from the evidence but the action's id.
     """
     require_evidence(inputs, "ack")
     if not (by.strip() and reason.strip()):

@@ -32,6 +32,10 @@ def command(
 ) -> None:
     """Judge the evidence in files, Jaeger or Tempo.
 
+    An action that a backend's time range may have cut is set apart if it is quarantined, and still
+    exits 3. A violation in the range never is, and one in the margin gives a warning. In JUnit, a
+    handled action is skipped, and damage or no action is one more case, with an error.
+
     Exits 0 on a pass, 1 on a violation, 3 on a quarantine, damage or no action, 2 on bad input.
     """
     files = reporting.report_files(reports, in_use=[*(inputs.files or ()), policy, acks])

@@ -41,6 +41,10 @@ def command(
 ) -> None:
     """Remove every run in which a person is the principal, an approver or the owner of memory.
 
+    Stop `serve` first. The store is then written anew, so that no copy is left in it, which needs
+    free space of twice its size. It keeps the id of each erased run, and the time. Evidence that
+    arrives later is not erased. The policy is for the runs that `serve` had yet to judge.
+
     Exits 0 when it is done, 2 if it removed nothing because it could not, and 3 if the store has
     pseudonyms under a key that was not given.
     """

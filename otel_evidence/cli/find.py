@@ -38,23 +38,44 @@ Values = list[str] | None
 @with_inputs
 def command(
     inputs: Inputs,
-    principals: Annotated[Values, _filter("--principal", "ID", "For whom it ran.")] = None,
-    approvers: Annotated[Values, _filter("--approver", "ID", "Who decided.")] = None,
+    principals: Annotated[
+        Values,
+        _filter(
+            "--principal", "ID", "For whom it ran. With the digest key, a pseudonym matches too."
+        ),
+    ] = None,
+    approvers: Annotated[
+        Values, _filter("--approver", "ID", "Who decided, or their pseudonym.")
+    ] = None,
     runs: Annotated[Values, _filter("--run", "ID", "Its run.")] = None,
     targets: Annotated[
-        Values, _filter("--target", "TARGET", "Such as order:17. Needs the digest key.")
+        Values,
+        _filter(
+            "--target",
+            "TARGET",
+            "A target or a scope that it approved or touched, such as order:17, and not an alias. "
+            "Needs the digest key.",
+        ),
     ] = None,
     operations: Annotated[Values, _filter("--operation", "NAME", "The tool.")] = None,
-    rules: Annotated[Values, _filter("--rule", "RULE", "The rule of any finding.")] = None,
+    rules: Annotated[
+        Values,
+        _filter("--rule", "RULE", "The rule of any finding, even if another decided the verdict."),
+    ] = None,
     verdicts: Annotated[
         Values, _filter("--verdict", "VERDICT", "pass, quarantine or violation.")
     ] = None,
     key_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Instead of OTEL_EVIDENCE_KEY.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The digest key, instead of OTEL_EVIDENCE_KEY."),
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the runs of what is found, whole, as OTLP/JSON."),
+        typer.Option(
+            metavar="FILE",
+            help="Write the runs of what is found, whole, as OTLP/JSON. "
+            "Its first line, which is not signed, says which runs were left out on purpose.",
+        ),
     ] = None,
     policy: reporting.PolicyOption = None,
     acks: reporting.AcksOption = None,
@@ -64,7 +85,11 @@ def command(
 ) -> None:
     """List the actions that match every filter, in time order. Repeat a filter for any of several.
 
-    Exits as `check` would if those were the only actions.
+    Values match exactly. Whole runs are judged first, so a filter never changes a verdict. A store
+    of `serve` that is the only source is searched by its index, unless a tool that is found has
+    `until_witnessed` in the policy.
+
+    Exits as `check` would if those were the only actions, so 3 if there are none.
     """
     in_use = [*(inputs.files or ()), policy, acks, key_file]
     reporting.refuse_to_overwrite(out, in_use)

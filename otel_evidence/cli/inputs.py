@@ -57,8 +57,12 @@ def _acs_option(flag: str, text: str) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Backend:
-    jaeger: Annotated[str | None, _option("--jaeger", "URL", "Query this Jaeger.")] = None
-    tempo: Annotated[str | None, _option("--tempo", "URL", "Query this Tempo.")] = None
+    jaeger: Annotated[
+        str | None, _option("--jaeger", "URL", "Query this Jaeger, at the address of its UI.")
+    ] = None
+    tempo: Annotated[
+        str | None, _option("--tempo", "URL", "Query this Tempo, at the address of its query API.")
+    ] = None
     margin: Annotated[
         str, _option("--margin", "DURATION", "Search this far past each end for an action's rest.")
     ] = "10m"
@@ -67,14 +71,22 @@ class Backend:
     ] = None
     headers: Annotated[
         list[str] | None,
-        _option("--header", "'NAME: VALUE'", f"Repeatable. For secrets, use {HEADERS_VARIABLE}."),
+        _option(
+            "--header",
+            "'NAME: VALUE'",
+            f"Sent with every request. Repeatable. For secrets, use {HEADERS_VARIABLE}. "
+            "A user and a password in the URL work too. Redirects are not followed.",
+        ),
     ] = None
-    tenant: Annotated[str | None, _option("--tenant", "NAME", "The tenant to read.")] = None
+    tenant: Annotated[
+        str | None,
+        _option("--tenant", "NAME", "Sent as x-tenant to Jaeger, and as X-Scope-OrgID to Tempo."),
+    ] = None
     ca_cert: Annotated[
-        Path | None, _option("--ca-cert", "FILE", "Trust this authority's certificate.")
+        Path | None, _option("--ca-cert", "FILE", "Trust this authority's certificate, in PEM.")
     ] = None
     client_cert: Annotated[
-        Path | None, _option("--client-cert", "FILE", "Show this certificate.")
+        Path | None, _option("--client-cert", "FILE", "Show this certificate, for mutual TLS.")
     ] = None
     client_key: Annotated[
         Path | None, _option("--client-key", "FILE", "The key of --client-cert.")
@@ -83,7 +95,15 @@ class Backend:
         bool, _option("--insecure", None, "Do not verify the backend's certificate.")
     ] = False
     timeout: Annotated[float, duration_option("--timeout", "For each request.", _PANEL)] = 60
-    retries: Annotated[int, _option("--retries", "N", "After a failure that may pass.")] = 3
+    retries: Annotated[
+        int,
+        _option(
+            "--retries",
+            "N",
+            "After a lost connection, a timeout, or status 408, 429, 500, 502, 503 or 504. "
+            "The pause doubles from half a second, or follows Retry-After, up to a minute.",
+        ),
+    ] = 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -101,7 +121,8 @@ class Inputs(Backend):
         str | None,
         typer.Option(
             metavar="TIME",
-            help="Only actions from then on: how long ago, or an ISO 8601 time. For a backend, 1h.",
+            help="Only actions with an event from then on: how long ago, such as 1h30m, or an ISO "
+            "8601 time, which is local unless it has an offset. For a backend, the default is 1h.",
         ),
     ] = None
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Only actions up to then.")] = (

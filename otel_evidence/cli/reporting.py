@@ -56,14 +56,18 @@ ReportOption = Annotated[
         "--report",
         metavar="FILE",
         help="Also write a report: a .html, .xml (JUnit), .md, .json or .txt file, "
-        "or FORMAT:FILE. Repeat it for several.",
+        "or FORMAT:FILE. Repeat it for several. A file is replaced, but $GITHUB_STEP_SUMMARY is "
+        "added to.",
     ),
 ]
 AllOption = Annotated[bool, typer.Option("--all", help="List every action in the text report.")]
 TraceUrlOption = Annotated[
     str | None,
     typer.Option(
-        "--trace-url", metavar="URL", help="Link to traces at this address, with {trace_id} in it."
+        "--trace-url",
+        metavar="URL",
+        help="Link to traces at this address, with {trace_id} in it. --jaeger implies it. "
+        "A password in it is left out of the report.",
     ),
 ]
 

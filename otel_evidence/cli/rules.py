@@ -21,7 +21,12 @@ def command(
     policy: reporting.PolicyOption = None,
     printed: reporting.PlainFormatOption = reporting.PlainFormat.TEXT,
 ) -> None:
-    """Print each rule with its level and its threat hypothesis, a policy's own rules too."""
+    """Print each rule with its level and its threat hypothesis, a policy's own rules too.
+
+    JSON has `relaxed` and `rules`. Each rule has `rule`, `level`, and the keys of a hypothesis:
+    `boundary`, `precondition`, `invariant`, `evidence`, `oracle`, `maestro`, `stride`, `asi` and
+    `next_step`.
+    """
     in_force = reporting.read_policy(policy)
     for rule in wanted or ():
         check_choice("rule", rule, in_force.rule_names)

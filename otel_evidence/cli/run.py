@@ -42,16 +42,32 @@ def command(
     trace_url: reporting.TraceUrlOption = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Keep the spans without content, as OTLP/JSON lines."),
+        typer.Option(
+            metavar="FILE",
+            help="Keep the spans without content, as OTLP/JSON lines. "
+            "Ordinary spans are kept too, and only you can read the file.",
+        ),
     ] = None,
     wait: Annotated[
-        float, duration_option("--wait", "How long to wait for processes that outlive the command.")
+        float,
+        duration_option(
+            "--wait",
+            "How long to wait for processes that outlive the command. "
+            "Only Linux can see them; elsewhere the wait is a second.",
+        ),
     ] = 10,
 ) -> None:
     """Collect the evidence of a command and its children, then judge it.
 
     The witnesses that the policy's file names run meanwhile.
+
+    The command is run with no shell, so put `env` before a variable, and `sh -c` before a quoted
+    line. Whatever follows its name is its own. SIGINT, SIGTERM, SIGHUP and SIGQUIT reach it, and
+    what it had sent is still judged. With a format other than text, its output goes to standard
+    error.
+
     Exits 1 on a violation, else with the command's status if it failed, else as `check` does.
+    A command that a signal stopped gives 128 plus the signal.
     """
     reporting.refuse_to_overwrite(out, in_use=[policy])
     trace_url = reporting.checked_trace_url(trace_url)

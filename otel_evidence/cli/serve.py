@@ -37,14 +37,21 @@ def _option(panel: str, metavar: str, text: str) -> Any:
 def command(
     store: Annotated[Path, _option("Store", "FILE", "The SQLite store. It is made if absent.")],
     http: Annotated[
-        str, _option("Network", "[HOST:]PORT", "Take OTLP/HTTP, and answer /healthz, here.")
+        str,
+        _option(
+            "Network",
+            "[HOST:]PORT",
+            "Take OTLP/HTTP here, and answer /healthz with no token. A port alone means loopback.",
+        ),
     ] = "127.0.0.1:4319",
     grpc: Annotated[str | None, _option("Network", "[HOST:]PORT", "Take OTLP/gRPC here.")] = None,
     verdicts: Annotated[
         str | None,
         _option("Network", "URL", "Send verdicts here. Default: OTEL_EXPORTER_OTLP_ENDPOINT."),
     ] = None,
-    tls_cert: Annotated[Path | None, _option("Network", "FILE", "A PEM certificate.")] = None,
+    tls_cert: Annotated[
+        Path | None, _option("Network", "FILE", "A PEM certificate, for TLS on both ports.")
+    ] = None,
     tls_key: Annotated[Path | None, _option("Network", "FILE", "Its PEM key.")] = None,
     tls_client_ca: Annotated[
         Path | None, _option("Network", "FILE", "Require a certificate that this one signed.")
@@ -57,20 +64,40 @@ def command(
     wait: Annotated[
         str, _option("Window", "DURATION", "How long to wait for what is late.")
     ] = "30s",
-    retain: Annotated[str, _option("Window", "DURATION", "How long to hold an idle run.")] = "1h",
+    retain: Annotated[
+        str, _option("Window", "DURATION", "How long to hold an idle run in memory.")
+    ] = "1h",
     max_bytes: Annotated[str, _option("Window", "SIZE", "The memory for all runs.")] = "1GiB",
     max_run_bytes: Annotated[
         str | None, _option("Window", "SIZE", "The memory for one run. Default: a sixteenth.")
     ] = None,
     store_max_age: Annotated[
         str | None,
-        _option("Store", "DURATION", "Delete a run with no violation when idle this long: 7d."),
+        _option(
+            "Store",
+            "DURATION",
+            "Delete a run with no violation when idle this long, unless the policy states its "
+            "lifetime. Default: 7d.",
+        ),
     ] = None,
     store_max_bytes: Annotated[
-        str, _option("Store", "SIZE", "Past this size, delete runs, violations last.")
+        str,
+        _option(
+            "Store",
+            "SIZE",
+            "Past this size, delete runs, violations last. The -wal file takes 16 MiB more.",
+        ),
     ] = "2GiB",
 ) -> None:
-    """Judge live OTLP traffic beside a stock Collector."""
+    """Judge live OTLP traffic beside a stock Collector.
+
+    It stores evidence, and the names and ids of frameworks' tool spans, and discards the rest.
+    Verdicts are sent as the OTEL_EXPORTER_OTLP_* variables say, with OTEL_SERVICE_NAME,
+    OTEL_RESOURCE_ATTRIBUTES, and the `service.namespace` of their run.
+
+    /healthz gives `status` (ok, full or failing), `window_bytes`, `store_bytes`, `unsent`, and
+    these counts since the start: `spans`, `verdicts`, `evictions`, `pushed_back` and `refused`.
+    """
     from otel_evidence.live import Limits
     from otel_evidence.otlp.receiver import Tls
     from otel_evidence.serve.engine import Retention

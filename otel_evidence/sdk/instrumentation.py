@@ -45,7 +45,9 @@ def instrument(
 ) -> Recorder:
     """Makes a `Recorder` whose evidence, with the application's tool spans, is judged in process.
 
-    Call it after the application's tracer and logger providers are set.
+    Call it after the application's tracer and logger providers are set. All of a provider's
+    processors then get digests in place of content, unless they read a span before it ends. What
+    was digested has `evidence.digested`, the id of the key.
 
     Args:
         component, exporter: As for `Recorder`.

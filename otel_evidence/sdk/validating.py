@@ -30,6 +30,9 @@ class ValidatingExporter(SpanExporter):
     Judging goes on while the wrapped exporter is down. Signatures and tallies are checked, and
     seals are not. Once it is set up, nothing raises.
 
+    A forked child starts with nothing held, so an action that crosses the fork is `state_lost`
+    there. With all four stages, so is one whose approval is from before this exporter's start.
+
     Args:
         exporter: Where the spans and the verdicts go.
         policy: A `Policy`, or the path of a policy file.
