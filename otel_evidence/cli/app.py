@@ -1,6 +1,8 @@
 """Finds the commands. Each is a module of this package, and only the one that runs is imported."""
 
 import importlib
+import inspect
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -28,7 +30,9 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
         else:
             settings = getattr(module, "CONTEXT_SETTINGS", None)
             parser = getattr(module, "CommandClass", None)
-            app.command(name, cls=parser, context_settings=settings)(module.command)
+            # Typer would keep the docstring's line breaks, and add the terminal's own.
+            text = re.sub(r"(?<=.)\n(?=\S)", " ", inspect.getdoc(module.command) or "")
+            app.command(name, cls=parser, context_settings=settings, help=text)(module.command)
     return app
 
 
