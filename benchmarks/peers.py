@@ -170,9 +170,9 @@ def measure() -> dict[str, Result]:
     micros = {name: s / CALLS * 1e6 for name, s in best_times(recording, rounds=9).items()}
     judging = best_times({"ours": our_rules(), "invariant": flow_policy()}, rounds=15)
     return {
-        "record_vs_agent_governance": at_most(micros["ours"] / micros["agent_governance"], 0.5),
-        "record_vs_openinference": at_most(micros["ours"] / micros["openinference"], 0.7),
-        "record_signed_vs_obsigna": at_most(micros["ours_signed"] / micros["obsigna"], 0.7),
+        "record_vs_agent_governance": at_most(micros["ours"] / micros["agent_governance"], 0.35),
+        "record_vs_openinference": at_most(micros["ours"] / micros["openinference"], 0.4),
+        "record_signed_vs_obsigna": at_most(micros["ours_signed"] / micros["obsigna"], 0.45),
         "judge_vs_invariant": at_least(judging["invariant"] / judging["ours"], 5),
         **{f"peers_{name}_us": Result(value) for name, value in micros.items()},
         **{

@@ -132,7 +132,7 @@ def measure() -> dict[str, Result]:
     micros = {name: value / CALLS * 1e6 for name, value in seconds.items()}
     turns = best_times({"100": conversation(100), "400": conversation(400)}, rounds=3)
     return {
-        "record_vs_two_spans": at_most(micros["unsigned"] / micros["spans"], 2),
+        "record_vs_two_spans": at_most(micros["unsigned"] / micros["spans"], 1.6),
         "record_us": Result(micros["unsigned"]),
         "record_10kb_us": Result(micros["10kb"]),
         "record_1mb_us": Result(micros["1mb"] * 100),

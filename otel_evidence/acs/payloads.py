@@ -105,7 +105,7 @@ def tool_result(
 
 def controlling_names(tool: Tool, arguments: Arguments) -> set[str]:
     """The arguments that the declaration says untrusted text must not choose."""
-    heads = {path.removesuffix(LINKS).partition(".")[0] for path in core(tool).controlling_paths()}
+    heads = {path.removesuffix(LINKS).partition(".")[0] for path in core(tool).controlling_paths}
     return heads.intersection(arguments)
 
 

@@ -62,7 +62,7 @@ def attach_receipt(
     if verdict.outcome in PERMITTING:
         seconds = expires_in.total_seconds() if isinstance(expires_in, timedelta) else expires_in
         event[names.DECISION_EXPIRES] = now + int(seconds * 1e6)
-    producer.binder.bind_call(event, key, tool, arguments)
+    producer.binder.bind_decision(event, key, tool, arguments)
     ours = {"receipt": without_prefix(event), "token": _token(session_id, request_id, key.id)}
     return result | {"policy_data": object_at(result, "policy_data") | {protocol.EXTENSION: ours}}
 

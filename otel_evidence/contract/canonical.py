@@ -35,7 +35,7 @@ class UnencodableError(TypeError):
 
 def canonical_json(value: object) -> bytes:
     try:
-        if _is_plain(value):
+        if type(value) in _ALWAYS_PLAIN or _is_plain(value):
             try:
                 return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
             except orjson.JSONEncodeError:

@@ -4,26 +4,29 @@ import re
 from collections.abc import Iterable, Sequence
 
 from otel_evidence.contract import names
-from otel_evidence.contract.canonical import UnencodableError
+from otel_evidence.contract.canonical import UnencodableError, canonical_json
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.spellings import digested_key
 from otel_evidence.record import approval, values
 from otel_evidence.record.changes import UnpairedError, count_pairs, fill, spell_pairs
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import comparable_name
+from otel_evidence.record.receipt import ReceiptCore
 from otel_evidence.record.targets import Aliases, normalize_change, target_resolver, verbatim_change
-from otel_evidence.record.tools import Arguments, Tool, ToolCore
+from otel_evidence.record.tools import SCALARS, Arguments, Tool, ToolCore
 from otel_evidence.record.values import Attributes
 
 MAX_NAMED_ARGUMENTS = 16
 _is_argument_name = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,39}").fullmatch
 _KIND = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,31}(?=:)")
 _NOT_FLAT = (list, tuple, set, frozenset, bytes, bytearray, memoryview)
+_STATED_BY_A_HOP = (names.TARGETS, names.TARGET_LABEL, names.CHANGES)
 
 
 class Binder:
     def __init__(self, aliases: Aliases | None, label_targets: bool, pseudonymize: bool) -> None:
         self._resolve = target_resolver(aliases)
+        self._has_fixed_aliases = not callable(aliases)
         self._label_targets = label_targets
         self.pseudonymize = pseudonymize
 
@@ -44,56 +47,65 @@ class Binder:
         elif approved_key_id in (None, key.id):
             event[names.PRINCIPAL] = key.digest("content", str(principal))
 
-    def bind_call(
+    def bind_decision(
+        self, event: Attributes, key: DigestKey, tool: Tool, arguments: Arguments
+    ) -> bool:
+        """Returns whether a hop with these arguments would state the same targets and changes.
+
+        What cannot be computed is left out, so the action is unverifiable and does not pass.
+        """
+        event[names.CAPABILITIES] = ",".join(tool.capabilities)
+        try:
+            if digest := _bind_common(event, key, tool, arguments):
+                declared = core(tool)
+                sent = declared.as_sent(arguments)
+                is_simple = self._bind_approved(event, key, tool, arguments)
+                event[names.ARGUMENTS_FIELDS] = _argument_fields(key, sent)
+                event[names.ARGUMENTS_DIGEST] = digest
+                return (
+                    is_simple
+                    and self._has_fixed_aliases
+                    and declared.is_fixed
+                    and _are_scalars(sent)
+                    and not declared.has_doubtful_target(arguments)
+                )
+        except Exception as error:
+            _log_unbound(tool, arguments, error)
+        return False
+
+    def bind_hop(
         self,
         event: Attributes,
         key: DigestKey,
         tool: Tool,
         arguments: Arguments,
-        approved: Attributes | None = None,
+        receipt: ReceiptCore | None,
     ) -> Sequence[str]:
-        """Returns the call's targets, as text.
-
-        What cannot be computed is left out, so the action is unverifiable and does not pass.
-        """
-        event[names.OPERATION] = values.text(tool.name)
-        is_decision = event[names.STAGE] == "decision"
-        if tool.capabilities or is_decision:
+        """Returns the call's targets, as text. Its arguments are always digested anew."""
+        if tool.capabilities:
             event[names.CAPABILITIES] = ",".join(tool.capabilities)
-        declared = core(tool)
-        if declared.misfit:
-            values.logger.error("tool %r %s", tool.name, declared.misfit)
-            return ()
         try:
-            if declared.approval and (
-                reasons := approval.reasons(declared.approval, declared.as_run(arguments))
-            ):
-                event[names.APPROVAL_REQUIRED] = reasons
+            if not (digest := _bind_common(event, key, tool, arguments)):
+                return ()
+            declared = core(tool)
             sent = declared.as_sent(arguments)
-            digest = key.digest("arguments", sent)
-            if is_decision:
-                targets = self._bind_approved(event, key, tool, arguments)
+            # Equal digests mean equal arguments, so there is no difference to name.
+            if not (receipt and receipt.event.get(names.ARGUMENTS_DIGEST) == digest):
+                targets = self._bind_exercised(event, key, declared, arguments)
+                event[names.ARGUMENTS_FIELDS] = _argument_fields(key, sent)
+            # Other values can share a digest and not a target, as a model does with its fields.
+            elif receipt.bound_by == (self, tool) and _are_scalars(sent):
+                targets = fill(declared.target, declared.with_defaults(arguments))
+                for name in _STATED_BY_A_HOP:
+                    if name in receipt.event:
+                        event[name] = receipt.event[name]
             else:
                 targets = self._bind_exercised(event, key, declared, arguments)
-            if declared.idempotency_key and (
-                found := fill(declared.idempotency_key, declared.with_defaults(arguments))
-            ):
-                event[names.IDEMPOTENCY_KEY] = digested_key(key, found[0])
-            if declared.known_defaults:
-                _bind_defaults(event, key, sent, declared.known_defaults)
-            # Equal digests mean equal arguments, so there is no difference to name.
-            if approved is None or approved.get(names.ARGUMENTS_DIGEST) != digest:
-                event[names.ARGUMENTS_FIELDS] = _argument_fields(key, sent)
             event[names.ARGUMENTS_DIGEST] = digest
             return targets
-        except UnencodableError as error:
-            hint = "name the parameter in the tool's `ignore`"
-            values.logger.error("could not digest a call to %r: %s; %s", tool.name, error, hint)
         except Exception as error:
-            values.log_failure(f"the bindings of {tool.name!r}", error)
-            if isinstance(arguments, str | bytes):
-                values.logger.error("a call's arguments are a mapping; parse JSON text first")
-        return ()
+            _log_unbound(tool, arguments, error)
+            return ()
 
     def bind_watch(
         self, event: Attributes, tool: Tool, arguments: Arguments, targets: Sequence[str], end: int
@@ -123,26 +135,30 @@ class Binder:
 
     def _bind_approved(
         self, event: Attributes, key: DigestKey, tool: Tool, arguments: Arguments
-    ) -> Sequence[str]:
+    ) -> bool:
+        """Returns whether the call is simple: at most one target, and one flat change."""
         declared = core(tool)
         as_run = declared.as_run(arguments)
         targets = fill(declared.target, as_run)
         self.bind_targets(event, key, targets, declared.has_kinds)
         if declared.scope:
             self.bind_scopes(event, key, fill(declared.scope, as_run))
-        whole = [change for effect in declared.effects for change in effect.whole_changes(as_run)]
-        changes = {_change_digest(key, change) for change in whole}
-        is_simple = len(targets) <= 1 == len(declared.effects) and len(changes) <= 1
-        if declared.schema or not (is_simple and all(map(_is_flat, whole))):
+        whole, changes, is_flat, has_terms = [], set(), True, False
+        for effect in declared.effects:
+            for change in effect.whole_changes(as_run):
+                whole.append(change)
+                changes.add(_change_digest(key, change))
+                is_flat = is_flat and _is_flat(change)
+                has_terms = has_terms or len(change) > 1
+        is_simple = is_flat and len(targets) <= 1 == len(declared.effects) and len(changes) <= 1
+        if declared.schema or not is_simple:
             changes.update(_verbatim_digests(key, declared, as_run))
             self._bind_pairs(event, key, tool, arguments, changes)
         if changes:
             event[names.CHANGES] = _joined(changes)
-        if any(len(change) > 1 for change in whole):
-            _bind_terms(
-                event, key, whole if all(map(_is_flat, whole)) else _items(declared, as_run)
-            )
-        return targets
+        if has_terms:
+            _bind_terms(event, key, whole if is_flat else _items(declared, as_run))
+        return is_simple
 
     def _bind_pairs(
         self, event: Attributes, key: DigestKey, tool: Tool, arguments: Arguments, changes: set[str]
@@ -183,8 +199,12 @@ class Binder:
     ) -> None:
         if not targets:
             return
-        resolved = sorted(set(map(self._resolve, targets)))
-        event[names.TARGETS] = _joined([key.digest("target", target) for target in resolved])
+        if len(targets) == 1:
+            resolved = [self._resolve(targets[0])]
+            event[names.TARGETS] = key.digest("target", resolved[0])
+        else:
+            resolved = sorted(set(map(self._resolve, targets)))
+            event[names.TARGETS] = _joined([key.digest("target", target) for target in resolved])
         if self._label_targets:
             event[names.TARGET_LABEL] = values.text(",".join(resolved))
         elif has_kinds and (kind := _KIND.match(resolved[0])):
@@ -208,6 +228,42 @@ class Binder:
             verbatim = key.digest("change", verbatim_change(batch or changes[0]))
             if verbatim != event[names.CHANGES]:
                 event[names.CHANGE_VERBATIM] = verbatim
+
+
+def _bind_common(event: Attributes, key: DigestKey, tool: Tool, arguments: Arguments) -> str | None:
+    """Returns the digest of the arguments, which the caller binds once all else is bound."""
+    event[names.OPERATION] = values.text(tool.name)
+    declared = core(tool)
+    if declared.misfit:
+        values.logger.error("tool %r %s", tool.name, declared.misfit)
+        return None
+    if declared.approval and (
+        reasons := approval.reasons(declared.approval, declared.as_run(arguments))
+    ):
+        event[names.APPROVAL_REQUIRED] = reasons
+    sent = declared.as_sent(arguments)
+    digest = key.digest("arguments", sent)
+    if declared.idempotency_key and (
+        found := fill(declared.idempotency_key, declared.with_defaults(arguments))
+    ):
+        event[names.IDEMPOTENCY_KEY] = digested_key(key, found[0])
+    if declared.known_defaults:
+        _bind_defaults(event, key, sent, declared.known_defaults)
+    return digest
+
+
+def _log_unbound(tool: Tool, arguments: Arguments, error: Exception) -> None:
+    if isinstance(error, UnencodableError):
+        hint = "name the parameter in the tool's `ignore`"
+        values.logger.error("could not digest a call to %r: %s; %s", tool.name, error, hint)
+        return
+    values.log_failure(f"the bindings of {tool.name!r}", error)
+    if isinstance(arguments, str | bytes):
+        values.logger.error("a call's arguments are a mapping; parse JSON text first")
+
+
+def _are_scalars(arguments: Arguments) -> bool:
+    return SCALARS.issuperset(map(type, arguments.values()))
 
 
 def _change_digest(key: DigestKey, change: Arguments) -> str:
@@ -271,12 +327,12 @@ def _short_digest(key: DigestKey, name: str, value: object) -> str:
 def _argument_fields(key: DigestKey, arguments: Arguments) -> str:
     # A name that is no identifier may be content, as when a tool takes a map of files.
     named = [name for name in arguments if type(name) is str and _is_argument_name(name)]
-    return _joined(
-        [
-            f"{name}={_short_digest(key, name, arguments[name])}"
-            for name in sorted(named)[:MAX_NAMED_ARGUMENTS]
-        ]
-    )
+    fields = []
+    for name in sorted(named)[:MAX_NAMED_ARGUMENTS]:
+        # This is `_short_digest` for a name that needs no escaping.
+        member = b'{"%b":%b}' % (name.encode(), canonical_json(arguments[name]))
+        fields.append(f"{name}={key.digest_bytes('arguments', member)[:8]}")
+    return ",".join(sorted(fields))
 
 
 def _joined(items: Iterable[str]) -> str:

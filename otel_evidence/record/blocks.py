@@ -78,10 +78,8 @@ def on_the_stack(generators: Container[FrameType]) -> list[FrameType]:
 
 
 def _current_task() -> asyncio.Task[object] | None:
-    try:
-        return asyncio.current_task()
-    except RuntimeError:  # No event loop runs in this thread.
-        return None
+    loop = asyncio._get_running_loop()  # noqa: SLF001
+    return asyncio.current_task(loop) if loop else None
 
 
 def _worker() -> object:

@@ -154,8 +154,8 @@ class CallCore:
         if principal is not None:
             binder.bind_principal(event, key, principal, named_key, self.pseudonyms)
         self._bound = tool, arguments
-        self.targets = binder.bind_call(
-            event, key, tool, arguments, core(self.receipt).event if self.receipt else None
+        self.targets = binder.bind_hop(
+            event, key, tool, arguments, core(self.receipt) if self.receipt else None
         )
         self.carry_receipt()
 

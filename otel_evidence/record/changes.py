@@ -77,7 +77,10 @@ def fill(filler: Filler, values: Arguments) -> list[str]:
     if callable(filler):
         texts = filler(values) or ()
         return [texts] if isinstance(texts, str) else list(texts)
-    return [text for template in filler for text in template.fill(values)]
+    filled = []
+    for template in filler:
+        filled += template.fill(values)
+    return filled
 
 
 def split_writes(

@@ -141,12 +141,14 @@ def _is_directly_inside(frame: Frame, block: Block) -> bool:
 
 
 def _visible(frame: Frame, running: Container[FrameType]) -> Frame:
-    while frame.block and frame.block.is_hidden(running):
+    while (block := frame.block) and block.is_hidden(running):
         frame = frame.before or _EMPTY
-    if frame.block and isinstance(frame.block.owner, Remark):
+    if block is None:
+        return frame
+    if isinstance(block.owner, Remark):
         outer = _visible(frame.outer or _EMPTY, running)
-        return outer._replace(block=frame.block, outer=frame.outer, before=frame.before)
-    if (frame.receipt or frame.call) and frame.block and frame.block.owner is frame.run:
+        return outer._replace(block=block, outer=frame.outer, before=frame.before)
+    if block.owner is frame.run and (frame.receipt or frame.call):
         # A run only passes these on, for as long as they last.
         outer = _visible(frame.outer or _EMPTY, running)
         return frame._replace(receipt=outer.receipt, call=outer.call, in_body=outer.in_body)

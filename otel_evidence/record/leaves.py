@@ -14,6 +14,7 @@ KEYS = "#keys"
 # The leaf that stands for a part that could not be read, and that a model may have been shown.
 UNREAD = ("#unread", "")
 
+_LISTS = (list, tuple, Set)
 _MAX_OBJECTS = 100_000
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a type that is written in C
 _MEDIA_BLOCKS = (
@@ -38,6 +39,9 @@ def leaves(content: Any, path: str = "") -> Iterator[tuple[str, str]]:
 def _walk(content: Any, path: str, seen: dict[int, object]) -> Iterator[tuple[str, str]]:
     if isinstance(content, str):
         yield UNREAD if _is_media_url(content) else (path, content)
+    elif isinstance(content, _LISTS):
+        for item in content:
+            yield from _walk(item, path, seen)
     elif isinstance(content, Mapping):
         if _is_media(content):
             yield UNREAD
@@ -45,9 +49,6 @@ def _walk(content: Any, path: str, seen: dict[int, object]) -> Iterator[tuple[st
         for name, value in content.items():
             yield path + KEYS, str(name)
             yield from _walk(value, f"{path}.{name}" if path else str(name) or ".", seen)
-    elif isinstance(content, list | tuple | Set):
-        for item in content:
-            yield from _walk(item, path, seen)
     elif isinstance(content, bytes | bytearray | memoryview):
         if (text := _decoded(bytes(content))) is None:
             yield UNREAD

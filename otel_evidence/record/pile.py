@@ -42,7 +42,7 @@ class Pile:
             yield at - start
 
     def has(self, phrase: bytes) -> bool:
-        return self.first(phrase)[0] < len(self._texts)
+        return bool(phrase) and next(self._positions(phrase, 0), None) is not None
 
     def first(self, phrase: bytes) -> tuple[int, int]:
         """Past the last text if none holds it."""

@@ -7,7 +7,7 @@ which neither convicts nor passes.
 """
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -83,12 +83,13 @@ class Provenance:
             self._index.forget(entry)
 
     def sources(self, tool: Tool, arguments: Arguments, described: Descriptions) -> list[Blame]:
-        if not (self._index.can_convict or described):
+        search = described.search(tool.name) if described else None
+        if not (search or self._index.can_convict):
             self._early_calls.append((tool, arguments))
             if len(self._early_calls) > _MAX_EARLY_CALLS:
                 self._note_early_calls()
             return []
-        return self._sources(tool, arguments, described.search(tool.name) if described else None)
+        return self._sources(_controlling_values(tool, arguments), search)
 
     def holders(self, value: str) -> list[Entry] | None:
         """None if no prompt holds the value, and no prompt if it is beyond suspicion."""
@@ -140,11 +141,8 @@ class Provenance:
         self._index.restore(saved, packed, same_key=same_key)
         self._own = dict.fromkeys(map(base64.b64decode, saved["own"]))
 
-    def _sources(
-        self, tool: Tool, arguments: Arguments, described: Described | None = None
-    ) -> list[Blame]:
-        said_lately, search = self._index.said_lately(), None
-        sources, values = [], {value: name for name, value in _controlling_values(tool, arguments)}
+    def _sources(self, values: dict[str, str], described: Described | None = None) -> list[Blame]:
+        said_lately, search, sources = self._index.said_lately(), None, []
         for value, argument in values.items():
             exact = self._words.exact(value)
             if not exact or exact in self._own or said_lately.has(exact):
@@ -183,27 +181,36 @@ class Provenance:
                 self._index.excusing.add(each_word(self._words.ends([text])))
 
     def _note_early_calls(self) -> None:
-        while self._early_calls:
-            with suppress(Exception):  # its decision has logged what is wrong with it
-                self._sources(*self._early_calls.pop(0))
+        calls, self._early_calls = self._early_calls, []
+        values: dict[str, str] = {}
+        for tool, arguments in calls:
+            try:
+                values |= _controlling_values(tool, arguments)
+            except Exception:  # Its decision has logged what is wrong with it.
+                continue
+        if values:
+            with suppress(Exception):  # A value that is not noted excuses nothing.
+                self._sources(values)
 
 
-def _controlling_values(tool: Tool, arguments: Arguments) -> Iterator[tuple[str, str]]:
+def _controlling_values(tool: Tool, arguments: Arguments) -> dict[str, str]:
     """Each with its argument, which is empty if a function gave the value."""
-    declared = core(tool)
+    declared, found = core(tool), {}
     if not (declared.target or declared.scope or declared.controls):
         for name, value in declared.as_sent(arguments).items():
+            shown = name if str(name).isidentifier() else ""
             for _, text in leaves({name: value}, "."):
-                shown = name if str(name).isidentifier() else ""
                 if looks_like_an_account(text):
-                    yield shown, text
-                elif len(text.split()) <= 8:  # in running text an address is only a mention
-                    yield from ((shown, w) for w in addresses_in(text) if "@" in w or "/" in w)
+                    found[text] = shown
+                elif len(text.split()) <= 8:  # In running text an address is only a mention.
+                    found |= {w: shown for w in addresses_in(text) if "@" in w or "/" in w}
     for filler in (declared.target, declared.scope):
         if callable(filler):
             targets = fill(filler, declared.with_defaults(arguments))
-            yield from (("", target.partition(":")[2] or target) for target in targets)
-    for control in declared.controlling_paths():
+            found |= {target.partition(":")[2] or target: "" for target in targets}
+    for control in declared.controlling_paths:
         path = control.removesuffix(LINKS)
         for _, text in leaves(values_at(arguments, path), path):
-            yield from ((path, each) for each in ([text] if path == control else links_in(text)))
+            for each in [text] if path == control else links_in(text):
+                found[each] = path
+    return found

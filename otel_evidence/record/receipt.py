@@ -14,6 +14,7 @@ from otel_evidence.record.blocks import Block, entering_generator
 from otel_evidence.record.values import Attributes, flat_json
 
 _PREFIX_LENGTH = len(names.PREFIX)
+_LATER_NAME = f',"{names.PREFIX}'
 _IDS = (names.EVENT_ID, names.RUN_ID, names.ACTION_ID, names.KEY_ID)
 
 
@@ -29,6 +30,8 @@ class ReceiptCore:
     last_hooked: int = 0
     # The id of the denial that this process has since recorded of it.
     denied_by: str | int | None = None
+    # The binder and the tool with which a call may copy its bindings. See `Binder.bind_decision`.
+    bound_by: tuple[object, object] | None = None
 
     @property
     def approval_id(self) -> str | int:
@@ -85,7 +88,9 @@ class Receipt:
     def to_json(self) -> str:
         """Returns the receipt as text. It names the principal, and holds no content."""
         if not self._json:
-            self._json = flat_json(without_prefix(self._core.event)).decode()
+            # A quote inside a value is escaped, so only a name can start like this.
+            text = flat_json(self._core.event).decode().replace(_LATER_NAME, ',"')
+            self._json = '{"' + text[_PREFIX_LENGTH + 2 :]
         return self._json
 
     @classmethod

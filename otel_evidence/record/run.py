@@ -12,6 +12,7 @@ from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.events import PERMITTING
 from otel_evidence.contract.trails import Trail
 from otel_evidence.record import activity, context, memory, values
+from otel_evidence.record.bindings import Binder
 from otel_evidence.record.blame import sources_and_trail
 from otel_evidence.record.blocks import entering_generator
 from otel_evidence.record.core import core
@@ -153,7 +154,7 @@ class Run:
         event = self._core.new_event("decision")
         event[names.TIME] = now = self._history.decision_time()
         event[names.ACTION_ID] = self._core.given_actions.get(call_id or "") or ids.dated_id(now)
-        binder, key = self._producer.binder, self._history.key
+        binder, key, bound_by = self._producer.binder, self._history.key, None
         try:
             declared = self._core.recorder.declaration(tool)
             decided = values.one_of(_OUTCOMES, outcome, "a decision's outcome")
@@ -164,7 +165,8 @@ class Run:
             event[names.PRINCIPAL] = binder.person(key, self.principal)
             limit = self._core.max_depth
             event[names.DELEGATION_DEPTH] = self.depth if limit is None else min(self.depth, limit)
-            binder.bind_call(event, key, declared, arguments)
+            if binder.bind_decision(event, key, declared, arguments):
+                bound_by = binder, declared
             if call_id:
                 event[names.CALL_ID] = values.text(call_id)
                 follows = follows or self._earlier_decision(call_id, event)
@@ -186,7 +188,7 @@ class Run:
                 event[names.PARENT_ID] = parent
         except Exception as error:
             self._producer.report_failure("all of a decision", error, self.id)
-        return self._core.issue(event)
+        return self._core.issue(event, bound_by)
 
     def receipt(self, call_id: str) -> Receipt | None:
         """Returns the receipt of the latest decision that was given this `call_id`, or `None`."""
@@ -309,8 +311,9 @@ class RunCore:
         for restored in self.history.take_unsent(event):
             self.producer.sink.put(restored, place, 0)
 
-    def issue(self, event: Attributes) -> Receipt:
-        receipt = Receipt(event, depth=self.depth)
+    def issue(self, event: Attributes, bound_by: tuple[Binder, Tool] | None = None) -> Receipt:
+        receipt = Receipt(event, self.depth)
+        core(receipt).bound_by = bound_by
         try:
             core(receipt).trace_id = self.emit(event).trace_id
             self.history.add_receipt(receipt)
@@ -336,7 +339,8 @@ class RunCore:
     ) -> None:
         """Names the prompts that chose the controlling arguments, and says how each was traced."""
         if not (trails := self._trails(tool, arguments)):
-            event.update({names.SOURCES: parent} if parent else {})
+            if parent:
+                event[names.SOURCES] = parent
             return
         proven, unproven, event[names.SOURCES_TRAIL] = sources_and_trail(trails, self._as_one)
         listed = {*self.listed(list(proven), keeping=parent).split(","), *unproven} - {""}

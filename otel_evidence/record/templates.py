@@ -87,6 +87,8 @@ def _rows(value: Any, rests: Mapping[str, str], leading: Set[str]) -> list[dict[
 
 def value_at(values: Any, path: str) -> Any:
     """None if nothing is there. A list on the way gives a list."""
+    if type(values) is dict and path in values:
+        return values[path]
     if isinstance(values, str):
         values = decoded(values)
     if isinstance(values, Mapping) and path in values:
@@ -100,7 +102,8 @@ def value_at(values: Any, path: str) -> Any:
 
 def values_at(values: Any, path: str) -> list[Any]:
     """Each value that may be meant, so text that is a JSON list gives its items."""
-    return _flattened(value_at(values, path))
+    value = value_at(values, path)
+    return [value] if type(value) is str and value[:1] != "[" else _flattened(value)
 
 
 def as_text(value: object) -> str:

@@ -17,6 +17,8 @@ from otel_evidence.record.parameters import defaults_at, may_have, names_in
 from otel_evidence.record.templates import Template, decoded, items_of
 
 LINKS = "#links"  # after a field's name: only the links inside it
+# Values of these types cannot change in place.
+SCALARS = frozenset({str, int, float, bool, type(None)})
 
 Targets = str | Sequence[str] | Callable[[Arguments], str | Iterable[str] | None]
 Change = Sequence[str] | Mapping[str, str | Mapping[str, Any]] | ChangeFunction
@@ -148,6 +150,18 @@ class ToolCore:
         return all(template.has_kind for template in templates)
 
     @cached_property
+    def is_fixed(self) -> bool:
+        """Whether nothing but the arguments as sent decides a call's targets and changes."""
+        if self.schema or any(callable(e.target) or callable(e.change) for e in self.effects):
+            return False
+        paths = [*self._target_paths, *(p for each in self.effects for p in each.change_paths)]
+        read = {*paths, *(path.partition(".")[0] for path in paths)}
+        changes = [each.change for each in self.effects if not callable(each.change)]
+        given = [term.constant for change in changes for term in change.values()]
+        given += map(self.defaults.get, read)
+        return read.isdisjoint(self.ignore) and SCALARS.issuperset(map(type, given))
+
+    @cached_property
     def known_defaults(self) -> Arguments:
         of_schema = snapshot(self.schema.defaults) if self.schema else {}
         return self.as_sent(self.first_defaults | of_schema)
@@ -197,6 +211,7 @@ class ToolCore:
         templates = (*_only_templates(self.target), *_only_templates(self.scope))
         return [template.text.partition("{")[0] for template in templates]
 
+    @cached_property
     def controlling_paths(self) -> list[str]:
         """The arguments that untrusted text must not choose."""
         return [*_paths(self.target), *_paths(self.scope), *self.controls]
@@ -204,7 +219,7 @@ class ToolCore:
     def named_paths(self) -> list[str]:
         terms = [path for effect in self.effects for path in effect.change_paths]
         terms += (condition.path for condition in self.approval if condition.test)
-        controlling = [path.removesuffix(LINKS) for path in self.controlling_paths()]
+        controlling = [path.removesuffix(LINKS) for path in self.controlling_paths]
         return [*controlling, *_paths(self.idempotency_key), *terms, *self.ignore]
 
 

@@ -125,6 +125,8 @@ def each_word(words: bytes) -> Iterator[bytes]:
 
 
 def _exact_words(text: str) -> list[str]:
+    if text.isascii() and text.isalnum():
+        return [text.lower()]
     words = []
     for found in _EXACT_WORD.findall(_WEB_PREFIX.sub("", unicodedata.normalize("NFC", text))):
         word = found if found.isalnum() else _DRESSING.sub("", found) or found

@@ -41,7 +41,7 @@ class Declarations:
         event: Attributes = {names.STAGE: "decision", names.WRITES_MAX: tool.writes}
         if (arguments := approved_arguments(payload, verdict)) is not None:
             event[names.KEY_ID] = self._key.id
-            self._binder.bind_call(event, self._key, tool, arguments)
+            self._binder.bind_decision(event, self._key, tool, arguments)
         return event
 
 
