@@ -39,8 +39,8 @@ class Filing:
         return run
 
     def take(self, spans: Iterable[Span], now: int, is_restoring: bool = False) -> None:
-        for span in spans:
-            item = admit(span, self._policy)
+        # Reading them all first keeps each of the two loops in the processor's cache.
+        for item in [admit(span, self._policy) for span in spans]:
             if isinstance(item, Event):
                 self._take_event(item, now)
             elif isinstance(item, Rejected) and item.run_id and is_of_run(item.event):

@@ -39,7 +39,7 @@ def text_of(spans: Sequence[Span]) -> str:
         else:
             words.add(_EVENT_TRACE + span.trace_id)
             # A receipt adds nothing to the decision that it is a copy of.
-            if f"{ID}{attributes.get(names.PARENT_ID)}" not in words:
+            if names.RECEIPT in attributes and f"{ID}{attributes.get(names.PARENT_ID)}" not in words:
                 _add_words(carried_by(attributes), words)
             _add_words(attributes, words)
             if names.EVENT_ID not in attributes:
@@ -63,7 +63,8 @@ def _add_words(attributes: Mapping[str, Any], words: set[str]) -> None:
         words.add(hashed(_EVENT_CALL, value))
     for name in (names.TARGETS, names.SCOPES):
         if value := get(name):
-            words.update(map(target_word, items(value)))
+            for digest in items(value):
+                words.add(target_word(digest))
 
 
 def links_by_id(span: Span) -> Iterator[str]:

@@ -110,7 +110,9 @@ def _describe(group: Any, scope_group: Any, resource: Resource, tenant: str = ""
 def _add_attributes(message: Any, attributes: Mapping[str, str | int]) -> None:
     add = message.attributes.add
     for key, value in attributes.items():
+        pair = add()  # Setting a field is quicker than passing it.
+        pair.key = key
         if isinstance(value, str):
-            add(key=key).value.string_value = value
+            pair.value.string_value = value
         else:
-            add(key=key).value.int_value = value
+            pair.value.int_value = value
