@@ -1,6 +1,8 @@
 """Has one case judged as `check` would judge it among all that is held."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from itertools import islice
+from typing import cast
 
 from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.contract.span import Span
@@ -10,7 +12,14 @@ from otel_evidence.live.settings import NEVER
 from otel_evidence.validate.graph import Graph, Node, in_one_run
 from otel_evidence.validate.groups import Group
 from otel_evidence.validate.intake import Item, admit
-from otel_evidence.validate.judgement import Judged, judge_group, judge_runs
+from otel_evidence.validate.judgement import (
+    ACTIONS_AT_A_TIME,
+    Judged,
+    Subject,
+    judge_group,
+    judge_groups,
+    judge_runs,
+)
 from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.partial_view import as_seen_from, past_absent_hops
 from otel_evidence.validate.policy import Policy
@@ -35,7 +44,7 @@ class Judge:
         self._stages = None if set(stages) >= set(STAGES) else stages
 
     def actions_of(self, case: Case) -> list[Action]:
-        actions = self._look_at(case).actions
+        actions = self._judged(case).actions
         if self._policy.rules:
             of_run = self._with_own_rules(case.run)
             actions = [of_run[action.action_id] for action in actions]
@@ -66,22 +75,31 @@ class Judge:
         findings = (f._replace(level=level(f.rule, action.operation)) for f in run.findings)
         return action.with_findings((*action.findings, *findings))
 
-    def _look_at(self, case: Case) -> Judged:
+    def look_at(self, cases: Iterable[Case]) -> None:
+        """Judges those that need it, which is quicker for many together than one by one."""
+        waiting = (case for case in cases if case.judged is None)
+        while batch := list(islice(waiting, ACTIONS_AT_A_TIME)):
+            results = judge_groups(list(map(self._subject_of, batch)), self._policy)
+            for case, judged in zip(batch, results, strict=True):
+                case.judged = _with_its_tallies(judged, case.run) if _is_bare(case) else judged
+                case.looked_at = len(case.items)
+                case.run.with_own_rules = None
+
+    def _judged(self, case: Case) -> Judged:
         if case.judged is None:
-            case.judged, case.looked_at = self._judge(case), len(case.items)
-            case.run.with_own_rules = None
-        return case.judged
+            self.look_at([case])
+        return cast("Judged", case.judged)
 
     def _with_own_rules(self, run: Run) -> dict[str, Action]:
         if run.with_own_rules is None:
-            cases = [self._look_at(case) for case in run.cases()]
+            cases = [self._judged(case) for case in run.cases()]
             actions = [action for judged in cases for action in judged.actions]
             in_doubt = {action_id for judged in cases for action_id in judged.in_doubt}
             actions = judge_runs(actions, in_doubt, self._policy)
             run.with_own_rules = {action.action_id: action for action in actions}
         return run.with_own_rules
 
-    def _judge(self, case: Case) -> Judged:
+    def _subject_of(self, case: Case) -> Subject:
         run, policy = case.run, self._policy
         items = past_absent_hops(case.items, self._stages) if self._stages else case.items
         group = group_of(items, policy)
@@ -90,16 +108,9 @@ class Judge:
                 for rival in prompt.copies:
                     if rival not in case.items:
                         group.take(rival)
-        is_bare = case is run.own_case and run.findings and not run.has_actions
-        bare_runs = {run.id or "": run.rejected} if is_bare else {}
+        bare_runs = {run.id or "": run.rejected} if _is_bare(case) else {}
         around = _Around(self._held, self._watches, case, policy)
-        judged = judge_group(
-            group.graph(), group.rejected, group.tool_spans, bare_runs, around, policy
-        )
-        if is_bare and run.gaps:
-            gaps = [gap for _, posted in run.gaps.values() for gap in posted]
-            return Judged([with_tallies(judged.actions[0], gaps)])
-        return judged
+        return Subject(group.graph(), group.rejected, group.tool_spans, bare_runs, around)
 
 
 class _Around:
@@ -161,6 +172,16 @@ class _Around:
             self._held.awaits(self._case, ("watch", kind))
             self._case.unwatched += ((kind, start, end, apart_from),)
         return is_watched
+
+
+def _is_bare(case: Case) -> bool:
+    run = case.run
+    return case is run.own_case and bool(run.findings) and not run.has_actions
+
+
+def _with_its_tallies(judged: Judged, run: Run) -> Judged:
+    gaps = [gap for _, posted in run.gaps.values() for gap in posted]
+    return Judged([with_tallies(judged.actions[0], gaps)]) if run.gaps else judged
 
 
 def _is_in_a_group(item: Item) -> bool:

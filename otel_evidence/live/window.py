@@ -76,12 +76,8 @@ class Window:
         )
         watches = Watches(policy, limits.tombstone_bytes // _WATCH_BYTES + 1)
         self._filing = Filing(held, forgotten, self._of_runs, self._streams, watches, policy)
-        self._verdicts = Verdicts(
-            Judge(held, watches, policy, stages, keeper.spans_of if keeper else None),
-            forgotten,
-            policy,
-            self._wait,
-        )
+        self._judge = Judge(held, watches, policy, stages, keeper.spans_of if keeper else None)
+        self._verdicts = Verdicts(self._judge, forgotten, policy, self._wait)
         # Actions that had to go before their verdict was due.
         self.evictions = 0
 
@@ -105,10 +101,12 @@ class Window:
 
     def add(self, spans: Iterable[Span], now: int) -> list[LiveVerdict]:
         self._filing.take(spans, now)
-        for case in self._filing.take_changed_cases():
+        changed = self._filing.take_changed_cases()
+        for case in changed:
             self._reopen(case, now + self._wait)
-            if _deserves_a_look(case):
-                self._verdicts.send_proven(case, now)
+        self._judge.look_at(deserving := list(filter(_deserves_a_look, changed)))
+        for case in deserving:
+            self._verdicts.send_proven(case, now)
         self._after_activity(now)
         return self._verdicts.take()
 

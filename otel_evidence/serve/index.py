@@ -39,7 +39,10 @@ def text_of(spans: Sequence[Span]) -> str:
         else:
             words.add(_EVENT_TRACE + span.trace_id)
             # A receipt adds nothing to the decision that it is a copy of.
-            if names.RECEIPT in attributes and f"{ID}{attributes.get(names.PARENT_ID)}" not in words:
+            if (
+                names.RECEIPT in attributes
+                and f"{ID}{attributes.get(names.PARENT_ID)}" not in words
+            ):
                 _add_words(carried_by(attributes), words)
             _add_words(attributes, words)
             if names.EVENT_ID not in attributes:

@@ -1,7 +1,8 @@
 """The one judge: `check` gives it a whole input, and a live window one group at a time."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from otel_evidence.validate.chain import Chain
 from otel_evidence.validate.completeness import check_completeness
 from otel_evidence.validate.conduct import check_conduct, find_repeated_writes
 from otel_evidence.validate.effects import check_effects
-from otel_evidence.validate.graph import Graph, Node, in_order
+from otel_evidence.validate.graph import Graph, in_order
 from otel_evidence.validate.held import Held
 from otel_evidence.validate.intake import Rejected
 from otel_evidence.validate.lineage import Lineage
@@ -27,6 +28,7 @@ from otel_evidence.validate.tool_spans import ToolSpan
 
 # The findings on a run which say that some of its evidence is absent.
 INCOMPLETE = ("evidence_gap", "missing_seal")
+ACTIONS_AT_A_TIME = 64
 _event_of, _run_id_of, _action_id_of = map(attrgetter, ("event", "run_id", "action_id"))
 
 
@@ -34,6 +36,19 @@ class Judged(NamedTuple):
     actions: list[Action]
     # The ids of those whose signed evidence is known to lack an event.
     in_doubt: Collection[str] = ()
+
+
+class Subject(NamedTuple):
+    """Items that share no key with any others, and what is held beyond them."""
+
+    # It is used up: each action's nodes make room for its result.
+    graph: Graph
+    rejected: Collection[Rejected]
+    tool_spans: Collection[ToolSpan]
+    # The runs that have findings and no action, and so are actions themselves. Each comes with its
+    # rejected prompts and seals.
+    bare_runs: Mapping[str, Sequence[Rejected]]
+    held: Held
 
 
 def judge_group(
@@ -44,23 +59,31 @@ def judge_group(
     held: Held,
     policy: Policy,
 ) -> Judged:
-    """Applies every rule but users' own to items that share no key with any others.
+    return judge_groups([Subject(graph, rejected, tool_spans, bare_runs, held)], policy)[0]
 
-    `bare_runs` have findings and no action, and so are actions themselves. Each comes with its
-    rejected prompts and seals. The graph is used up: each action's nodes make room for its result.
+
+def judge_groups(subjects: Iterable[Subject], policy: Policy) -> list[Judged]:
+    """Applies every rule but users' own to each subject, apart from the others.
+
+    One kind of rule goes over many actions before the next does, which keeps its code in the
+    processor's cache.
     """
-    attempts = uncovered_attempts(graph, tool_spans, held)
-    judgement, waiting = _Judgement(graph, tool_spans, held, policy), graph.actions
-    outsiders = outsiders_by_action(graph, rejected) if rejected or graph.displaced else {}
-    for action_id in (*bare_runs, *outsiders):
-        waiting.setdefault(action_id, [])
-    actions = []
-    while waiting:
-        name, nodes = waiting.popitem()
-        actions.append(judgement.action(name, nodes, outsiders.get(name, ()), bare_runs.get(name)))
-    for action_id, spans in attempts.items():
-        actions.append(_action_without_evidence(action_id, spans, policy))
-    return Judged(actions, judgement.in_doubt or ())
+    judgements = [_Judgement(subject, policy) for subject in subjects]
+    waiting = ((each, chain) for each in judgements for chain in each.chains())
+    while batch := list(islice(waiting, ACTIONS_AT_A_TIME)):
+        for _, chain in batch:
+            check_bindings(chain)
+        for judgement, chain in batch:
+            check_provenance(chain, judgement.lineage)
+        for judgement, chain in batch:
+            check_conduct(chain, judgement.repeats)
+        for _, chain in batch:
+            check_effects(chain)
+        for _, chain in batch:
+            check_completeness(chain)
+        for judgement, chain in batch:
+            judgement.conclude(chain)
+    return [judgement.result() for judgement in judgements]
 
 
 def judge_runs(actions: list[Action], in_doubt: Container[str], policy: Policy) -> list[Action]:
@@ -86,34 +109,41 @@ def judge_runs(actions: list[Action], in_doubt: Container[str], policy: Policy) 
 
 
 class _Judgement:
-    def __init__(
-        self, graph: Graph, tool_spans: Collection[ToolSpan], held: Held, policy: Policy
-    ) -> None:
+    def __init__(self, subject: Subject, policy: Policy) -> None:
+        graph, rejected, tool_spans, self._bare_runs, held = subject
         self._graph = graph
+        self._attempts = uncovered_attempts(graph, tool_spans, held)
         self._traced = TracedCalls(tool_spans)
         self._held = held
         self._policy = policy
-        self._lineage = Lineage(held.prompt, held.ancestries, policy)
-        self._repeats = find_repeated_writes(graph.actions.values())
+        self.lineage = Lineage(held.prompt, held.ancestries, policy)
+        self.repeats = find_repeated_writes(graph.actions.values())
+        has_outsiders = rejected or graph.displaced
+        self._outsiders = outsiders_by_action(graph, rejected) if has_outsiders else {}
         # Most actions compare the same fields, and can share the list.
         self._compared: dict[tuple[str, ...], tuple[str, ...]] = {}
-        self.in_doubt: set[str] = set()
+        self._actions: list[Action] = []
+        self._in_doubt: set[str] = set()
 
-    def action(
-        self,
-        action_id: str,
-        nodes: list[Node],
-        outsiders: Sequence[Rejected],
-        of_bare_run: Sequence[Rejected] | None,
-    ) -> Action:
-        chain = Chain(action_id, nodes, self._policy, self._held.watched)
-        check_bindings(chain)
-        check_provenance(chain, self._lineage)
-        check_conduct(chain, self._repeats)
-        check_effects(chain)
-        check_completeness(chain)
+    def chains(self) -> Iterator[Chain]:
+        waiting = self._graph.actions
+        for action_id in (*self._bare_runs, *self._outsiders):
+            waiting.setdefault(action_id, [])
+        while waiting:
+            action_id, nodes = waiting.popitem()
+            yield Chain(action_id, nodes, self._policy, self._held.watched)
+
+    def result(self) -> Judged:
+        for action_id, spans in self._attempts.items():
+            self._actions.append(_action_without_evidence(action_id, spans, self._policy))
+        return Judged(self._actions, self._in_doubt or ())
+
+    def conclude(self, chain: Chain) -> None:
+        """Applies the rules that few actions need, and keeps the result."""
+        action_id, nodes = chain.action_id, chain.nodes
         if chain.logged:
             check_logged(chain, self._traced)
+        outsiders, of_bare_run = self._outsiders.get(action_id, ()), self._bare_runs.get(action_id)
         rejected: tuple[Event, ...] = ()
         if outsiders or of_bare_run:
             check_outsiders(chain, outsiders)
@@ -128,9 +158,9 @@ class _Judgement:
                 level = self._policy.level(found.rule, chain.operation)
                 findings.append(found._replace(level=level))
         if is_in_doubt := self._graph.signed and self._lacks_an_event(chain, findings):
-            self.in_doubt.add(action_id)
+            self._in_doubt.add(action_id)
         compared = tuple(sorted(chain.compared))
-        return Action(
+        action = Action(
             action_id,
             _deciding(findings, is_in_doubt) if findings else (),
             self._compared.setdefault(compared, compared),
@@ -140,6 +170,7 @@ class _Judgement:
             self._prompts_of(events),
             rejected,
         )
+        self._actions.append(action)
 
     def _lacks_an_event(self, chain: Chain, findings: list[Finding]) -> bool:
         parent_ids = (node.event.parent_id for node in chain.tools + chain.effects)
@@ -150,7 +181,7 @@ class _Judgement:
         named: dict[int, Event] = {}
         for event in events:
             if event.sources or event.stage == "decision":
-                for prompt in self._lineage.named_by(event).values():
+                for prompt in self.lineage.named_by(event).values():
                     if prompt:
                         named[id(prompt.event)] = prompt.event
         return tuple(sorted(named.values(), key=in_order) if len(named) > 1 else named.values())
