@@ -14,7 +14,7 @@ from otel_evidence.validate.groups import carried_decision
 from otel_evidence.validate.intake import Rejected, admit, admit_carried
 from otel_evidence.validate.outsiders import is_of_run
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.tallies import Watches, count_arrivals
+from otel_evidence.validate.tallies import Watches, places_in_tallies
 
 
 class Filing:
@@ -85,7 +85,7 @@ class Filing:
         if len({(copy.run_id, copy.tally_id) for copy in copies}) < 2:
             return
         graph = group_of(case.items, self._policy).graph()
-        arrived = count_arrivals(node for node in graph if node.event.event_id == event_id)
+        arrived = places_in_tallies(node for node in graph if node.event.event_id == event_id)
         with_actions = {node.event.run_id for nodes in graph.actions.values() for node in nodes}
         for copy in copies:
             if copy.tally_id and (copy.component, copy.tally_id, copy.run_id) in arrived:

@@ -43,15 +43,19 @@ class Gap(NamedTuple):
     since: int | None = None
 
 
-def count_arrivals(nodes: Iterable[Node]) -> Iterator[Entry]:
-    """An event counts once in each tally that one of its equal copies names."""
+def places_in_tallies(nodes: Iterable[Node]) -> Counter[tuple[str | None, ...]]:
+    """By producer, tally id and run. An event counts once in each that an equal copy names."""
     nodes = list(nodes)
     arrived = Counter(map(_place_in_tallies, map(attrgetter("event"), nodes)))
     for node in filter(attrgetter("copies"), nodes):
         copies = node.copies.equal if node.copies else ()
         arrived.update(set(map(_place_in_tallies, copies)) - {_place_in_tallies(node.event)})
+    return arrived
+
+
+def count_arrivals(nodes: Iterable[Node]) -> Iterator[Entry]:
     by_tally: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    for (component, counted_in, run_id), count in arrived.items():
+    for (component, counted_in, run_id), count in places_in_tallies(nodes).items():
         if component and counted_in:
             by_tally[component, counted_in][run_id or ""] = count
     for (component, counted_in), counts in by_tally.items():
