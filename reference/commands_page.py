@@ -67,7 +67,9 @@ def _panels(command: Any) -> dict[str, Rows]:
     for option in sorted(command.params, key=_is_flag):
         declared, title = _declared(command, option), option.rich_help_panel or ""
         choices = [each.value for kind in _kinds(declared) if _is_enum(kind) for each in kind]
-        meaning = _escaped(option.help or "") + (f" One of {listed(choices)}." if choices else "")
+        # Some releases of Typer lose an argument's help on the way to `option`.
+        text = typing.get_args(declared.annotation)[1].help or ""
+        meaning = _escaped(text) + (f" One of {listed(choices)}." if choices else "")
         row = (f"`{_spelling(option, declared)}`", _default(declared), meaning)
         panels[title] = (*panels.get(title, ()), row)
     return {title: rows for title, rows in panels.items() if rows}

@@ -1,7 +1,7 @@
 """Renders `docs/attributes.md`."""
 # ruff: noqa: E501 (a row of a Markdown table cannot be wrapped)
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from semconv.registry import Attribute, Registry, SpanType
 
@@ -36,6 +36,14 @@ A *mask* is what a pipeline leaves when it redacts a value. It is all `*`; or `r
 
 | Field | Form | Personal | Needed by | Meaning |
 |---|---|---|---|---|"""
+_DIALECTS = """\
+## Other libraries' tool spans
+
+These attributes mark and describe a [foreign tool span](contract.md#tool-calls-with-no-evidence).
+Those of the first row are read first, in every dialect.
+
+| Dialect | Marker | Tool | Call id | Result |
+|---|---|---|---|---|"""
 _RULES = """\
 ## Rules
 
@@ -57,7 +65,20 @@ def render(registry: Registry) -> str:
     lines += ["", "## The context token", "", f"{context.brief} {context.note}", ""]
     lines += ["| Carrier | Name |", "|---|---|"]
     lines += [f"| `{carrier}` | `{name}` |" for carrier, name in registry.carriers.items()]
+    lines += ["", _DIALECTS, *_dialect_rows(registry)]
     return "\n".join([*lines, "", _RULES, *_rule_sections(registry), ""])
+
+
+def _dialect_rows(registry: Registry) -> Iterator[str]:
+    table = registry.attributes["evidence.span.outcome"].annotations
+    for row in (table["every_dialect"], *table["dialects"]):
+        marker = f"`{row['marker']}` is {_quoted(row['values'], ' or ')}" if "marker" in row else ""
+        read = (_quoted(row.get(column, ()), ", ") for column in ("tool", "call_id", "result"))
+        yield f"| {row.get('name', 'All')} | {marker} | {' | '.join(read)} |"
+
+
+def _quoted(names: Iterable[str], between: str) -> str:
+    return between.join(f"`{name}`" for name in names)
 
 
 def _rule_sections(registry: Registry) -> Iterator[str]:

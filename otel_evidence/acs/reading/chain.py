@@ -3,10 +3,9 @@
 Entries never travel. The one known recipe builds each from its request alone. A single link that
 holds shows that the Guardian follows it, and then every other link must hold too.
 
-That recipe is the standard's Python Guardian's: `entry_id` = `step_id` = `request_id`, `step_type`,
-`request_hash` and the request's `timestamp`. Our client's requests also name the last head that
-they saw, which shows a removed step under any Guardian. A step that never reached the Guardian is
-in no chain. Only the count of failures in `sessionEnd` shows its removal, which is damage.
+Our client's requests also name the last head that they saw, which shows a removed step under any
+Guardian. A step that never reached the Guardian is in no chain. Only the count of failures in
+`sessionEnd` shows its removal, which is damage.
 """
 
 import hashlib
