@@ -61,6 +61,12 @@ class Receipt:
 
     A tool that is called from inside another inherits no receipt, and nor does a new thread. A
     receipt can be pickled, and is no good inside another run.
+
+    An `asyncio` task that was made inside the `with` has the receipt until the `with` ends. If the
+    task starts later, it keeps the receipt only up to its first wait. A decorated coroutine or
+    generator takes the receipt of the place where it starts to run. A generator that yields inside
+    the `with` keeps the receipt in any thread or task, and its consumer does not get it, unless the
+    generator is a `contextmanager`.
     """
 
     __slots__ = ("_blocks", "_core", "_json")

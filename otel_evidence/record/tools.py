@@ -31,6 +31,14 @@ class Tool:
     `change` also take a function of the arguments. Several changes from such a function go to as
     many targets, in order.
 
+    Paths through one list go item by item, so a batch approves one write for each item, also where
+    two have one target. An empty batch passes if a witness watched and saw no write.
+
+    The arguments that it names are checked against the real tool: in the decorator, when a
+    framework first offers the tool, and when an MCP server lists it. A call that is made in spite
+    of that `ConfigError` is quarantined. A tool that takes any arguments cannot be checked, and nor
+    can one that is only named to `Recorder.call`.
+
     Args:
         name: The tool's name, as its framework or server has it.
         target: What it acts on: one or more templates such as `account:{to}`. `{order.id}` reaches
