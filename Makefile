@@ -4,12 +4,16 @@ BIN := $(VENV)/bin
 # Release 1.0.0, which the benchmarks compare the working tree with.
 RELEASE := 34026bd
 
-.PHONY: demo test test-all lint generate bench collector
+.PHONY: demo test pytest test-all lint generate bench collector
 
 demo: $(VENV)/.demo
 	$(BIN)/otel-evidence demo
 
-test: lint
+# The linters run beside the tests, since neither keeps every core busy.
+test: $(VENV)/.dev
+	@$(MAKE) --no-print-directory -j2 lint pytest
+
+pytest: $(VENV)/.dev
 	$(BIN)/pytest -n auto -m "not service"
 
 test-all: $(VENV)/.dev
@@ -46,9 +50,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[mcp]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[mcp]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

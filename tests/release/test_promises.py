@@ -1,6 +1,7 @@
 """What was released keeps working, and what it stored keeps opening.
 
-Never edit or remove a pinned line or a stored sample. A new format gets samples of its own.
+Never edit or remove a stored sample: a new format gets samples of its own. Remove a pinned line
+only together with an upgrade step in the changelog.
 """
 
 import json
