@@ -189,7 +189,7 @@ class _Layout:
         }
 
 
-class _Plan:
+class Plan:
     """How to read spans that have these attributes in this order, of which a producer has few.
 
     With it no Python code runs for most attributes, and they are most of the time of `check`.
@@ -200,7 +200,7 @@ class _Plan:
         self.type = layout.type
         self.missing = tuple(layout.required.difference(keys))
         self.custom = [key for key in keys if key.startswith(_CUSTOM_PREFIX) and stage in STAGES]
-        forms = [layout.forms.get(key) for key in keys]
+        self.forms = forms = [layout.forms.get(key) for key in keys]
         # `type` reads what is to be ignored, since it never gives None.
         self.readers: list[Callable[[Any], object]] = [
             type if form is None else form.read if form.read is integer else form.__getitem__
@@ -209,10 +209,10 @@ class _Plan:
         self.slow_readers: list[Callable[[Any], object]] = [
             type if form is None else form.read for form in forms
         ]
-        # What is read comes first, then how the span arrived, then `_DEFAULTS`.
+        # What is read comes first, then how the span arrived, then `DEFAULTS`.
         places = {member: len(keys) + at for at, member in enumerate(_ARRIVAL_IDS)}
         for member, default in Event._field_defaults.items():
-            places.setdefault(member, len(keys) + len(_ARRIVAL_IDS) + _DEFAULTS.index(default))
+            places.setdefault(member, len(keys) + len(_ARRIVAL_IDS) + DEFAULTS.index(default))
         for place, key in enumerate(keys):
             if key in layout.forms and (given := _MEMBERS.get(key.removeprefix(names.PREFIX))):
                 places[given] = place
@@ -221,10 +221,16 @@ class _Plan:
 
 _LAYOUTS = {stage: _Layout(stage) for stage in (*STAGES, "seal", "tally")}
 _ARRIVAL_IDS = ("trace_id", "span_id", "parent_span_id")
-_DEFAULTS = tuple(dict.fromkeys(Event._field_defaults.values()))
+DEFAULTS = tuple(dict.fromkeys(Event._field_defaults.values()))
 _SHARED = FORMS["string"]
 _new_tuple = tuple.__new__
-_known_plan = functools.lru_cache(maxsize=256)(_Plan)
+_known_plan = functools.lru_cache(maxsize=256)(Plan)
+
+
+def plan_of(stage: str, keys: tuple[str, ...]) -> Plan | None:
+    if stage not in _LAYOUTS:
+        return None
+    return _known_plan(stage, keys) if len(keys) <= _MAX_PLANNED_KEYS else Plan(stage, keys)
 
 
 def parse_event(
@@ -232,10 +238,8 @@ def parse_event(
 ) -> Event | None:
     """None unless the attributes have a known `evidence.stage`."""
     stage = attributes.get(names.STAGE)
-    if not isinstance(stage, str) or stage not in _LAYOUTS:
+    if not isinstance(stage, str) or not (plan := plan_of(stage, keys := tuple(attributes))):
         return None
-    keys = tuple(attributes)
-    plan = _known_plan(stage, keys) if len(keys) <= _MAX_PLANNED_KEYS else _Plan(stage, keys)
     try:
         values = list(map(operator.call, plan.readers, attributes.values()))
     except TypeError:  # an array or a map, which cannot be looked up
@@ -244,10 +248,10 @@ def parse_event(
     if None in values:
         malformed += _unusable(keys, values)
     values += _SHARED[trace_id], span_id, _SHARED[parent_span_id]
-    values += _DEFAULTS
+    values += DEFAULTS
     event: Event = _new_tuple(plan.type, plan.pick(values))
     if stage != "prompt":
-        malformed += _unmet_conditions(event, stage)
+        malformed += unmet_conditions(event, stage)
     if malformed and event.logged:
         malformed = tuple(name for name in malformed if name not in EXCUSED)
     if plan.custom:
@@ -305,7 +309,7 @@ def _custom(keys: Iterable[str], attributes: Mapping[str, Any]) -> tuple[object,
     return tuple(sorted(own))
 
 
-def _unmet_conditions(event: Event, stage: str) -> tuple[str, ...]:
+def unmet_conditions(event: Event, stage: str) -> tuple[str, ...]:
     unmet: tuple[str, ...] = ()
     if stage == "decision":
         if event.sources is None and event.parent_id:

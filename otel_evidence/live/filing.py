@@ -11,7 +11,7 @@ from otel_evidence.live.parts import SMALL, Case, Run
 from otel_evidence.live.runs import RunFindings
 from otel_evidence.live.streams import Streams
 from otel_evidence.validate.groups import carried_decision
-from otel_evidence.validate.intake import Rejected, admit, admit_carried
+from otel_evidence.validate.intake import Rejected, admit_all, admit_carried
 from otel_evidence.validate.outsiders import is_of_run
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.tallies import Watches, places_in_tallies
@@ -39,15 +39,14 @@ class Filing:
         return run
 
     def take(self, spans: Iterable[Span], now: int, is_restoring: bool = False) -> None:
-        # Reading them all first keeps each of the two loops in the processor's cache.
-        for item in [admit(span, self._policy) for span in spans]:
+        for item in admit_all(spans, self._policy):
             if isinstance(item, Event):
                 self._take_event(item, now)
             elif isinstance(item, Rejected) and item.run_id and is_of_run(item.event):
                 run = self.touch(item.run_id, now)
                 run.has_items = True
                 self._of_runs.note_rejected(item, run)
-            elif item and (case := self._held.add_to_case(item, now)):
+            elif case := self._held.add_to_case(item, now):
                 self.cases[case] = None
                 case.run.has_items = True
                 self._judge_again(("tool span", item.trace_id, item.span_id))

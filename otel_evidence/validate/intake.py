@@ -1,15 +1,19 @@
 """Step 1: decides from one span alone whether it takes part in reconstruction."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 from otel_evidence.contract import names
 from otel_evidence.contract.canonical import UnencodableError
+from otel_evidence.contract.event_batches import parse_events
 from otel_evidence.contract.events import STAGES, Event, normalize, parse_event, receipt_attributes
 from otel_evidence.contract.signatures import Signature
 from otel_evidence.contract.span import Span
 from otel_evidence.validate.policy import Policy, Producer
 from otel_evidence.validate.tool_spans import ToolSpan, parse_tool_span
+
+_SPANS_AT_A_TIME = 1024
 
 
 class Rejected(NamedTuple):
@@ -44,12 +48,25 @@ Item = Event | Rejected | ToolSpan
 
 def admit(span: Span, policy: Policy) -> Item | None:
     """What the span adds to the evidence, if anything."""
+    event = parse_event(span.attributes, span.trace_id, span.span_id, span.parent_span_id)
+    return _admit(span, event, policy)
+
+
+def admit_all(spans: Iterable[Span], policy: Policy) -> list[Item]:
+    """What the spans add, in their order. It is quicker than `admit` for each."""
+    items: list[Item | None] = []
+    waiting = iter(spans)
+    while batch := list(islice(waiting, _SPANS_AT_A_TIME)):
+        items += map(_admit, batch, parse_events(batch), repeat(policy))
+    return list(filter(None, items))
+
+
+def _admit(span: Span, event: Event | None, policy: Policy) -> Item | None:
     attributes = span.attributes
     if names.CANARY in attributes and is_canary(span):
         return None
     if names.STAGE not in attributes:
         return parse_tool_span(span)
-    event = parse_event(attributes, span.trace_id, span.span_id, span.parent_span_id)
     if event is None:
         return None
     if policy.producers and (rule := _why_not_authentic(event, attributes, policy)):

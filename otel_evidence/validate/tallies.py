@@ -43,7 +43,7 @@ class Gap(NamedTuple):
     since: int | None = None
 
 
-def places_in_tallies(nodes: Iterable[Node]) -> Counter[tuple[str | None, ...]]:
+def places_in_tallies(nodes: Iterable[Node]) -> Counter[tuple[str | None, str | None, str | None]]:
     """By producer, tally id and run. An event counts once in each that an equal copy names."""
     nodes = list(nodes)
     arrived = Counter(map(_place_in_tallies, map(attrgetter("event"), nodes)))
