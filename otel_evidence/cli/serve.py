@@ -151,7 +151,7 @@ def _serve(settings: "Settings") -> None:
         _log.info("listening on %s", ", ".join(f"{url} ({p})" for p, url in server.urls.items()))
         for host in {endpoint.host for endpoint in settings.verdicts}:
             _log.info("verdicts go to %s", host)
-        else:
+        if not settings.verdicts:
             _log.info("findings are only printed here; --verdicts sends every verdict over OTLP")
         while not is_stopping.wait(1):
             pass

@@ -57,6 +57,7 @@ def test_a_verdict_goes_out_as_a_span_a_log_record_and_a_count(store, endpoint):
 
     assert serve.process.returncode == 0
     assert "violation target_mismatch action=a1-0 operation=transfer" in serve.output.read_text()
+    assert "only printed" not in serve.output.read_text()
     assert endpoint.last_rules() == {"a1-0": "target_mismatch", "a2-0": None}
     assert {each["x-tenant"] for each in endpoint.headers} == {"blue"}
     span = endpoint.taken["traces"][0].resource_spans[0].scope_spans[0].spans[0]
