@@ -1,8 +1,6 @@
 """Finds the commands. Each is a module of this package, and only the one that runs is imported."""
 
 import importlib
-import inspect
-import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from otel_evidence.cli.help import Command, Group
 from otel_evidence.contract.errors import EvidenceError
 
 # A module has a function named `command`, or a Typer named `app` if it has subcommands.
@@ -21,7 +20,9 @@ UNUSABLE_INPUT = 2
 
 
 def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
     app.callback()(_root)
     for name in commands:
         module = importlib.import_module(f"{__package__}.{name}")
@@ -29,10 +30,8 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
             app.add_typer(module.app, name=name)
         else:
             settings = getattr(module, "CONTEXT_SETTINGS", None)
-            parser = getattr(module, "CommandClass", None)
-            # Typer would keep the docstring's line breaks, and add the terminal's own.
-            text = re.sub(r"(?<=.)\n(?=\S)", " ", inspect.getdoc(module.command) or "")
-            app.command(name, cls=parser, context_settings=settings, help=text)(module.command)
+            kind = getattr(module, "CommandClass", Command)
+            app.command(name, cls=kind, context_settings=settings)(module.command)
     return app
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from otel_evidence.cli import console
 from otel_evidence.cli.collecting import STANDARD_ERROR, collect
+from otel_evidence.cli.help import Command
 from otel_evidence.cli.inputs import Inputs, as_read, open_spans, with_inputs
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, load_key_ring, new_key_text
@@ -29,7 +29,7 @@ _SEEN = "These columns took the values of the arguments."
 _BY_NAME = "These columns have the names of the arguments. No write was watched."
 
 
-class CommandClass(TyperCommand):
+class CommandClass(Command):
     """What follows `--` is a command to run, and what precedes it may be files."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -34,7 +34,7 @@ def command(
         list[Path] | None, _option(_FILES, "A folder to watch. Repeatable.", metavar="FOLDER")
     ] = None,
     shared: Annotated[
-        bool, _option(_FILES, "Others edit it too, so a stray change convicts nobody.", "--shared")
+        bool, _option(_FILES, "Others edit it too, so blame no call for their edits.", "--shared")
     ] = False,
     ignore: Annotated[
         Texts, _option(_FILES, "Paths to leave unwatched. Repeatable.", metavar="GLOB")

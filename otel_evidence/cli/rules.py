@@ -16,7 +16,7 @@ _LABELS = {"maestro": "MAESTRO", "stride": "STRIDE", "asi": "OWASP", "next_step"
 def command(
     wanted: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RULE]...", help="Only these rules.", show_default=False),
+        typer.Argument(metavar="RULE...", help="Only these rules.", show_default=False),
     ] = None,
     policy: reporting.PolicyOption = None,
     printed: reporting.PlainFormatOption = reporting.PlainFormat.TEXT,

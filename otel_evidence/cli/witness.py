@@ -10,12 +10,15 @@ from typing import Annotated
 import typer
 
 from otel_evidence.cli.durations import duration_option
+from otel_evidence.cli.help import Command, Group
 from otel_evidence.witness import Witness
 from otel_evidence.witness.relay import PATIENCE_SECONDS
 
 UNMAPPED_ROWS = 3
 
-app = typer.Typer(no_args_is_help=True, help="Install, run and remove an effect witness.")
+app = typer.Typer(
+    cls=Group, no_args_is_help=True, help="Install, run and remove an effect witness."
+)
 
 Mapping = Annotated[Path, typer.Argument(help="A witness's mapping, or the file of settings.")]
 Database = Annotated[str | None, typer.Argument(help="A SQLite file, or a postgresql:// URL.")]
@@ -23,7 +26,7 @@ Name = Annotated[str | None, typer.Option(help="Which of the file's witnesses, i
 OnlySql = Annotated[bool, typer.Option("--sql", help="Print the SQL, and change nothing.")]
 
 
-@app.command()
+@app.command(cls=Command)
 def install(
     mapping: Mapping, database: Database = None, name: Name = None, sql: OnlySql = False
 ) -> None:
@@ -39,7 +42,7 @@ def install(
             typer.echo("The witness is installed.")
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     mapping: Mapping,
     source: Annotated[
@@ -78,7 +81,7 @@ def run(
             witness.run(_stopped_by_signal(), timeout)
 
 
-@app.command()
+@app.command(cls=Command)
 def remove(
     mapping: Mapping,
     database: Database = None,
