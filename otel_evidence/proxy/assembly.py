@@ -91,12 +91,10 @@ def run(settings: Settings) -> int:
         if witness := core(chosen) if chosen else None:
             witness.attach(evidence)
         decider = Decider(evidence.run(principal=settings.principal), decide, settings.trust_host)
-        # A live validator would take the hole that a long call leaves for a loss.
-        promises = Promises(evidence, witness) if file else None
+        promises = Promises(evidence, witness, is_local=file is not None)
         calls = Calls(Catalog(evidence, (), None), decider, witness, settings.own_server, promises)
         status = runner.run(_serve(settings, calls, environment, host))
-        if promises:
-            promises.keep()
+        promises.keep()
         # Here the loop still takes the signals with which an impatient host would cut this short.
         evidence.flush(_FIRST_FLUSH_SECONDS)
         evidence.shutdown()

@@ -60,7 +60,7 @@ class Calls:
         decider: Decider,
         witness: FileWitnessCore | None,
         own_server: bool,
-        promises: Promises | None,
+        promises: Promises,
     ) -> None:
         self.decider, self._promises = decider, promises
         # The input schema of each tool that the server has listed.
@@ -99,7 +99,7 @@ class Calls:
         """What the host gets in place of the server's reply. None leaves that reply as it is."""
         request = channel.request
         try:
-            with self._promises.around_a_call() if self._promises else nullcontext():
+            with self._promises.around_a_call():
                 return await self._handle(channel)
         except CallRefusedError as refusal:
             return tool_error(request, str(refusal))

@@ -148,11 +148,11 @@ class Pipeline:
             lost, here.dropped_at_flush = here.dropped - here.dropped_at_flush, here.dropped
         return is_done and not lost
 
-    def flush_briefly(self) -> None:
+    def flush_briefly(self, seconds: float = BRIEF_FLUSH_SECONDS) -> None:
         """For a process that may be killed. It does not wait for an endpoint that is failing."""
         if (here := self._processes.get(os.getpid())) and here.backlog.is_healthy:
             self.producer.send_tally()
-            if not here.backlog.is_empty and not here.backlog.flush(BRIEF_FLUSH_SECONDS):
+            if not here.backlog.is_empty and not here.backlog.flush(seconds):
                 here.backlog.is_healthy = False
 
     def shutdown(self) -> None:
