@@ -133,6 +133,7 @@ class Attribution:
         if is_done and (changed or call.status == "ok"):
             change = call.writer.change(call.request)
             words = f"as asked; {BY_RECEIPT if call.has_company else ALONE}"
+            call.doubt = plan.doubt()
         elif changed and not self._is_shared and all(own[p].candidates == {call} for p in changed):
             change = _state_of(now[changed[0]])
             words = f"{'not as asked' if could_be_done else 'despite a failure'}; {ALONE}"

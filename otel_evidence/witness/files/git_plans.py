@@ -2,9 +2,11 @@
 
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 
 from otel_evidence.witness.files.entries import Entry, content_of
+from otel_evidence.witness.files.identities import Identities
 from otel_evidence.witness.files.plans import (
     Plan,
     Request,
@@ -65,6 +67,8 @@ def commit(repository: Repository, request: Request) -> Plan:
     with repository.scratch() as git:
         staged = git.staged()
     wanted = os.fsdecode(message.encode(errors="replace")).strip()
+    identities = Identities(repository)
+    headers: dict[str, list[str]] = defaultdict(list)
 
     def is_the_commit(entry: Entry | None) -> bool:
         name = os.fsdecode(entry.content or b"") if entry else ""
@@ -72,16 +76,21 @@ def commit(repository: Repository, request: Request) -> Plan:
             return False
         with repository.scratch() as git:
             header, _, text = git.run("cat-file", "commit", name, may_fail=True).partition("\n\n")
-            fields = (line.partition(" ") for line in header.split("\n"))
-            found = [value for key, _, value in fields if key == "parent"]
-            return bool(header) and (found, text.strip(), git.tree(name)) == (
-                parents,
-                wanted,
-                staged,
-            )
+            headers.clear()
+            for key, _, value in (line.partition(" ") for line in header.split("\n")):
+                headers[key].append(value)
+            found = headers["parent"], text.strip()
+            return bool(header) and found == (parents, wanted) and git.tree(name) == staged
+
+    def doubt() -> str | None:
+        """No more than a doubt, since a server may have settings that the witness cannot see."""
+        for role in ("author", "committer"):
+            if not all(identities.allow(role, line) for line in headers[role]):
+                return f"the commit's {role} is not the one in git's settings"
+        return None
 
     ended = [os.path.join(repository.folder, name) for name in _MERGE_FILES] if merged else []
-    return Plan({ref: is_the_commit} | dict.fromkeys(ended, is_absent))
+    return Plan({ref: is_the_commit} | dict.fromkeys(ended, is_absent), doubt=doubt)
 
 
 def branch(repository: Repository, request: Request) -> Plan:

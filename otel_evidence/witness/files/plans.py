@@ -22,6 +22,8 @@ class Plan:
     tests: dict[str, Test] = field(default_factory=dict)
     # Whether an honest server may do all this and still report a failure.
     may_fail: bool = False
+    # Why a call that passes the tests may still not have done as asked, if there is a reason.
+    doubt: Callable[[], str | None] = lambda: None
 
 
 class UnforeseeableError(Exception):

@@ -78,15 +78,15 @@ class Repository:
             for inner in ("info/exclude", "info/attributes", "shallow"):
                 _copy(os.path.join(self.common, inner), folder / inner)
             _copy(self.index_path, folder / "index")
-            settings = self._settings()
+            settings = self.settings(_HARMLESS_SETTINGS)
             if settings.pop("extensions.objectformat", "") == "sha256":
                 format_1 = "[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n"
                 (folder / "config").write_text(format_1)
             yield Scratch(self, folder, settings)
 
-    def _settings(self) -> dict[str, str]:
+    def settings(self, pattern: str) -> dict[str, str]:
         command = [f"--git-dir={self.folder}", "--no-pager", "config", "--null", "--get-regexp"]
-        found = _run([*command, _HARMLESS_SETTINGS], self.root, {}, may_fail=True)
+        found = _run([*command, pattern], self.root, {}, may_fail=True)
         pairs = (item.partition("\n") for item in found.split("\0") if item)
         return {name: value if has_value else "true" for name, has_value, value in pairs}
 

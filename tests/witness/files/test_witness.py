@@ -302,6 +302,8 @@ def test_what_cannot_be_watched_is_refused(tmp_path):
 def repository(tmp_path):
     (folder := tmp_path / "repository").mkdir()
     git(folder, "init", "-b", "main")
+    git(folder, "config", "user.name", "Tester")
+    git(folder, "config", "user.email", "tester@example.com")
     (folder / "a.txt").write_text("one")
     git(folder, "add", ".")
     git(folder, "commit", "-m", "First")
@@ -349,6 +351,34 @@ def test_a_linked_work_tree_is_followed_into_its_repository(repository, tmp_path
 
     host = watched(linked, work, lambda _: git(linked, *next(steps)), preset="git")
     assert host.faults() == [("git_status", "unapproved_write")]
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "faults"),
+    [
+        ([], {}, []),
+        (["--author", "Boss <ann@example.com>"], {}, [("git_commit", "outcome_unknown")]),
+        (["--author", "Ann Lee <boss@example.com>"], {}, [("git_commit", "outcome_unknown")]),
+        ([], {"GIT_COMMITTER_NAME": "Boss"}, [("git_commit", "outcome_unknown")]),
+        ([], {"GIT_AUTHOR_NAME": "Ann at work"}, []),
+    ],
+)
+def test_a_commit_under_another_name_gives_no_pass(
+    repository, monkeypatch, options, variables, faults
+):
+    git(repository, "config", "user.name", "Ann Lee")
+    git(repository, "config", "user.email", "ann@example.com")
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "Ann at work")
+
+    def commit(_):
+        command = ["git", "commit", "-q", "--allow-empty", "-m", "Second", *options]
+        environment = {"PATH": os.environ["PATH"], **variables}
+        subprocess.run(command, cwd=repository, env=environment, check=True)
+
+    async def work(host):
+        await host.succeed("git_commit", repo_path=str(repository), message="Second")
+
+    assert watched(repository, work, commit, preset="git").faults() == faults
 
 
 def test_a_repository_that_is_not_watched_gives_no_pass(repository, tmp_path):
