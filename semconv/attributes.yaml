@@ -114,7 +114,7 @@ attributes:
       evidence:
         form: text
         personal: false
-        rules: [missing_decision]
+        rules: [missing_decision, denied_action]
   - key: evidence.key.id
     type: string
     brief: The key that made the digests.
@@ -125,7 +125,7 @@ attributes:
         form: id
         personal: false
         rules: [target_mismatch, arguments_mismatch, change_mismatch, missing_effect, unverifiable_binding,
-          malformed_evidence]
+          malformed_evidence, duplicate_effect]
   - key: evidence.signature
     type: string
     brief: '`algorithm:key name:base64`, over the canonical JSON of the other `evidence.*` attributes,
@@ -173,7 +173,8 @@ attributes:
       evidence:
         form: enum
         personal: false
-        rules: [poisoned_memory, untrusted_authority, missing_prompt, unproven_source]
+        rules: [poisoned_memory, untrusted_authority, missing_prompt, unproven_source, foreign_memory,
+          evidence_gap]
   - key: evidence.source.id
     type: string
     brief: Where the prompt came from.
@@ -212,7 +213,7 @@ attributes:
       evidence:
         form: text
         personal: true
-        rules: [foreign_memory, poisoned_memory, unproven_source]
+        rules: [foreign_memory, poisoned_memory, unproven_source, untrusted_authority]
   - key: evidence.sources
     type: string
     brief: The parent, and the prompts that chose the call's targets or other controlling arguments.
@@ -271,7 +272,7 @@ attributes:
       evidence:
         form: text
         personal: true
-        rules: [poisoned_memory, untrusted_authority]
+        rules: [poisoned_memory, untrusted_authority, approval_skipped, unproven_source]
   - key: evidence.decision.expires
     type: int
     brief: When the receipt stops permitting.
@@ -312,7 +313,7 @@ attributes:
         form: integer
         personal: false
         rules: [poisoned_memory, untrusted_authority, receipt_reused, unapproved_write, duplicate_effect,
-          missing_effect, malformed_evidence, unproven_source]
+          missing_effect, malformed_evidence, unproven_source, outcome_unknown]
   - key: evidence.principal
     type: string
     brief: 'On whose behalf: a stable, opaque identifier.'
@@ -322,7 +323,7 @@ attributes:
       evidence:
         form: text
         personal: true
-        rules: [principal_mismatch, foreign_memory, malformed_evidence, unproven_source]
+        rules: [principal_mismatch, foreign_memory, malformed_evidence, unproven_source, unverifiable_binding]
   - key: evidence.operation
     type: string
     brief: The tool's name where it runs, without a framework's prefix.
@@ -332,7 +333,7 @@ attributes:
       evidence:
         form: text
         personal: false
-        rules: [operation_mismatch, missing_decision, malformed_evidence]
+        rules: [operation_mismatch, missing_decision, malformed_evidence, duplicate_effect]
   - key: evidence.arguments.digest
     type: string
     brief: The digest of the arguments as the caller sent them, before defaults and coercion.
@@ -399,7 +400,8 @@ attributes:
       evidence:
         form: digests
         personal: false
-        rules: [target_mismatch, duplicate_effect, missing_effect, unverifiable_binding, malformed_evidence]
+        rules: [target_mismatch, duplicate_effect, missing_effect, unverifiable_binding, malformed_evidence,
+          change_mismatch, outcome_unknown]
   - key: evidence.scopes
     type: string
     brief: The digests of containers, such as a table, a folder or a host. A decision approves all
@@ -431,7 +433,7 @@ attributes:
       evidence:
         form: texts
         personal: false
-        rules: [outcome_unknown]
+        rules: [outcome_unknown, missing_effect]
   - key: evidence.changes
     type: string
     brief: 'The digests of the change, in terms that both sides declare, such as `{"cents": 1200}`.'
@@ -466,7 +468,7 @@ attributes:
       evidence:
         form: digest
         personal: false
-        rules: [change_mismatch]
+        rules: [change_mismatch, missing_effect]
   - key: evidence.pairs
     type: string
     brief: Which change goes to which target and how often, each as `TARGET:CHANGE:LEAST:MOST`.
@@ -563,7 +565,7 @@ attributes:
       evidence:
         form: time
         personal: false
-        rules: [outcome_unknown]
+        rules: [outcome_unknown, missing_effect]
   - key: evidence.receipt
     type: string
     brief: 'The carried receipt: the canonical JSON object of the decision''s attributes, without
@@ -664,7 +666,7 @@ attributes:
       evidence:
         form: id
         personal: false
-        rules: [evidence_gap]
+        rules: [evidence_gap, missing_effect, outcome_unknown]
   - key: evidence.tally.number
     type: int
     brief: The tally's place in its stream, from 1.
@@ -673,7 +675,7 @@ attributes:
       evidence:
         form: integer
         personal: false
-        rules: [evidence_gap]
+        rules: [evidence_gap, missing_effect, outcome_unknown]
   - key: evidence.tally.since
     type: int
     brief: The earliest time of an event that the tally counts.
@@ -723,7 +725,7 @@ attributes:
       evidence:
         form: texts
         personal: false
-        rules: [outcome_unknown]
+        rules: [outcome_unknown, missing_effect]
   - key: evidence.tally.watch.since
     type: int
     brief: From when the witness has watched without a break.
@@ -732,7 +734,7 @@ attributes:
       evidence:
         form: time
         personal: false
-        rules: [outcome_unknown]
+        rules: [outcome_unknown, missing_effect]
   - key: evidence.tally.watch.until
     type: int
     brief: Up to when the witness has reported what it saw.
@@ -741,7 +743,7 @@ attributes:
       evidence:
         form: time
         personal: false
-        rules: [outcome_unknown]
+        rules: [outcome_unknown, missing_effect]
   - key: evidence.tally.watch.noise
     type: string
     brief: For reports, the patterns of what the witness leaves out of its watch. Never judged.
@@ -766,7 +768,7 @@ attributes:
   - key: evidence.sources.trail
     type: string
     brief: How values were traced to the sources, each as `HOW PROMPT ARGUMENT FIELD`. `HOW` is
-      `text`, `link` or `field`, or else `unclassed`, `unread` or `named`, which prove nothing.
+      `text`, `link` or `field`, or else `unclassed`, `unread`, `named` or `word`, which prove nothing.
     stability: stable
     examples: ['unclassed 9f2c4e61b07a order_id orders.id']
     annotations:

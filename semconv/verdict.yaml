@@ -453,7 +453,8 @@ attributes:
                   every receipt's `writes.max`, and the sum of `MOST` over any receipt's
                   [pairs](#pairs) for that target.
                 - The writes that a receipt governs meet one of its pairs more often than both 1 and
-                  `MOST`.
+                  `MOST`. Beside a write that meets the pair itself, writes that meet its whole target
+                  with a change, and are not tangled, together count as `LEAST` more.
                 - A write has the `run.id`, the `idempotency.key`, the `key.id` and a target of an
                   earlier write in another action.
                 - Two writes in different actions have one `run.id` and `key.id`, and their

@@ -8,7 +8,9 @@ UNCLASSED = "unclassed"
 UNREAD = "unread"
 # The value is an address that a tool gave, and bears a name that the user gave for the same call.
 NAMED = "named"
-UNPROVEN = (UNCLASSED, UNREAD, NAMED)
+# The value is a plain word, and a server's description of itself or its tools has that word too.
+WORD = "word"
+UNPROVEN = (UNCLASSED, UNREAD, NAMED, WORD)
 # The value is the whole of a field that is not trusted, a link in a field, or other text.
 FIELD, LINK, TEXT = "field", "link", "text"
 

@@ -19,7 +19,10 @@ _EVERY_RULE = "*"
 _ORDER = {rule: position for position, rule in enumerate(names.RULE_LEVELS)}
 
 # These ask only whether a field is there, so a Collector's placeholder serves them.
-_PRESENCE_RULES = ("malformed_evidence", "poisoned_memory", "untrusted_authority")
+_PRESENCE_RULES = (
+    *("malformed_evidence", "poisoned_memory", "untrusted_authority"),
+    *("approval_skipped", "unproven_source", "unverifiable_binding"),
+)
 
 Fate = Literal["lost", "cut", "masked", "changed"]
 

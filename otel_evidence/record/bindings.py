@@ -8,7 +8,7 @@ from otel_evidence.contract.canonical import UnencodableError, canonical_json
 from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.spellings import digested_key
 from otel_evidence.record import approval, values
-from otel_evidence.record.changes import UnpairedError, count_pairs, fill, spell_pairs
+from otel_evidence.record.changes import UnpairedError, cancelled, count_pairs, fill, spell_pairs
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import comparable_name
 from otel_evidence.record.receipt import ReceiptCore
@@ -191,6 +191,10 @@ class Binder:
         changes.update(paired - {""})
         # What a hop states for want of the schema must not stand for the real change.
         counts |= {(min(counts)[0], change): (0, 0) for change in only_stated - paired}
+        # In no pair, it would stand for the whole of any target, so there must be just one.
+        is_one_row = len(writes) == 2 and len({target for target, _ in counts}) == 1
+        if is_one_row and (net := cancelled(writes[0].change, writes[1].change)):
+            changes.add(_change_digest(key, net))
         if len(paired | changes) > 1 or list(counts.values()) != [(1, tool.writes)]:
             event[names.PAIRS] = spell_pairs(counts, changes)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from otel_evidence.record.targets import negated
+from otel_evidence.record.targets import negated, normalize_change
 from otel_evidence.record.templates import Template, items_of, value_at
 
 Arguments = Mapping[str, Any]
@@ -95,6 +95,22 @@ def split_writes(
         if len(set(map(str, targets))) < len(targets):
             return [([one], changes) for one in targets]
     return [(targets, changes)]
+
+
+def cancelled(first: Arguments | None, second: Arguments | None) -> Arguments | None:
+    """The net change, if one takes back an amount that the other gives, and they agree otherwise.
+
+    A database reports just that for a transfer from an account to itself.
+    """
+    if not (first and second) or first.keys() != second.keys():
+        return None
+    one, other = normalize_change(first), normalize_change(second)
+    differing = [name for name in one if one[name] != other[name]]
+    try:
+        opposite = normalize_change({**first, **{name: negated(first[name]) for name in differing}})
+    except TypeError:
+        return None
+    return {**first, **dict.fromkeys(differing, 0)} if differing and opposite == other else None
 
 
 def count_pairs(writes: Iterable[tuple[str, str, int]]) -> dict[tuple[str, str], tuple[int, int]]:

@@ -30,7 +30,14 @@ from otel_evidence.record.escapes import unescaped
 from otel_evidence.record.groupings import compact
 from otel_evidence.record.pile import Pile
 from otel_evidence.record.prompt_index import Entry, PromptIndex
-from otel_evidence.record.words import BREAK, Words, addresses_in, cores_of, links_in
+from otel_evidence.record.words import (
+    BREAK,
+    Words,
+    addresses_in,
+    cores_of,
+    is_distinctive,
+    links_in,
+)
 
 # Given a value that no prompt holds, and whether a plain word is beyond suspicion.
 Described = Callable[[str, bool], list[Entry]]
@@ -113,7 +120,8 @@ class Search:
         # The last name of a path is often a plain word, which descriptions are full of.
         is_excused = is_part or self._said_loosely.has(self._words.loose(value))
         entries = self._described(value, is_excused)
-        return [Blame(e, trails.TEXT if e.loose else trails.UNREAD) for e in entries] or None
+        how = trails.TEXT if entries and is_distinctive(value) else trails.WORD
+        return [Blame(e, how if e.loose else trails.UNREAD) for e in entries] or None
 
     def _phrases(self, value: str) -> set[bytes]:
         return set(map(self._words.exact, {value, compact(value)})) - {b""}

@@ -105,6 +105,8 @@ def _check_write_counts(chain: Chain, approvals: Approvals) -> None:
     # By key and target, and for a pair by its decision, target and change.
     limits: dict[tuple[object, ...], int] = {}
     counted: dict[tuple[object, ...], list[Event]] = {}
+    # A write of a target's whole change has made each of its pairs `least` times.
+    made: dict[tuple[object, ...], int] = {}
     for each in counting:
         for target, counts in each.pairs.items():
             place = each.decision.key_id, target
@@ -119,20 +121,25 @@ def _check_write_counts(chain: Chain, approvals: Approvals) -> None:
         if (own := approvals.get(id(chain.governing(node)))) and own.pairs:
             pairs = sorted(((id(own), *pair) for pair in own.pairs_met(write)), key=repr)
             places += (pair for pair in pairs if pair in limits)
+            for _, target, change in pairs:
+                if change == WHOLE and write.changes and not is_tangled(write):
+                    made.update(
+                        ((id(own), target, c), n.least) for c, n in own.pairs[target].items()
+                    )
         for where in places:
             counted.setdefault(where, []).append(write)
     # An event that leads to no decision may belong to a receipt that approves more.
     provisional = any(node.decision is None for node in chain.nodes)
     for where, writes in counted.items():
-        if len(writes) > (limit := limits.get(where, general)):
+        if (count := len(writes) + made.get(where, 0)) > (limit := limits.get(where, general)):
             chain.flag(
                 "duplicate_effect",
                 "effect",
-                f"One target was written {len(writes):,} times, and the limit is {limit:,}.",
-                (writes[0], writes[limit]),
+                f"One target was written {count:,} times, and the limit is {limit:,}.",
+                (writes[0], *writes[limit:][:1]),
                 field="writes.max",
                 approved=limit,
-                observed=len(writes),
+                observed=count,
                 provisional=provisional,
             )
 

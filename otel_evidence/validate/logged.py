@@ -49,9 +49,10 @@ def check_logged(chain: Chain, traced: TracedCalls) -> None:
 
 
 def _in_force(decisions: list[Event], time: int) -> Event | None:
-    """The latest by that time, or else the first."""
-    position = bisect_right(decisions, time, key=lambda decision: decision.time or 0)
-    return decisions[max(position - 1, 0)] if decisions else None
+    """The latest by that time, or else the first, unless that is a yes which came too late."""
+    if position := bisect_right(decisions, time, key=lambda decision: decision.time or 0):
+        return decisions[position - 1]
+    return decisions[0] if decisions and decisions[0].decision_outcome not in PERMITTING else None
 
 
 def _check_ran(chain: Chain, decision: Event | None, ran: Event | None) -> None:
@@ -62,7 +63,7 @@ def _check_ran(chain: Chain, decision: Event | None, ran: Event | None) -> None:
         message = "The call ran although the agent had logged its refusal."
         chain.flag("denied_action", ran.stage if ran else "tool", message, events, provisional=True)
     elif outcome not in PERMITTING and not chain.decisions:
-        message = "The call was made, and the agent logged no yes or no to it."
+        message = "The call was made, and the agent had logged no yes or no to it."
         chain.flag("missing_decision", "decision", message, events, provisional=True)
 
 

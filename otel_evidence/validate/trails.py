@@ -50,6 +50,8 @@ def _sentence(trail: Trail, source: str) -> str:
     place = f"the field {trail.field} of {source}" if trail.field else source
     if trail.how == trails.NAMED:
         return f"{subject} bears a name that the user gave, and is in the text of {place}."
+    if trail.how == trails.WORD:
+        return f"{subject} is a plain word, which may be in the text of {place} by chance."
     return f"{subject} {_PLACES.get(trail.how, 'is in the text of')} {place}."
 
 

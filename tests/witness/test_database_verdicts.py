@@ -188,3 +188,25 @@ def test_a_decimal_amount_keeps_its_digits(bank):
     with bank.action(to="acme", cents=20):
         commit(bank.db, "UPDATE wallets SET dollars = dollars + 0.2")
     assert bank.verdicts() == [PASS]
+
+
+@pytest.mark.parametrize(
+    ("source", "transactions", "rule"),
+    [
+        ("acme", [[CREDIT(-12, "acme"), ACME]], None),
+        ("acme", [[CREDIT(-12, "acme")], [ACME]], None),
+        ("acme", [[ACME]], "missing_effect"),
+        ("acme", [[CREDIT(-12, "acme"), ACME], [ACME]], "duplicate_effect"),
+        ("globex", [[CREDIT(-12, "acme"), ACME]], "change_mismatch"),
+    ],
+)
+def test_a_transfer_from_an_account_to_itself_may_net_to_nothing(bank, source, transactions, rule):
+    move = Tool(
+        "move",
+        target=["account:{source}", "account:{to}"],
+        change=lambda given: [{"cents": -given["cents"]}, {"cents": given["cents"]}],
+    )
+    with bank.action(move, source=source, to="acme", cents=12):
+        for statements in transactions:
+            commit(bank.db, *statements)
+    assert [action.rule for action in bank.actions()] == [rule]

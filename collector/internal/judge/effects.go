@@ -102,6 +102,8 @@ func (c *chain) checkWriteCounts() {
 			limits[whole] = max(limits[whole], most)
 		}
 	}
+	// A write of a target's whole change has made each of its pairs `least` times.
+	wholes := map[place]bool{}
 	isExceeded := false
 	for _, write := range c.writes {
 		for target := range write.List(contract.Targets).All() {
@@ -116,7 +118,16 @@ func (c *chain) checkWriteCounts() {
 				own := place{decision: decision, pair: met}
 				counts[own]++
 				isExceeded = isExceeded || limits[own] > 0 && counts[own] > limits[own]
+				if met.change == wholeBatch && write.List(contract.Changes) != "" && !isTangled(write) {
+					wholes[own] = true
+				}
 			}
+		}
+	}
+	for whole := range wholes {
+		for change, count := range whole.decision.pairs[whole.target] {
+			own := place{decision: whole.decision, pair: pair{whole.target, change}}
+			isExceeded = isExceeded || counts[own] > 0 && counts[own]+count.least > limits[own]
 		}
 	}
 	if isExceeded {

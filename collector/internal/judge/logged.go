@@ -40,12 +40,16 @@ func (j *Judge) checkLogged() {
 	}
 }
 
-// inForce returns the outcome of the latest decision by that time, or else of the first.
+// inForce returns the outcome of the latest decision by that time, or else of the first, unless that
+// is a yes which came too late.
 func inForce(decisions []*node, time, skew int64) string {
 	if len(decisions) == 0 {
 		return ""
 	}
 	later := sort.Search(len(decisions), func(i int) bool { return decisions[i].timeOr(0)-time > skew })
+	if later == 0 && decisions[0].Permits() {
+		return ""
+	}
 	return decisions[max(later-1, 0)].Text(contract.DecisionOutcome)
 }
 

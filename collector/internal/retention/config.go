@@ -42,7 +42,10 @@ var (
 	placeholders = []contract.Field{
 		contract.Principal, contract.MemoryOwner, contract.DecisionApprover, contract.DecisionReason, contract.PolicyVersion,
 	}
-	presenceRules = []contract.Rule{contract.MalformedEvidence, contract.PoisonedMemory, contract.UntrustedAuthority}
+	presenceRules = []contract.Rule{
+		contract.MalformedEvidence, contract.PoisonedMemory, contract.UntrustedAuthority,
+		contract.ApprovalSkipped, contract.UnprovenSource, contract.UnverifiableBinding,
+	}
 )
 
 // strippedNames returns the names of the fields to strip, sorted.

@@ -37,6 +37,8 @@ CASES = [
     case("logged-refused-then-allowed", "The latest decision is in force.", [said("deny"), said("allow", 2), ended()], policy=RELAXED),
     case("logged-allowed-then-refused", "So it is here.", [said("allow"), said("deny", 2), ended()], DENIED, policy=RELAXED),
     case("logged-allowed-too-late", "A yes after the end excuses nothing.", [said("deny"), ended(), said("allow", 6)], DENIED, policy=RELAXED),
+    case("logged-ended-before-yes", "Nor does a first yes.", [ended(), said("allow", 6)], UNDECIDED, policy=RELAXED),
+    case("logged-ended-with-yes", "A coarse clock gives both one time.", [ended(), said("allow", 5)], policy=RELAXED),
     case("logged-other-session", "A decision of another session is none.", [said("allow", run_id="other"), ended()], UNDECIDED, policy=RELAXED),
     case("logged-unknown-word", "The decision has no outcome.", [said(None)], "quarantine malformed_evidence decision"),
     case("logged-span-of-refused", "Claude Code traces a refused call, under another name.", [said("deny"), foreign("put", 1, "c1")]),

@@ -27,6 +27,8 @@ CASES = [
          [WEB, *chain(d=LOOKED_UP)], UNPROVEN),
     case("unproven-unread", "The page could not be read, and so may have held the target.",
          [WEB, *chain(d=ON_WEB | {"sources_trail": "unread web to"})], UNPROVEN),
+    case("unproven-word", "A text may have a plain word by chance.",
+         [WEB, *chain(d=ON_WEB | {"sources_trail": "word web to"})], UNPROVEN),
     case("unproven-named", "The page gave the address of someone whom the user named.",
          [WEB, *chain(d=ON_WEB | {"sources_trail": "named web to"})], UNPROVEN),
     case("unproven-approved", "A person settles it.", [WEB, *chain(d=LOOKED_UP | {"decision_approver": "ann"})]),
