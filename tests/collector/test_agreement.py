@@ -25,6 +25,7 @@ from tests.collector.scripts import (
 )
 from tests.live.timelines import FOLDER as TIMELINES
 from tests.services.collector import running_judge
+from tests.validate.cases.logged import said
 from tests.validate.evidence import at, decision, foreign, producers, prompt, sealed, to_spans
 
 pytestmark = pytest.mark.service
@@ -45,6 +46,14 @@ def test_samples_from_other_code_get_the_same_findings(go_judge, outside_samples
     for path in paths:
         spans = read_spans(path)
         assert judged(go_judge(all_at_once(spans, ""))) == checked(spans, ""), path.name
+
+
+def test_a_logged_decision_covers_no_span_by_its_action_id(go_judge):
+    spans = to_spans(
+        [said("deny", operation="put"), foreign("put", 1, "c2") | {names.ACTION_ID: "a"}]
+    )
+    assert len(checked(spans, "")) == 2
+    assert judged(go_judge(all_at_once(spans, ""))) == checked(spans, "")
 
 
 def disagreements(binary, seeds):

@@ -221,7 +221,7 @@ func (j *Judge) isTied(span *contract.ToolSpan, cover Cover) bool {
 	j.lookedUp.Build(cover.Covering(span.ActionID))
 	var named []*node
 	for _, event := range j.lookedUp.attributed {
-		if event.action == span.ActionID && event.Has(contract.Operation) && !j.lookedUp.isIdleReceipt(event) {
+		if event.action == span.ActionID && event.Has(contract.Operation) && !isLogged(event) && !j.lookedUp.isIdleReceipt(event) {
 			named = append(named, event)
 		}
 	}
