@@ -15,8 +15,9 @@ CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 PARSE_ERROR, INTERNAL_ERROR = -32700, -32603
 
 _DECODER = json.JSONDecoder(strict=False)
-_quoted = json.JSONEncoder().encode
-_BETWEEN_VALUES = re.compile(r"[ \t\r\n,:]*")
+_quoted = json.encoder.encode_basestring_ascii
+_BETWEEN_ITEMS = re.compile(r"[ \t\r\n,]*")
+_MEMBER_NAME = re.compile(r'\s*[{,]\s*("(?:[^"\\]++|\\.)*+")\s*:\s*')
 _CALL = re.compile(rb"tools\\?/call")
 
 
@@ -72,7 +73,7 @@ def read(raw: bytes) -> Packet | None:
     try:
         value = _DECODER.decode(text)
         if isinstance(value, list):
-            return Packet([Message(each, object_at(item)) for each, item in _values(text)], True)
+            return Packet([Message(each, object_at(item)) for each, item in _items(text)], True)
     except (ValueError, RecursionError):
         return None
     return Packet([Message(text, object_at(value))])
@@ -129,18 +130,23 @@ def tool_error(request: Message, cause: str) -> str:
     return compose(id=request.body.get("id"), result=result | complete)
 
 
-def _values(text: str) -> Iterator[tuple[str, Any]]:
-    """The items of a valid array, or an object's names and values in turn, each with its text."""
-    position = len(text) - len(text.lstrip()) + 1
-    while (gap := _BETWEEN_VALUES.match(text, position)) and text[gap.end()] not in "]}":
+def _items(text: str) -> Iterator[tuple[str, Any]]:
+    """The items of a valid array, each with its text."""
+    position = text.index("[") + 1
+    while (gap := _BETWEEN_ITEMS.match(text, position)) and text[gap.end()] != "]":
         value, position = _DECODER.raw_decode(text, gap.end())
         yield text[gap.end() : position], value
 
 
 def _members(text: str) -> dict[str, str]:
-    values = _values(text if text.lstrip().startswith("{") else "{}")
-    return {name: next(values)[0] for _, name in values}
+    """The text of each member of a valid object. Any other value has none."""
+    members, position = {}, 0
+    while found := _MEMBER_NAME.match(text, position):
+        name = _DECODER.decode(found[1]) if "\\" in found[1] else found[1][1:-1]
+        position = _DECODER.raw_decode(text, found.end())[1]
+        members[name] = text[found.end() : position]
+    return members
 
 
 def _object(members: Mapping[str, str]) -> str:
-    return "{" + ",".join(f"{_quoted(name)}:{text}" for name, text in members.items()) + "}"
+    return "{" + ",".join([f"{_quoted(name)}:{text}" for name, text in members.items()]) + "}"

@@ -27,8 +27,8 @@ def take_standard_streams() -> tuple[int, int]:
 class Reader:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._ready: asyncio.Future[None] | None = None
-        self._is_ending = False
+        self._chunk: asyncio.Future[bytes] | None = None
+        self._is_ending = self._is_listening = False
 
     async def lines(self) -> AsyncIterator[bytes]:
         """Each with its newline, but for a last one that has none. A line has no limit."""
@@ -47,27 +47,29 @@ class Reader:
         """Ends the lines once all that has been written so far is read."""
         os.set_blocking(self._descriptor, False)
         self._is_ending = True
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._ready and not self._ready.done():
-            self._ready.set_result(None)
+        self._take_chunk()
 
     async def _read(self) -> bytes:
         loop = asyncio.get_running_loop()
-        while True:
-            if not self._is_ending:
-                self._ready = loop.create_future()
-                loop.add_reader(self._descriptor, self._wake)
-                try:
-                    await self._ready
-                finally:
-                    loop.remove_reader(self._descriptor)
-            try:
-                return os.read(self._descriptor, _CHUNK_BYTES)
-            except OSError as error:
-                if self._is_ending or not isinstance(error, BlockingIOError):
-                    return b""
+        self._chunk = loop.create_future()
+        if self._is_ending:
+            self._take_chunk()
+        elif not self._is_listening:
+            self._is_listening = True
+            loop.add_reader(self._descriptor, self._take_chunk)
+        return await self._chunk
+
+    def _take_chunk(self) -> None:
+        """It listens for as long as each chunk finds somebody waiting for it."""
+        if self._chunk is None or self._chunk.done():
+            self._is_listening = False
+            asyncio.get_running_loop().remove_reader(self._descriptor)
+            return
+        try:
+            self._chunk.set_result(os.read(self._descriptor, _CHUNK_BYTES))
+        except OSError as error:
+            if self._is_ending or not isinstance(error, BlockingIOError):
+                self._chunk.set_result(b"")
 
 
 class Writer:

@@ -37,6 +37,8 @@ class Flight:
         self.can_ask = request.is_request and asking.can_ask(offered)
         self.is_sent = False
         self.reply: asyncio.Future[Message | None] = asyncio.Future()
+        # What the host gets in place of the reply. Waiting for `task` takes one more turn.
+        self.answer: asyncio.Future[str | None] = asyncio.Future()
         self.question: tuple[str, asyncio.Future[Json]] | None = None
         self._send = send
         self.task = asyncio.create_task(self._run(session.calls))
@@ -68,11 +70,15 @@ class Flight:
         if not self.reply.done():
             self.reply.set_result(None)
 
-    async def _run(self, calls: Calls) -> str | None:
-        answer = await calls.handle(self)
+    async def _run(self, calls: Calls) -> None:
+        answer = None
+        try:
+            answer = await calls.handle(self)
+        finally:
+            if not self.answer.done():
+                self.answer.set_result(answer)
         if answer and not self.is_sent and self.request.is_request:
             self.link.to_host(packed([answer]))
-        return answer
 
 
 class Session:
@@ -176,7 +182,7 @@ class Session:
         for flight in self._flights.get(key, ()):
             if flight.is_sent and flight.request.is_request and not flight.reply.done():
                 flight.reply.set_result(message)
-                return await asyncio.shield(flight.task)
+                return await flight.answer
         return None
 
 

@@ -5,7 +5,6 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 # A file system's clock may tick this slowly, so a younger file can change and keep its stamp.
@@ -84,18 +83,12 @@ def content_of(path: str) -> bytes | None:
 
 
 def _chunks(path: str) -> Iterator[bytes]:
-    with _opened(path) as descriptor:
+    descriptor = os.open(path, _READING)
+    try:
         # A pipe or a device might never end.
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise OSError("not a plain file")
         while chunk := os.read(descriptor, 1 << 16):
             yield chunk
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[int]:
-    descriptor = os.open(path, _READING)
-    try:
-        yield descriptor
     finally:
         os.close(descriptor)

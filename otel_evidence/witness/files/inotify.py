@@ -11,6 +11,7 @@ _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
 _FOLDERS_ONLY, _NO_FOLLOW = 0x1000000, 0x2000000
 _UNMOUNTED, _OVERFLOWED, _FORGOTTEN = 0x2000, 0x4000, 0x8000
 _HEADER = struct.Struct("iIII")
+_READ_BYTES, _LONGEST_NOTICE = 1 << 16, 1 << 13
 
 
 class Notices:
@@ -41,9 +42,11 @@ class Notices:
         """The paths named since the last time, or None if anything may have changed."""
         if not self.are_available:
             return None
-        paths, is_whole = set(), True
-        while data := self._read():
-            offset = 0
+        named, is_whole, has_more = set(), True, True
+        while has_more:
+            data, offset = self._read(), 0
+            # A read takes every notice that fits.
+            has_more = len(data) > _READ_BYTES - _LONGEST_NOTICE
             while offset < len(data):
                 number, mask, _, length = _HEADER.unpack_from(data, offset)
                 offset += _HEADER.size + length
@@ -52,8 +55,8 @@ class Notices:
                 elif mask & _FORGOTTEN:
                     self._folders.pop(number, None)
                 elif length and (folder := self._folders.get(number)):
-                    name = os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
-                    paths.add(os.path.join(folder, name))
+                    named.add((folder, data[offset - length : offset].rstrip(b"\0")))
+        paths = {os.path.join(folder, os.fsdecode(name)) for folder, name in named}
         return paths if is_whole else None
 
     def close(self) -> None:
@@ -63,6 +66,6 @@ class Notices:
 
     def _read(self) -> bytes:
         try:
-            return os.read(self._descriptor, 1 << 16)
+            return os.read(self._descriptor, _READ_BYTES)
         except BlockingIOError:
             return b""
