@@ -23,6 +23,10 @@ _TRIGGERS = {
     "evidence_token": """AFTER INSERT ON main.evidence_outbox BEGIN
       UPDATE evidence_outbox SET token = evidence_token(), txn = evidence_transaction(NEW.txn)
       WHERE id = NEW.id;
+    END""",
+    # The condition spares each record a temporary table, which SQLite would make for `IN`.
+    "evidence_delivered": """AFTER INSERT ON main.evidence_outbox
+    WHEN (SELECT min(id) FROM evidence_outbox) <= evidence_done(0) BEGIN
       DELETE FROM evidence_outbox WHERE id IN (
         SELECT id FROM evidence_outbox WHERE id <= (
           SELECT id FROM evidence_outbox WHERE id = evidence_done(0) AND nonce = evidence_done(1)
