@@ -14,7 +14,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -50,11 +50,10 @@ class ProcessEnd:
 
         @functools.wraps(original, assigned=("__name__", "__qualname__", "__doc__"))
         def wrapper(*arguments: Any, **keywords: Any) -> Any:
-            try:
+            with suppress(BaseException):  # Nothing may prevent the call.
                 if ends_process(*arguments, **keywords):
                     self._finish(True)
-            finally:
-                return original(*arguments, **keywords)  # noqa: B012 (nothing may prevent it)
+            return original(*arguments, **keywords)
 
         wrapper.__module__ = module.__name__
         setattr(module, name, wrapper)
