@@ -29,6 +29,7 @@ _DRESSING = re.compile(
     r"^(?:['\u2018#]|\*\*)+|(?:['\u2019]s)?(?:(?<=\w)/)?(?:(?<!/)\*\*|['\u2019])?"
     r"(?:[:!?]{1,3}|(?<![/.])\.{1,3}|(?<=\w/)\.)?['\u2019]?$"
 )
+_POSSESSIVE = ("'s", "\u2019s")
 _LABELLED = re.compile(r"(?<!\S)[A-Za-z]{1,20}[:=](?!//)(\S+)")
 _ACCOUNT = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])\S{8,}")
 _INVISIBLE = re.compile(
@@ -47,7 +48,7 @@ class Words:
     def loose(self, text: str) -> bytes:
         if not text.isascii():
             text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
-        text = _WEB_PREFIX.sub("", _ESCAPED_SPACE.sub(" ", text))
+        text = _without_web_prefixes(_ESCAPED_SPACE.sub(" ", text))
         return self._hashed(_LOOSE_WORD.findall(text.casefold()))
 
     def ends(self, texts: Iterable[str]) -> bytes:
@@ -124,11 +125,17 @@ def each_word(words: bytes) -> Iterator[bytes]:
     return (words[at : at + WORD_BYTES] for at in range(0, len(words), WORD_BYTES))
 
 
+def _without_web_prefixes(text: str) -> str:
+    may_have_one = "://" in text or "w." in text or "W." in text
+    return _WEB_PREFIX.sub("", text) if may_have_one else text
+
+
 def _exact_words(text: str) -> list[str]:
     if text.isascii() and text.isalnum():
         return [text.lower()]
     words = []
-    for found in _EXACT_WORD.findall(_WEB_PREFIX.sub("", unicodedata.normalize("NFC", text))):
-        word = found if found.isalnum() else _DRESSING.sub("", found) or found
+    for found in _EXACT_WORD.findall(_without_web_prefixes(unicodedata.normalize("NFC", text))):
+        is_bare = found[0].isalnum() and found[-1].isalnum() and not found.endswith(_POSSESSIVE)
+        word = found if is_bare else _DRESSING.sub("", found) or found
         words.append(word if "/" in word else word.lower())
     return words
