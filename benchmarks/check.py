@@ -1,164 +1,111 @@
-"""How fast `check` judges a file that is all evidence, in how much memory, and how time grows."""
+"""What `check` costs on nothing but evidence: `python -m benchmarks.check [SCALE]`.
 
-import gc
-import random
+It compares the wall time with that of release 1.0.0, and takes the memory on one and on ten million
+spans. A scale of 0.05 makes those sizes a twentieth. The disk needs about 15 GB at full size.
+"""
+
 import tempfile
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import orjson
-
-from benchmarks.checking import parse_only, run_check
-from benchmarks.harness import Result, at_most, best_times, report
-from otel_evidence.cli import check
-from otel_evidence.cli.inputs import Inputs
-from otel_evidence.contract import names
-from otel_evidence.contract.signatures import Signature, SigningKey
+from benchmarks.checking import (
+    BATCH,
+    THIS_TREE,
+    Fields,
+    evidence,
+    new_id,
+    policy_text,
+    run_check,
+    scale,
+    signed,
+    spans_of,
+    workflow,
+)
+from benchmarks.harness import RELEASE, Result, at_most, best_times, report
 from otel_evidence.contract.span import Span
-from otel_evidence.report import json_report
 from otel_evidence.sources.writing import to_json_line
-from otel_evidence.validate import Policy, validate
-from otel_evidence.validate.policy import Producer
+from otel_evidence.validate import validate
 
-Fields = dict[str, str | int]
-
-TIMED_SPANS = 20_000
-MANY_SPANS = 1_000_000
-BATCH = 512
-_START = 1_800_000_000_000_000
-# Every id and digest starts with this, and each line of a file has a number in its place.
-_SERIAL = "5e41a1ff"
-_NUMBERS = random.Random(0)
+SPANS = 1_000_000
+# Signed spans take several times as long. With fewer, starting counts for more, against us.
+SIGNED_SPANS = 200_000
+MOST_MEGABYTES = 300
 
 
-def measure() -> dict[str, Result]:
+def measure(share: float) -> dict[str, Result]:
+    lines, signed_lines = (round(count * share / BATCH) for count in (SPANS, SIGNED_SPANS))
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "evidence.jsonl")
-        # Parsing alone is quickest on short lines, which makes those the harder test.
-        timed = _beside_parsing(path, 4) | _beside_parsing(path, BATCH)
-        return timed | _growth() | _verifying() | _many_spans(path)
+        path, policy = Path(folder, "evidence.jsonl"), Path(folder, "policy.toml")
+        policy.write_text(policy_text())
+        _write(path, evidence(lines * BATCH))
+        results = _beside_the_release("unsigned", [path], lines, 0.7)
+        _write(path, _signed_evidence(signed_lines))
+        results |= _beside_the_release("signed", [path, "--policy", policy], signed_lines, 0.6)
+    return results | _memory_and_growth(lines) | _growth()
 
 
-def _hex(size: int = 16) -> str:
-    return _NUMBERS.randbytes(size).hex()
-
-
-def _id() -> str:
-    return _SERIAL + _hex(12)
-
-
-def _workflow() -> list[Fields]:
-    """A run of one clean action, with ids of its own and the fields that the recorder writes."""
-    prompt_id, decision_id, tool_id = _id(), _id(), _id()
-    time = _START + _NUMBERS.randrange(10**9)
-    run: Fields = {"schema.version": 1, "run.id": _id(), "key.id": "5e1f07ab"}
-    target: Fields = {"action.id": _id(), "targets": _id(), "target.label": "account"}
-    target["changes"] = _id()
-    call: Fields = {
-        "principal": f"user:{_NUMBERS.randrange(1000)}",
-        "operation": "transfer",
-        "arguments.digest": _id(),
-        "arguments.fields": ",".join(f"{name}={_hex(4)}" for name in ("memo", "rush", "to")),
-        "capabilities": "payments.write",
-        "delegation.depth": 0,
-    }
-    call["arguments.fields"] = f"cents={_SERIAL},{call['arguments.fields']}"
-    decided: Fields = {
-        "sources": prompt_id,
-        "decision.outcome": "allow",
-        "decision.reason": "under_limit",
-        "decision.expires": time + 300_000_000,
-        "policy.version": "2026-01",
-        "writes.max": 1,
-    }
-
-    def event(stage: str, event_id: str, component: str, delay: int) -> Fields:
-        own: Fields = {"stage": stage, "event.id": event_id, "component": component}
-        return run | own | {"time": time + delay}
-
-    prompt = event("prompt", prompt_id, "host", 0)
-    prompt |= {"source.origin": "user_input", "content.digest": _id()}
-    decision = event("decision", decision_id, "host", 1) | target | call | decided
-    decision["parent.id"] = prompt_id
-    tool = event("tool", tool_id, "server", 2) | target | call
-    receipt = orjson.dumps(decision, option=orjson.OPT_SORT_KEYS).decode()
-    tool |= {"parent.id": decision_id, "tool.status": "ok", "receipt": receipt}
-    effect = event("effect", _id(), "witness", 3) | target
-    return [prompt, decision, tool, effect | {"parent.id": tool_id, "effect.kind": "write"}]
-
-
-def _spans(events: Iterable[Fields]) -> list[Span]:
-    trace_id, parent_id, start = _id(), _SERIAL + _hex(4), _START * 1000
-    prefixed = ({names.PREFIX + name: value for name, value in e.items()} for e in events)
-    return [
-        Span(trace_id, _hex(8), parent_id, "evidence", e, "app", start, start) for e in prefixed
-    ]
-
-
-def _batch(size: int) -> bytes:
-    return to_json_line([span for _ in range(size // 4) for span in _spans(_workflow())])
-
-
-def _write(path: Path, count: int, size: int) -> int:
-    batches = -(-count // size)
-    line, serial = _batch(size), _SERIAL.encode()
+def _write(path: Path, lines: Iterator[bytes]) -> None:
     with path.open("wb") as file:
-        file.writelines(line.replace(serial, b"%08x" % number) for number in range(batches))
-    return batches * size
+        file.writelines(lines)
 
 
-def _beside_parsing(path: Path, size: int) -> dict[str, Result]:
-    """The whole command in this process: reading, judging, and writing the JSON report."""
-    count = _write(path, TIMED_SPANS, size)
+def _signed_evidence(lines: int) -> Iterator[bytes]:
+    for _ in range(lines):
+        yield to_json_line(signed(span) for _ in range(BATCH // 4) for span in spans_of(workflow()))
 
-    def judge() -> None:
-        outcome = check.judge(Inputs(files=[path]), Policy())
-        deque(json_report.render(outcome), maxlen=0)
-        if outcome.summary["pass"] != count // 4:
-            raise RuntimeError("check did not pass every action")
 
-    def parse() -> None:
-        gc.disable()  # `check` holds the collector back too, so the baseline must not pay for it
-        deque(parse_only(path), maxlen=0)
-        gc.enable()
-
-    times = best_times({"parse": parse, "check": judge}, rounds=12)
+def _beside_the_release(
+    name: str, arguments: Sequence[object], lines: int, target: float
+) -> dict[str, Result]:
+    before, now = (
+        run_check(arguments, {"pass": lines * BATCH // 4}, program, with_memory=False)
+        for program in ([RELEASE / "otel-evidence"], THIS_TREE)
+    )
     return {
-        f"check_over_parse_{size}_spans_a_line": at_most(times["check"] / times["parse"], 5),
-        f"check_spans_per_second_{size}_a_line": Result(count / times["check"]),
+        f"check_{name}_wall_over_release": at_most(now.wall_seconds / before.wall_seconds, target),
+        f"check_{name}_cpu_over_release": Result(now.cpu_seconds / before.cpu_seconds),
+        f"check_{name}_spans_per_second": Result(lines * BATCH / now.wall_seconds),
+    }
+
+
+def _memory_and_growth(lines: int) -> dict[str, Result]:
+    """The spans come through a pipe, since ten million would be a file of 17 GB."""
+    results, seconds = {}, []
+    for name, count in (("1_million", lines * BATCH), ("10_million", 10 * lines * BATCH)):
+        cost = run_check(["-"], {"pass": count // 4}, given=evidence(count))
+        seconds.append(cost.cpu_seconds / count)
+        results[f"check_{name}_peak_mb"] = at_most(cost.megabytes, MOST_MEGABYTES)
+        results[f"check_{name}_sum_of_resident_mb"] = Result(cost.resident_megabytes)
+        results[f"check_{name}_wall_seconds"] = Result(cost.wall_seconds)
+    return results | {
+        "check_cpu_per_span_10_over_1_million": at_most(seconds[1] / seconds[0], 1.25)
     }
 
 
 def _many_effects(count: int) -> list[Span]:
     """One action that writes many targets, each of them approved by name."""
-    prompt, decision, tool, effect = _workflow()
-    effects = [effect | {"event.id": _id(), "targets": _id()} for _ in range(count)]
+    prompt, decision, tool, effect = workflow()
+    effects = [effect | {"event.id": new_id(), "targets": new_id()} for _ in range(count)]
     decision["targets"] = tool["targets"] = ",".join(str(each["targets"]) for each in effects)
-    return _spans([prompt, decision, tool, *effects])
+    return spans_of([prompt, decision, tool, *effects])
 
 
 def _deep_lineage(depth: int, actions: int = 1) -> list[Span]:
     """Memories, each made from the two before it, and actions that rest on the last."""
-    prompt, decision, *_ = _workflow()
+    prompt, decision, *_ = workflow()
     shared = {name: decision[name] for name in ("run.id", "principal")}
     events = [prompt]
     for _ in range(depth):
         lineage = ",".join(str(earlier["event.id"]) for earlier in events[-2:])
-        memory: Fields = {"event.id": _id(), "memory.owner": shared["principal"]}
+        memory: Fields = {"event.id": new_id(), "memory.owner": shared["principal"]}
         memory |= {"source.origin": "agent_generated", "source.derived_from": lineage}
         events.append(prompt | memory)
     last = events[-1]["event.id"]
     for _ in range(actions):
-        _, decision, *rest = _workflow()
+        _, decision, *rest = workflow()
         events += (e | shared for e in (decision | {"parent.id": last, "sources": last}, *rest))
-    return _spans(events)
-
-
-def _judge(spans: list[Span], policy: Policy | None = None) -> None:
-    if validate(spans, policy).verdict != "pass":
-        raise RuntimeError("the evidence did not pass")
+    return spans_of(events)
 
 
 def _growth() -> dict[str, Result]:
@@ -180,43 +127,9 @@ def _growth() -> dict[str, Result]:
 
 def _judge_each(samples: list[list[Span]]) -> None:
     for spans in samples:
-        _judge(spans)
-
-
-def _verifying() -> dict[str, Result]:
-    key = SigningKey(bytes(32))
-    producer = Producer([key.public_key], ("prompt", "decision", "tool", "effect"))
-    policy = Policy(producers=dict.fromkeys(("host", "server", "witness"), producer))
-    unsigned = [span for _ in range(500) for span in _spans(_workflow())]
-    signatures = [key.sign(span.attributes) for span in unsigned]
-    signed = [
-        span._replace(attributes={**span.attributes, names.SIGNATURE: signature})
-        for span, signature in zip(unsigned, signatures, strict=True)
-    ]
-
-    def verify_only() -> None:
-        for span, text in zip(unsigned, signatures, strict=True):
-            signature = Signature.parse(text)
-            if not (signature and key.public_key.verifies(signature, span.attributes)):
-                raise RuntimeError("a signature did not verify")
-
-    work = {"unsigned": partial(_judge, unsigned), "signed": partial(_judge, signed, policy)}
-    times = best_times({**work, "verify": verify_only}, rounds=3)
-    added = times["signed"] - times["unsigned"]
-    return {
-        "verifying_microseconds_per_event": Result(added / len(signed) * 1e6),
-        "verifying_over_bare_ed25519": Result(added / times["verify"]),
-    }
-
-
-def _many_spans(path: Path) -> dict[str, Result]:
-    count = _write(path, MANY_SPANS, BATCH)
-    megabytes, seconds = run_check(path, {"pass": count // 4})
-    return {
-        "check_million_spans_peak_mb": at_most(megabytes, 1000),
-        "check_million_spans_cpu_seconds": Result(seconds),
-    }
+        if validate(spans).verdict != "pass":
+            raise RuntimeError("the evidence did not pass")
 
 
 if __name__ == "__main__":
-    report(measure())
+    report(measure(scale()))

@@ -1,7 +1,7 @@
-"""`find` and `explain` on a store, against `check`: `python -m benchmarks.lookup [ACTIONS]`.
+"""`find` and `explain` on a store, against `check`: `python -m benchmarks.lookup [SCALE]`.
 
-The target is for a million actions, which is the default. In a smaller store, starting Python is
-most of a lookup. Each action is a run of its own, for a principal and a target of its own.
+Each action is a run of its own, for a principal and a target of its own. A scale of 5 makes a
+million. With fewer the target is harder to meet, since starting Python is most of a lookup.
 """
 
 import contextlib
@@ -11,20 +11,17 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-
+from benchmarks.checking import new_id, scale, spans_of, workflow
 from benchmarks.harness import Result, at_least, report
-from otel_evidence import Recorder, Tool, current_token
 from otel_evidence.contract import ids, names
-from otel_evidence.contract.sdk_span import from_sdk_span
-from otel_evidence.serve import layout
+from otel_evidence.contract.digests import DigestKey
+from otel_evidence.contract.span import Span
 from otel_evidence.serve.store import Store
 
-ACTIONS = 1_000_000
-ACTIONS_PER_REQUEST = 128
+ACTIONS = 200_000
+ACTIONS_PER_REQUEST = 4096
 KEY = bytes(range(32))
 
 
@@ -49,33 +46,32 @@ def measure(actions: int) -> dict[str, Result]:
 
 def _fill(path: Path, actions: int) -> str:
     """Returns the id of the last action."""
-    exporter, action_id = InMemorySpanExporter(), ""
-    transfer = Tool("transfer", target="account:{to}")
-    with (
-        contextlib.closing(Store(path)) as store,
-        Recorder("agent", exporter=exporter, key=KEY, tools=[transfer]) as host,
-        Recorder("bank", exporter=exporter, key=KEY) as witness,
-    ):
-        for number in range(1, actions + 1):
-            arguments = {"to": f"acme-{number}", "cents": number}
-            with host.run(principal=f"user:{number}") as run:
-                run.prompt(f"Pay rent number {number}", origin="user_input")
-                receipt = run.decide(
-                    transfer, arguments, outcome="allow", reason="in_limit", policy_version="1"
-                )
-                with host.call(transfer, arguments, receipt=receipt):
-                    witness.effect(current_token(), f"account:acme-{number}")
-            if number % ACTIONS_PER_REQUEST == 0 or number == actions:
-                host.flush()
-                witness.flush()
-                runs = defaultdict(list)
-                spans = map(from_sdk_span, exporter.get_finished_spans())
-                for span in filter(None, map(layout.without_content, spans)):
-                    runs[layout.run_name(span)].append(span)
-                    action_id = span.attributes.get(names.ACTION_ID, action_id)
-                exporter.clear()
-                store.add(runs, ids.now())
-    return action_id
+    key, template = DigestKey(KEY), spans_of(workflow())
+    with contextlib.closing(Store(path)) as store:
+        for first in range(0, actions, ACTIONS_PER_REQUEST):
+            numbers = range(first, min(first + ACTIONS_PER_REQUEST, actions))
+            runs = [_run(template, number, key) for number in numbers]
+            store.add({run[0].attributes[names.RUN_ID]: run for run in runs}, ids.now())
+    return str(runs[-1][-1].attributes[names.ACTION_ID])
+
+
+def _run(template: list[Span], number: int, key: DigestKey) -> list[Span]:
+    """It has no carried receipt, which only makes `check` quicker."""
+    own = {
+        names.RUN_ID: new_id(),
+        names.ACTION_ID: new_id(),
+        names.KEY_ID: key.id,
+        names.PRINCIPAL: f"user:{number}",
+        names.TARGETS: key.digest("target", f"account:acme-{number}"),
+    }
+    spans = []
+    for span in template:
+        own[names.EVENT_ID] = new_id()
+        changed = {name: own.get(name, value) for name, value in span.attributes.items()}
+        changed.pop(names.RECEIPT, None)
+        spans.append(span._replace(attributes=changed))
+        own[names.PARENT_ID] = own[names.SOURCES] = own[names.EVENT_ID]
+    return spans
 
 
 def _seconds(expected: int, *arguments: object) -> float:
@@ -95,4 +91,4 @@ def _seconds(expected: int, *arguments: object) -> float:
 
 
 if __name__ == "__main__":
-    report(measure(int(sys.argv[1]) if sys.argv[1:] else ACTIONS))
+    report(measure(round(ACTIONS * scale())))

@@ -1,4 +1,7 @@
-"""How fast spans are read and received, and in how much memory `check` reads a large file."""
+"""Reading and receiving mostly ordinary spans: `python -m benchmarks.streaming [SCALE]`.
+
+It compares each form with bare parsing, and takes `check`'s memory on files of a gigabyte.
+"""
 
 import gzip
 import http.client
@@ -11,8 +14,8 @@ from pathlib import Path
 
 import grpc
 
-from benchmarks.checking import parse_only, run_check
-from benchmarks.harness import Result, at_least, at_most, best_times, report
+from benchmarks.checking import parse_only, run_check, scale
+from benchmarks.harness import Result, at_most, best_times, report
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sources.files import read_file
@@ -50,10 +53,10 @@ _SHARED: dict[str, str | int] = {
 }
 
 
-def measure() -> dict[str, Result]:
+def measure(share: float) -> dict[str, Result]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "spans")
-        return _reading(path) | _receiving() | _large_files(path)
+        return _reading(path) | _receiving() | _large_files(path, round(LARGE_FILE_BYTES * share))
 
 
 def _batch() -> list[Span]:
@@ -124,12 +127,12 @@ def _receiving() -> dict[str, Result]:
         times = best_times(work, rounds)
     if receiver.damage:
         raise RuntimeError(receiver.damage[0])
-    return {f"received_{name}_per_second": at_least(BATCH / t, 10_000) for name, t in times.items()}
+    return {f"received_{name}_per_second": Result(BATCH / t) for name, t in times.items()}
 
 
-def _large_files(path: Path) -> dict[str, Result]:
+def _large_files(path: Path, size: int) -> dict[str, Result]:
     line = to_json_line(_batch())
-    count = -(-LARGE_FILE_BYTES // len(line))
+    count = -(-size // len(line))
     opening, spans = line.split(b'"spans":[')
     spans, closing = spans.removesuffix(b"]}]}]}\n"), b"]}]}]}\n"
 
@@ -145,11 +148,11 @@ def _large_files(path: Path) -> dict[str, Result]:
     for name, pieces in (("lines", numbered(line)), ("one_document", one_document())):
         with path.open("wb") as file:
             file.writelines(pieces)
-        megabytes, seconds = run_check(path, {"spans": count * BATCH, "pass": count})
-        results[f"check_1gb_{name}_peak_mb"] = at_most(megabytes, 300)
-        results[f"check_1gb_{name}_cpu_seconds"] = Result(seconds)
+        cost = run_check([path], {"spans": count * BATCH, "pass": count})
+        results[f"check_1gb_{name}_peak_mb"] = at_most(cost.megabytes, 300)
+        results[f"check_1gb_{name}_cpu_seconds"] = Result(cost.cpu_seconds)
     return results
 
 
 if __name__ == "__main__":
-    report(measure())
+    report(measure(scale()))

@@ -7,7 +7,7 @@ carry it.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,12 @@ from otel_evidence.contract.events import Event, parse_event
 from otel_evidence.contract.span import Span
 from otel_evidence.contract.tallies import tally_id
 from otel_evidence.otlp.bad_records import BadRecordError
+from otel_evidence.serve import layout
 from otel_evidence.sources.documents import Dialect
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.writing import open_private, to_json_line
 from otel_evidence.validate import Action
+from otel_evidence.validate.batches import only, settled
 from otel_evidence.validate.tallies import counts_of, id_of
 
 _KEY = "otelEvidenceExcerpt"
@@ -48,12 +50,8 @@ def excerpt_reader(reading: Reading) -> Dialect:
     return read
 
 
-def note_excerpts(spans: Iterable[Span], reading: Reading) -> Iterator[Span]:
+def note_excerpts(count: int, reading: Reading) -> None:
     """What an excerpt left out must not excuse a run that is missing from other evidence."""
-    count = 0
-    for span in spans:
-        count += 1
-        yield span
     if reading.excerpt_spans is None:
         return
     if count <= reading.excerpt_spans:
@@ -67,13 +65,13 @@ def note_excerpts(spans: Iterable[Span], reading: Reading) -> Iterator[Span]:
 def write_excerpt(
     path: Path,
     found: Collection[Action],
-    judged: Iterable[Action],
+    judged: Sequence[Action],
     spans: Iterable[Span],
     damage: Collection[str],
     absent_tallies: Container[str] = (),
 ) -> None:
     """`spans` is all that was `judged`, and is read several times."""
-    runs, actions = _whole_runs(found, list(judged))
+    runs, actions = _whole_runs(found, judged)
     places = {place for action in actions for place in _places(action)}
     action_ids = {action.action_id for action in actions}
     named = {event_id for a in actions for f in a.findings for event_id in f.event_ids}
@@ -95,7 +93,7 @@ def write_excerpt(
     def is_kept(span: Span) -> bool:
         return belongs(span) or bool((tally := _as_tally(span)) and wanted.has(tally))
 
-    kept = list(map(is_kept, spans))
+    kept = bytes(map(is_kept, spans))
     about = {"leftOut": sorted(left_out), "damage": list(damage), "spans": sum(kept)}
     # Only a store knows that it deleted the earlier part of a run.
     about["lost"] = [action.action_id for action in actions if action.rule == "state_lost"]
@@ -110,14 +108,28 @@ def write_excerpt(
         raise unwritable(path, error) from None
 
 
-def _whole_runs(found: Collection[Action], judged: list[Action]) -> tuple[set[str], list[Action]]:
+def for_excerpts(spans: Iterable[Span]) -> list[Span]:
+    """Only what a verdict can depend on, so that no content reaches the disk."""
+    return list(filter(None, map(_without_content, spans)))
+
+
+def _without_content(span: Span) -> Span | None:
+    if names.VERDICT_RESULT not in span.attributes or names.STAGE in span.attributes:
+        return layout.without_content(span)
+    attributes = {k: v for k, v in span.attributes.items() if k.startswith(names.PREFIX)}
+    return Span(*span[:3], "", attributes, span.service, span.start_ns, span.end_ns)
+
+
+def _whole_runs(
+    found: Collection[Action], judged: Sequence[Action]
+) -> tuple[set[str], list[Action]]:
     """An action can have events in two runs, and then neither can be judged without the other."""
     runs = {run_id for action in found for run_id in runs_of(action)}
-    joined = [both for both in map(runs_of, judged) if len(both) > 1]
+    joined = [runs_of(action) for action in settled(only(judged, lambda a: len(runs_of(a)) > 1))]
     while more := {run_id for both in joined if both & runs for run_id in both} - runs:
         runs |= more
     loose = [action for action in found if not runs_of(action)]
-    return runs, [*loose, *(action for action in judged if runs_of(action) & runs)]
+    return runs, [*loose, *settled(only(judged, lambda action: runs_of(action) & runs))]
 
 
 def _places(action: Action) -> Iterator[tuple[str, str]]:

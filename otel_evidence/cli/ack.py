@@ -8,7 +8,7 @@ import typer
 from otel_evidence.audit.acks import add_ack
 from otel_evidence.cli import console, reporting
 from otel_evidence.cli.check import judge
-from otel_evidence.cli.explain import action_named, require_evidence
+from otel_evidence.cli.explain import action_named, named_by, require_evidence
 from otel_evidence.cli.inputs import Inputs, with_inputs
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.report.terminal import Line, action_lines
@@ -40,7 +40,7 @@ def command(
     earlier = acks if acks.exists() else None
     wanted = Wanted(id_prefix=action_id)
     outcome = judge(inputs, reporting.read_policy(policy), policy, earlier, wanted)
-    action = action_named(action_id, outcome)
+    action = action_named(action_id, named_by(action_id, outcome))
     if action.verdict == "pass":
         raise InputError(f"action {action.action_id} passes, so there is nothing to acknowledge")
     if ack := outcome.ack_of(action):

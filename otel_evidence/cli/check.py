@@ -1,23 +1,38 @@
 """`otel-evidence check`"""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from otel_evidence.acs.reading.converter import Seen
 from otel_evidence.audit.acks import Acks, load_acks
 from otel_evidence.cli import reporting
-from otel_evidence.cli.inputs import Inputs, as_read, open_spans, with_inputs
+from otel_evidence.cli.inputs import Inputs, Source, as_read, open_source, with_inputs
 from otel_evidence.contract.span import Span
 from otel_evidence.report.history import History
 from otel_evidence.report.outcome import Checked, Outcome
 from otel_evidence.serve.reader import with_lost_state
 from otel_evidence.sources.files import STANDARD_INPUT
-from otel_evidence.sources.reading import Reading, Wanted
+from otel_evidence.sources.layouts import read_block
+from otel_evidence.sources.notes import Notes
+from otel_evidence.sources.reading import Reading, Sharing, Wanted
 from otel_evidence.sources.stored_verdicts import with_stored_violations
-from otel_evidence.validate import Policy, Report, validate
+from otel_evidence.spill.intake import BoundedValidator
+from otel_evidence.spill.scratch import Shelf, Value
+from otel_evidence.validate import Policy, Report
 
 _SEEN_ELSEWHERE = ("missing_tool", "missing_effect", "outcome_unknown")
+
+
+class Kept(Shelf[Value]):
+    """What a command wants of the spans, beside their verdicts. `choose` may run in a worker."""
+
+    def __init__(self, choose: Callable[[list[Span]], Sequence[Value]]) -> None:
+        super().__init__()
+        self.choose = choose
 
 
 @with_inputs
@@ -51,9 +66,9 @@ def judge(
     policy_file: Path | None = None,
     acks_file: Path | None = None,
     wanted: Wanted | None = None,
-    tap: Callable[[Iterable[Span]], Iterable[Span]] = iter,
+    kept: Kept[Any] | None = None,
 ) -> Outcome:
-    """Judges whole runs, whatever the time range. `tap` sees the spans on their way."""
+    """Judges whole runs, whatever the time range."""
     acks = load_acks(acks_file) if acks_file else Acks()
     time = inputs.time_range()
     checked = Checked(
@@ -64,8 +79,8 @@ def judge(
         until=time.until_ns // 1000 if time and (inputs.until or inputs.has_backend) else None,
         is_range_applied=not inputs.files,
     )
-    with open_spans(inputs, wanted, policy) as (spans, reading):
-        report = validate(tap(spans), policy, reading.extent)
+    with open_source(inputs, wanted, policy) as source:
+        report, reading = _report_on(source, policy, kept), source.reading
     report = with_lost_state(as_read(report, reading), reading, policy)
     report = with_stored_violations(report, reading)
     if reading.is_partial:
@@ -85,6 +100,28 @@ def judge(
         is_partial=reading.is_partial,
         ack_of=lambda action: acks.of(action, shortfalls),
     )
+
+
+def _report_on(source: Source, policy: Policy, kept: Kept[Any] | None) -> Report:
+    def look_at(spans: list[Span]) -> tuple[tuple[Notes, Seen], Sequence[Any]]:
+        return source.look_at(spans), kept.choose(spans) if kept else ()
+
+    def take_notes(notes: tuple[tuple[Notes, Seen], Sequence[Any]]) -> None:
+        source.add(*notes[0])
+        if kept:
+            kept.extend(notes[1])
+
+    validator = BoundedValidator(
+        policy, look_at, take_notes, lambda text: read_block(text, source.dialects)
+    )
+    with contextlib.closing(validator):
+        source.reading.sharing = Sharing(validator.block_bytes, validator.share)
+        validator.add(source.spans)
+        validator.flush()
+        validator.add(source.complete())
+        if validator.is_on_disk:
+            source.reading.on_progress("judging", 0, None)
+        return validator.report(source.reading.extent)
 
 
 def _history(reading: Reading) -> History:

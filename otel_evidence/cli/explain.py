@@ -7,7 +7,7 @@ import typer
 
 from otel_evidence.audit.query import runs_of
 from otel_evidence.cli import console, reporting
-from otel_evidence.cli.check import judge
+from otel_evidence.cli.check import Kept, judge
 from otel_evidence.cli.inputs import Inputs, with_inputs
 from otel_evidence.contract import names
 from otel_evidence.contract.errors import ConfigError, InputError
@@ -19,6 +19,7 @@ from otel_evidence.report.outcome import Outcome
 from otel_evidence.report.text import counted, listed
 from otel_evidence.sources.reading import Wanted
 from otel_evidence.validate import Action, Policy
+from otel_evidence.validate.batches import only, settled
 from otel_evidence.validate.intake import admit
 
 
@@ -39,12 +40,14 @@ def command(
     require_evidence(inputs, "explain")
     # An application may name a run with any text, which the recorder then turns into an id.
     name = as_id(name)
-    prompts = _Prompts(name, reporting.read_policy(policy))
-    whole = judge(inputs, prompts.policy, policy, acks, Wanted(id_prefix=name), prompts.keep)
+    in_force = reporting.read_policy(policy)
+    prompts = Kept(lambda spans: list(_prompts(spans, name, in_force)))
+    whole = named_by(name, judge(inputs, in_force, policy, acks, Wanted(id_prefix=name), prompts))
     as_json = printed == reporting.PlainFormat.JSON
     if run_id := _run_named(name, whole):
         outcome = whole.narrowed_to([a for a in whole.in_range() if run_id in runs_of(a)])
-        told = story.Story(run_id, prompts.of_run(run_id), outcome)
+        of_run = {prompt.statement(): prompt for prompt in prompts if prompt.run_id == run_id}
+        told = story.Story(run_id, list(of_run.values()), outcome)
         console.echo([told.as_json()]) if as_json else console.print_lines(told.lines())
     else:
         outcome = whole.narrowed_to([action := action_named(name, whole)])
@@ -60,9 +63,18 @@ def require_evidence(inputs: Inputs, command: str) -> None:
         raise ConfigError(f"give an id and then its evidence, as in: {command} ACTION FILE")
 
 
+def named_by(wanted: str, outcome: Outcome) -> Outcome:
+    """With only the actions whose own id, or the id of whose run, starts so."""
+
+    def is_named(action: Action) -> bool:
+        return any(name.startswith(wanted) for name in (action.action_id, *runs_of(action)))
+
+    return outcome.narrowed_to(settled(only(outcome.report.actions, is_named)))
+
+
 def action_named(wanted: str, outcome: Outcome) -> Action:
-    near = [action for action in outcome.in_range() if action.action_id.startswith(wanted)]
-    found = [action for action in near if action.action_id == wanted] or near
+    near = [a.action_id for a in outcome.in_range() if a.action_id.startswith(wanted)]
+    found = [action_id for action_id in near if action_id == wanted] or near
     if not found:
         if wanted in outcome.history.erased_runs:
             raise InputError(f"run {wanted} was erased")
@@ -73,9 +85,9 @@ def action_named(wanted: str, outcome: Outcome) -> Action:
             f"no action's id starts with {wanted!r}; `otel-evidence find` lists them{lost}"
         )
     if len(found) > 1:
-        ids = listed([action.action_id for action in found])
+        ids = listed(found)
         raise InputError(f"{len(found):,} actions have an id that starts with {wanted!r}: {ids}")
-    return found[0]
+    return next(action for action in outcome.in_range() if action.action_id == found[0])
 
 
 def _run_named(wanted: str, outcome: Outcome) -> str | None:
@@ -93,22 +105,10 @@ def _run_named(wanted: str, outcome: Outcome) -> str | None:
     return wanted if wanted in runs else next(iter(runs), None)
 
 
-class _Prompts:
-    """All the prompts of the runs that may be meant. An action holds only those that it names."""
-
-    def __init__(self, run_prefix: str, policy: Policy) -> None:
-        self.policy = policy
-        self._run_prefix = run_prefix
-        self._found: dict[tuple[object, ...], Event] = {}
-
-    def keep(self, spans: Iterable[Span]) -> Iterator[Span]:
-        for span in spans:
-            run_id = str(span.attributes.get(names.RUN_ID))
-            if span.attributes.get(names.STAGE) == "prompt" and run_id.startswith(self._run_prefix):
-                prompt = admit(span, self.policy)
-                if isinstance(prompt, Event):
-                    self._found[prompt.statement()] = prompt
-            yield span
-
-    def of_run(self, run_id: str) -> list[Event]:
-        return [prompt for prompt in self._found.values() if prompt.run_id == run_id]
+def _prompts(spans: Iterable[Span], run_prefix: str, policy: Policy) -> Iterator[Event]:
+    """All those of the runs that may be meant. An action holds only the prompts that it names."""
+    for span in spans:
+        run_id = str(span.attributes.get(names.RUN_ID))
+        is_meant = span.attributes.get(names.STAGE) == "prompt" and run_id.startswith(run_prefix)
+        if is_meant and isinstance(prompt := admit(span, policy), Event):
+            yield prompt

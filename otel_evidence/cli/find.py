@@ -1,19 +1,17 @@
 """`otel-evidence find`"""
 
-import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from otel_evidence.audit.excerpt import write_excerpt
+from otel_evidence.audit.excerpt import for_excerpts, write_excerpt
 from otel_evidence.audit.query import Query, as_recorded_people, as_recorded_targets
-from otel_evidence.audit.spool import Spool
 from otel_evidence.cli import reporting
-from otel_evidence.cli.check import jaeger_trace_url, judge
+from otel_evidence.cli.check import Kept, jaeger_trace_url, judge
 from otel_evidence.cli.inputs import Inputs, with_inputs
 from otel_evidence.config.keys import has_key, load_key_ring
 from otel_evidence.contract import names
@@ -24,6 +22,8 @@ from otel_evidence.report.outcome import Outcome
 from otel_evidence.report.text import listed
 from otel_evidence.sources.reading import Wanted
 from otel_evidence.validate import Action, Policy, Report
+from otel_evidence.validate.batches import by_batch, only, settled
+from otel_evidence.validate.extent import shortfalls_of
 
 _VERDICTS = ("pass", "quarantine", "violation")
 
@@ -107,14 +107,11 @@ def command(
         verdicts=_known("--verdict", verdicts, _VERDICTS),
     )
     wanted = Wanted(query.principals, query.approvers, query.targets, query.runs)
-    with contextlib.ExitStack() as stack:
-        spool = stack.enter_context(Spool()) if out else None
-        whole = judge(inputs, in_force, policy, acks, wanted, spool.keep if spool else iter)
-        found = tuple(filter(query.matches, whole.in_range()))
-        if out and spool:
-            write_excerpt(
-                out, found, whole.report.actions, spool, whole.damage, whole.tallies_left_out
-            )
+    spans = Kept(for_excerpts)
+    whole = judge(inputs, in_force, policy, acks, wanted, spans if out else None)
+    found = settled(only(whole.in_range(), query.matches))
+    if out:
+        write_excerpt(out, found, whole.report.actions, spans, whole.damage, whole.tallies_left_out)
     cautions = _cautions(
         whole.report, keys, bool(targets), bool(principals or approvers) and not found
     )
@@ -139,12 +136,21 @@ def _known(flag: str, given: Values, known: tuple[str, ...]) -> set[str]:
     return set(given or ())
 
 
-def _unseen(whole: Outcome, found: tuple[Action, ...]) -> Iterator[str]:
+def _unseen(whole: Outcome, found: Sequence[Action]) -> Iterator[str]:
     """What is missing can match no filter, and may be just what was looked for."""
-    shown = {action.run_id or action.action_id for action in found}
-    in_range = {action.run_id or action.action_id for action in whole.in_range()}
-    if others := sorted((in_range & whole.shortfalls.keys()) - shown):
+
+    def lacking(actions: Sequence[Action]) -> set[str]:
+        return {a.run_id or a.action_id for a in actions if shortfalls_of(a, whole.shortfalls)}
+
+    if not whole.shortfalls:
+        return
+    in_range = set[str]().union(*by_batch(whole.in_range(), lacking))
+    if others := sorted(in_range.difference(*by_batch(found, lacking))):
         yield f"evidence is missing from {listed(others)}, and might have matched"
+
+
+def _keys_used(actions: Sequence[Action]) -> set[str]:
+    return {event.key_id for action in actions for event in action.events if event.key_id}
 
 
 def _cautions(
@@ -153,7 +159,7 @@ def _cautions(
     """Why the evidence may hold more than was found."""
     if not (seeks_targets or found_nobody):
         return
-    used = {event.key_id for action in report.actions for event in action.events if event.key_id}
+    used = set[str]().union(*by_batch(report.actions, _keys_used))
     if unknown := sorted(used - {key.id for key in keys or ()}):
         what = "targets" if seeks_targets else "pseudonyms, if it has any,"
         lacks = "the ring lacks" if keys else "neither --key-file nor OTEL_EVIDENCE_KEY gives"

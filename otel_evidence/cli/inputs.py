@@ -15,7 +15,7 @@ from typing import Annotated, Any
 
 import typer
 
-from otel_evidence.acs.reading.converter import Converter
+from otel_evidence.acs.reading.converter import Converter, Seen, look_for_acs
 from otel_evidence.acs.reading.options import Declarations, LogKeys
 from otel_evidence.audit.excerpt import excerpt_reader, note_excerpts
 from otel_evidence.cli import console
@@ -23,17 +23,17 @@ from otel_evidence.cli.durations import duration_option
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.span import Span
 from otel_evidence.serve.reader import STORE
+from otel_evidence.sources.documents import Dialect
 from otel_evidence.sources.edges import note_surroundings, within_range
 from otel_evidence.sources.files import read_paths
-from otel_evidence.sources.lifetimes import note_lifetimes
+from otel_evidence.sources.notes import Notes
 from otel_evidence.sources.reading import Reading, Wanted
-from otel_evidence.sources.stored_verdicts import note_verdicts
-from otel_evidence.sources.stripping import note_stripped
 from otel_evidence.sources.time_range import TimeRange, parse_range
 from otel_evidence.validate import Policy, Report
 
 HEADERS_VARIABLE = "OTEL_EVIDENCE_QUERY_HEADERS"
 
+_BATCH_SIZE = 512
 _PANEL = "Jaeger and Tempo"
 _EARLIEST, _LATEST = "1970-01-02T00:00Z", "2200-01-01T00:00Z"
 
@@ -182,23 +182,67 @@ def with_inputs(command: Callable[..., None], without: Collection[str] = ()) -> 
     return expanded
 
 
+class Source:
+    """The spans of the inputs, and what has to see each of them before the reading is complete."""
+
+    def __init__(self, reading: Reading, acs: Converter) -> None:
+        self.reading = reading
+        self.spans: Iterator[Span] = iter(())
+        self.dialects: list[Dialect] = [acs.wire_log.read, excerpt_reader(reading)]
+        self._acs = acs
+        self._notes = Notes()
+
+    @staticmethod
+    def look_at(spans: list[Span]) -> tuple[Notes, Seen]:
+        """Any process can do this, and the result is for `add`."""
+        notes = Notes()
+        notes.look_at(spans)
+        return notes, look_for_acs(spans)
+
+    def add(self, notes: Notes, seen: Seen) -> None:
+        self._notes.add(notes)
+        self._acs.add(seen)
+
+    def complete(self) -> Iterator[Span]:
+        """Call it after the last span. It gives the events that ACS evidence implies."""
+        note_excerpts(self._notes.spans, self.reading)
+        self._notes.complete(self.reading)
+        return self._acs.events(self.reading)
+
+
 @contextlib.contextmanager
 def open_spans(
-    inputs: Inputs, wanted: Wanted | None = None, policy: Policy | None = None
+    inputs: Inputs, policy: Policy | None = None
 ) -> Iterator[tuple[Iterator[Span], Reading]]:
     """The spans, as a stream, and the reading that is complete once they have been taken."""
+
+    def spans(source: Source) -> Iterator[Span]:
+        for span in source.spans:
+            batch.append(span)
+            yield span
+            if len(batch) == _BATCH_SIZE:
+                source.add(*source.look_at(batch))
+                batch.clear()
+        source.add(*source.look_at(batch))
+        yield from source.complete()
+
+    batch: list[Span] = []
+    with open_source(inputs, None, policy or Policy()) as source:
+        yield spans(source), source.reading
+
+
+@contextlib.contextmanager
+def open_source(inputs: Inputs, wanted: Wanted | None, policy: Policy) -> Iterator[Source]:
     files = inputs.files or []
-    reading = Reading(policy=policy or Policy())
+    reading = Reading(policy=policy)
     # The rest of a run may be in another source, so only a single one may leave runs out.
     if wanted and len(files) == 1 and files[0].is_file() and not inputs.has_backend:
         reading.wanted = wanted
     with contextlib.ExitStack() as stack:
-        acs = _acs_converter(inputs)
-        spans = read_paths(
-            files, reading, formats=[STORE], dialects=[acs.wire_log.read, excerpt_reader(reading)]
-        )
+        source = Source(reading, _acs_converter(inputs))
+        source.spans = read_paths(files, reading, formats=[STORE], dialects=source.dialects)
         if inputs.has_backend and (time := inputs.time_range()):
-            spans = itertools.chain(spans, _query(inputs, time, reading, stack))
+            source.spans = itertools.chain(source.spans, _query(inputs, time, reading, stack))
         elif not files:
             raise ConfigError("nothing to read: give a file, a folder, '-', --jaeger or --tempo")
         elif any(getattr(inputs, f.name) != f.default for f in dataclasses.fields(Backend)):
@@ -207,9 +251,7 @@ def open_spans(
         # A parsed batch is many objects and no cycles. Searching it for cycles is slow.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(max(gc.get_threshold()[0], 200_000))
-        for note in (note_excerpts, note_stripped, note_verdicts, note_lifetimes):
-            spans = note(spans, reading)
-        yield acs.convert(spans, reading), reading
+        yield source
 
 
 def as_read(report: Report, reading: Reading) -> Report:

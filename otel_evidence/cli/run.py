@@ -9,7 +9,7 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from otel_evidence.acs.reading.converter import Converter
+from otel_evidence.acs.reading.converter import Converter, look_for_acs
 from otel_evidence.cli import reporting
 from otel_evidence.cli.collecting import STANDARD_ERROR, collect
 from otel_evidence.cli.durations import duration_option
@@ -18,12 +18,14 @@ from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, new_key_text
 from otel_evidence.contract import names
 from otel_evidence.contract.content import without_content
+from otel_evidence.contract.errors import EvidenceError
 from otel_evidence.contract.span import Span
 from otel_evidence.contract.tallies import tally_id
 from otel_evidence.report.outcome import Checked, Outcome
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.writing import open_private, to_json_line
-from otel_evidence.validate import Policy, Report, Validator
+from otel_evidence.spill.intake import BoundedValidator
+from otel_evidence.validate import Policy, Report
 
 # Whatever follows the command's name is the command's own, with or without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -126,8 +128,10 @@ class _Collection:
     """Takes spans from the receiver's threads, and keeps a copy in a file if one is named."""
 
     def __init__(self, policy: Policy, path: Path | None) -> None:
-        self._validator = Validator(policy)
         self._acs = Converter()
+        # The receiver's threads rule out copies of this process.
+        self._validator = BoundedValidator(policy, look_for_acs, self._acs.add, may_fork=False)
+        self._failure: EvidenceError | None = None
         self.damage: list[str] = []
         # By the id of a tally, the component whose events named it.
         self._awaited: dict[str, str] = {}
@@ -145,9 +149,11 @@ class _Collection:
 
     def take(self, spans: list[Span]) -> None:
         with self._lock:
+            try:
+                self._validator.add(spans)
+            except EvidenceError as error:
+                self._failure = error
             for span in spans:
-                self._validator.add(span)
-                self._acs.add(span)
                 self._note_tally(span)
             if self._file:
                 try:
@@ -170,9 +176,12 @@ class _Collection:
             self._awaited[str(named)] = str(get(names.COMPONENT))
 
     def report(self, reading: Reading) -> Report:
-        for span in self._acs.events(reading):
-            self._validator.add(span)
-        return as_read(self._validator.report(), reading)
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            self._validator.flush()
+            self._validator.add(self._acs.events(reading))
+            return as_read(self._validator.report(reading.extent), reading)
 
     def close(self) -> None:
         file, self._file = self._file, None

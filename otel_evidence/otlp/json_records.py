@@ -46,8 +46,8 @@ class Skipped(NamedTuple):
 
 
 class JsonRecords:
-    def __init__(self, stream: Stream, encoding: str = "utf-8") -> None:
-        self._text = json_text.JsonText(stream, encoding)
+    def __init__(self, stream: Stream, encoding: str = "utf-8", first_line: int = 1) -> None:
+        self._text = json_text.JsonText(stream, encoding, first_line)
 
     def __iter__(self) -> _Records:
         """Each record or `Skipped`, with the line on which it starts."""

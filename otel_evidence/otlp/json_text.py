@@ -38,14 +38,14 @@ _piece_of_a_span = re.compile(
 
 
 class JsonText:
-    def __init__(self, stream: Stream, encoding: str) -> None:
+    def __init__(self, stream: Stream, encoding: str, first_line: int = 1) -> None:
         self._read = io.TextIOWrapper(stream, encoding, _MARK_UNDECODABLE).read
         self._encoding = encoding
         self._text = ""
         self._at = 0
         self._dropped = 0
         self._ended = False
-        self._lines = 1
+        self._lines = first_line
         self._counted_to = 0
         # Guessing again before the end of a guess that failed would be quadratic.
         self._no_document_before = 0

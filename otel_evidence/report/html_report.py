@@ -9,6 +9,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from importlib import resources
+from itertools import chain, islice
 
 import jinja2
 
@@ -30,16 +31,31 @@ from otel_evidence.validate import Action
 
 _MOST_COLUMNS = 8
 _MOST_TRACES = 10
+_MOST_SHARED = 50_000
+_PART_SIZE = 500
 
 
 class _Shared:
     """Most parts of an action repeat in others, so each is stored once and named by its number."""
 
     def __init__(self) -> None:
-        self.numbers: dict[Hashable, int] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._count = 0
+        self._unwritten: list[Hashable] = []
 
     def __call__(self, part: Hashable) -> int:
-        return self.numbers.setdefault(part, len(self.numbers))
+        if part not in self._numbers:
+            self._numbers[part] = self._count
+            self._count += 1
+            self._unwritten.append(part)
+        return self._numbers[part]
+
+    def take_unwritten(self) -> list[Hashable]:
+        """It also forgets once it knows too much, and so some parts are stored again."""
+        if len(self._numbers) > _MOST_SHARED:
+            self._numbers.clear()
+        taken, self._unwritten = self._unwritten, []
+        return taken
 
 
 def render(outcome: Outcome) -> Iterator[str]:
@@ -60,13 +76,14 @@ def render(outcome: Outcome) -> Iterator[str]:
 
 def _data(outcome: Outcome) -> Iterator[str]:
     shared = _Shared()
-    failed = [action for group in outcome.groups for action in group.actions]
-    passed = [action for action in outcome.report.actions if action.verdict == "pass"]
+    actions = chain(*map(outcome.actions_in, outcome.groups), outcome.passing())
     settings = {"traceUrl": outcome.trace_url, "isListing": outcome.is_listing}
-    yield dumps(settings).removesuffix("}") + ',"actions":['
-    for position, action in enumerate(failed + passed):
-        yield ("," if position else "") + dumps(_row(action, outcome, shared))
-    yield f'],"shared":{dumps(list(shared.numbers))}}}'
+    yield dumps(settings).removesuffix("}") + ',"parts":['
+    separator = ""
+    while rows := [_row(action, outcome, shared) for action in islice(actions, _PART_SIZE)]:
+        yield separator + dumps({"actions": rows, "shared": shared.take_unwritten()})
+        separator = ","
+    yield "]}"
 
 
 def _row(action: Action, outcome: Outcome, shared: _Shared) -> tuple[object, ...]:
@@ -119,7 +136,7 @@ def _row(action: Action, outcome: Outcome, shared: _Shared) -> tuple[object, ...
 def _totals(outcome: Outcome) -> Counter[str]:
     totals = Counter({"": outcome.summary["actions"], "pass": outcome.summary["pass"]})
     for group in outcome.groups:
-        totals[_group_of(group.is_handled, group.at_edge, group.verdict)] += len(group.actions)
+        totals[_group_of(group.is_handled, group.at_edge, group.verdict)] += group.size
     return totals
 
 

@@ -1,7 +1,7 @@
 """The report for programs. It is written an action at a time, one to a line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -9,14 +9,18 @@ import orjson
 from otel_evidence.report.chain import approvers, decided_at, principals, ran_at
 from otel_evidence.report.outcome import Outcome
 from otel_evidence.validate import Action, Finding
+from otel_evidence.validate.batches import by_batch
 
 
 def render(outcome: Outcome) -> Iterator[str]:
     yield dumps(head(outcome)).removesuffix("}") + ',"actions":['
-    separator = "\n"
-    for action in outcome.report.actions:
-        yield separator + dumps(action_object(action, outcome))
-        separator = ",\n"
+
+    def lines(actions: Sequence[Action]) -> str:
+        return ",\n".join([dumps(action_object(action, outcome)) for action in actions])
+
+    for number, part in enumerate(filter(None, by_batch(outcome.report.actions, lines))):
+        yield ",\n" if number else "\n"
+        yield part
     yield "\n]}\n"
 
 

@@ -7,6 +7,7 @@ from otel_evidence.report.outcome import Outcome
 from otel_evidence.report.terminal import action_lines
 from otel_evidence.report.text import clipped, plain
 from otel_evidence.validate import Action
+from otel_evidence.validate.batches import by_batch
 
 
 def render(outcome: Outcome) -> Iterator[str]:
@@ -24,14 +25,18 @@ def render(outcome: Outcome) -> Iterator[str]:
             '<testcase classname="evidence" name="the evidence as a whole">'
             f'<error message="{_xml(problems[0])}">{_lines(problems)}</error></testcase>\n'
         )
-    for action in outcome.report.actions:
+    yield from by_batch(outcome.report.actions, lambda batch: "".join(_cases(batch, outcome)))
+    context = _lines([*outcome.scope, *outcome.remarks])
+    yield f"<system-out>{context}</system-out>\n</testsuite>\n</testsuites>\n"
+
+
+def _cases(actions: Iterable[Action], outcome: Outcome) -> Iterator[str]:
+    for action in actions:
         operation = _xml(clipped(action.operation or "unknown"))
         yield (
             f'<testcase classname="evidence.{operation}" name="{_xml(action.action_id)}">'
             f"{_failure(action, outcome)}</testcase>\n"
         )
-    context = _lines([*outcome.scope, *outcome.remarks])
-    yield f"<system-out>{context}</system-out>\n</testsuite>\n</testsuites>\n"
 
 
 def _failure(action: Action, outcome: Outcome) -> str:

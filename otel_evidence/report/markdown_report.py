@@ -6,8 +6,9 @@ Text from spans stands only inside code, where no renderer makes a link, a menti
 import re
 from collections.abc import Iterator
 
+from otel_evidence.report.census import Group
 from otel_evidence.report.chain import principals
-from otel_evidence.report.outcome import Group, Outcome
+from otel_evidence.report.outcome import Outcome
 from otel_evidence.report.terminal import action_lines, paint, verdict_line
 from otel_evidence.report.text import clipped, counted, listed, plain, shown_time, totals
 
@@ -28,7 +29,7 @@ def render(outcome: Outcome) -> Iterator[str]:
         yield "| Verdict | Rule | Actions | Operations |\n|---|---|--:|---|\n"
         for group in outcome.groups:
             yield (
-                f"| {_verdict(group)} | {_code(group.rule)} | {len(group.actions):,} "
+                f"| {_verdict(group)} | {_code(group.rule)} | {group.size:,} "
                 f"| {_code(group.operations())} |\n"
             )
     for group in outcome.groups:
@@ -36,7 +37,7 @@ def render(outcome: Outcome) -> Iterator[str]:
 
 
 def _listing(outcome: Outcome) -> Iterator[str]:
-    actions = outcome.report.actions
+    actions, total = outcome.report.actions, outcome.summary["actions"]
     yield "| Time | Operation | Verdict | Action | Principal |\n|---|---|---|---|---|\n"
     for action in actions[:_MOST_LISTED]:
         when = "" if action.first_time is None else shown_time(action.first_time)
@@ -49,8 +50,8 @@ def _listing(outcome: Outcome) -> Iterator[str]:
             listed(principals(action)),
         )
         yield f"| {' | '.join(_code(clipped(cell)) for cell in cells)} |\n"
-    if len(actions) > _MOST_LISTED:
-        yield f"\nAnd {counted(len(actions) - _MOST_LISTED, 'more action')}.\n"
+    if total > _MOST_LISTED:
+        yield f"\nAnd {counted(total - _MOST_LISTED, 'more action')}.\n"
 
 
 def _details(group: Group, outcome: Outcome) -> Iterator[str]:
@@ -61,9 +62,9 @@ def _details(group: Group, outcome: Outcome) -> Iterator[str]:
         if ack := outcome.ack_of(action):
             yield f"    handled by {plain(clipped(str(ack)))}\n"
     yield "```\n"
-    if (hidden := len(group.actions) - _EXAMPLES) > 0:
+    if (hidden := group.size - _EXAMPLES) > 0:
         yield f"\nAnd {counted(hidden, 'more action')}.\n"
-    if not group.is_handled and (advice := outcome.next_step(group.actions[0])):
+    if not group.is_handled and (advice := outcome.next_step(group.first)):
         yield f"\n**Next:** {_prose(advice)}\n"
 
 

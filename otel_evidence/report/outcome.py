@@ -1,18 +1,19 @@
 """What every report shows: the verdicts, and whatever else bears on trusting them."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import NamedTuple
 
+from otel_evidence.report.census import Census, Group, Kind, census_of
 from otel_evidence.report.history import History
 from otel_evidence.report.proxied import proxy_warnings
-from otel_evidence.report.text import clipped, listed, shown_time
+from otel_evidence.report.text import listed, shown_time
 from otel_evidence.validate import Action, Policy, Report
+from otel_evidence.validate.batches import by_batch, only
 from otel_evidence.validate.extent import Shortfalls, shortfalls_of
-from otel_evidence.validate.results import LEVELS, Verdict
+from otel_evidence.validate.results import LEVELS, Verdict, summary_of, worst_of
 
 EXIT_STATUS = {"pass": 0, "violation": 1, "quarantine": 3}
 NO_ACTION = "No action was found, so nothing was shown to be safe."
@@ -65,31 +66,6 @@ class Checked(NamedTuple):
         return (self.since or 0) <= last and (self.until is None or first <= self.until)
 
 
-class Group(NamedTuple):
-    """The actions that one rule failed."""
-
-    verdict: Verdict
-    rule: str
-    at_edge: bool
-    is_handled: bool
-    actions: list[Action]
-
-    def examples(self, most: int) -> list[Action]:
-        """One of each operation before a second of any, so that a flood hides no other tool."""
-        seen: Counter[str | None] = Counter()
-
-        def repeats(action: Action) -> int:
-            seen[action.operation] += 1
-            return seen[action.operation]
-
-        return sorted(self.actions, key=repeats)[:most]
-
-    def operations(self) -> str:
-        """The commonest few, for a table."""
-        counts = Counter(action.operation for action in self.actions if action.operation)
-        return listed([clipped(name, 40) for name, _ in counts.most_common()], 3)
-
-
 @dataclass(frozen=True)
 class Outcome:
     report: Report
@@ -117,23 +93,32 @@ class Outcome:
     def in_range(self) -> Sequence[Action]:
         if self.checked.since is None and self.checked.until is None:
             return self.report.actions
-        return tuple(a for a in self.report.actions if self.checked.covers(a, self.shortfalls))
+        return only(
+            self.report.actions, lambda action: self.checked.covers(action, self.shortfalls)
+        )
 
-    def narrowed_to(self, actions: Iterable[Action]) -> "Outcome":
-        return replace(self, report=self.report._replace(actions=tuple(actions)))
+    def narrowed_to(self, actions: Sequence[Action]) -> "Outcome":
+        return replace(self, report=self.report._replace(actions=actions))
+
+    @cached_property
+    def census(self) -> Census:
+        census = Census()
+        for part in by_batch(self.report.actions, lambda batch: census_of(batch, self._kind_of)):
+            census.add(part)
+        return census
 
     @cached_property
     def summary(self) -> dict[str, int]:
-        return self.report.summary
+        return summary_of(self.report.spans, self.census.verdicts)
 
     @cached_property
     def verdict(self) -> Verdict:
-        verdict = self.report.verdict
+        verdict = worst_of(self.census.verdicts)
         return "quarantine" if verdict == "pass" and self.damage else verdict
 
     @cached_property
     def handled(self) -> int:
-        return sum(len(group.actions) for group in self.groups if group.is_handled)
+        return sum(group.size for group in self.groups if group.is_handled)
 
     @cached_property
     def gate(self) -> Verdict:
@@ -142,7 +127,7 @@ class Outcome:
             if not group.is_handled and group.verdict == "violation":
                 return "violation"
         is_open = any(not group.is_handled for group in self.groups)
-        return "quarantine" if is_open or self.damage or not self.report.actions else "pass"
+        return "quarantine" if is_open or self.damage or not self.summary["actions"] else "pass"
 
     @property
     def exit_status(self) -> int:
@@ -158,7 +143,7 @@ class Outcome:
     def problems(self) -> list[str]:
         """What fails the whole, apart from its actions."""
         problems = [f"Damage: {damage}" for damage in self.damage]
-        if not self.report.actions:
+        if not self.summary["actions"]:
             problems.append(NO_MATCH if self.is_listing else NO_ACTION)
         if self.command_status:
             problems.append(f"The command failed with status {self.command_status}.")
@@ -168,7 +153,7 @@ class Outcome:
     def all_warnings(self) -> list[str]:
         is_unverified = self.report.signatures == "unverified"
         unverified = [NOT_VERIFIED] if is_unverified else []
-        return [*self.warnings, *unverified, *proxy_warnings(self.report.actions)]
+        return [*self.warnings, *unverified, *proxy_warnings(self.census.proxied)]
 
     @property
     def scope(self) -> list[str]:
@@ -212,15 +197,24 @@ class Outcome:
     @cached_property
     def groups(self) -> list[Group]:
         """Violations first. What is at the range's edge, and then what is handled, comes last."""
-        groups: dict[tuple[Verdict, str, bool, bool], list[Action]] = {}
-        for action in self.report.actions:
-            if rule := action.rule:
-                kind = action.verdict, rule, self.is_at_edge(action), bool(self.ack_of(action))
-                groups.setdefault(kind, []).append(action)
         return sorted(
-            (Group(*key, actions) for key, actions in groups.items()),
-            key=lambda g: (g.is_handled, g.at_edge, LEVELS.index(g.verdict), -len(g.actions)),
+            self.census.groups.values(),
+            key=lambda g: (g.is_handled, g.at_edge, LEVELS.index(g.verdict), -g.size),
         )
+
+    def actions_in(self, group: Group) -> Sequence[Action]:
+        """Earliest first."""
+        kind = group.kind
+        return only(self.report.actions, lambda action: self._kind_of(action) == kind)
+
+    def passing(self) -> Sequence[Action]:
+        actions = self.report.actions if self.summary["pass"] else ()
+        return only(actions, lambda action: action.verdict == "pass")
+
+    def _kind_of(self, action: Action) -> Kind | None:
+        if not (rule := action.rule):
+            return None
+        return Kind(action.verdict, rule, self.is_at_edge(action), bool(self.ack_of(action)))
 
     def is_at_edge(self, action: Action) -> bool:
         """Whether the query may be why it is incomplete. That never excuses a violation."""

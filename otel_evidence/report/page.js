@@ -7,8 +7,10 @@ const MOST_MOMENTS = 500;
 const FILTERS = ["verdict", "rule", "q", "run", "action"];
 const byId = (id) => document.getElementById(id);
 const number = (count) => count.toLocaleString("en");
-const { actions: rows, shared, traceUrl, isListing } = JSON.parse(byId("data").textContent);
+const { parts, traceUrl, isListing } = JSON.parse(byId("data").textContent);
 byId("data").remove();
+const rows = parts.flatMap((part) => part.actions);
+const shared = parts.flatMap((part) => part.shared);
 
 // The reverse of `_row` in html_report.py. The rest of a row is unpacked when it is shown.
 const actions = rows.map((row) => {
@@ -175,9 +177,9 @@ function sharedText(part) {
 function searchText({ row, id, run, rules }) {
   const [kind, , , , people, traces, findings, , moments] = row;
   const details = findings.flatMap(([, pairs]) => pairs.map((pair) => shared[pair][1]));
-  const parts = [people, ...traces].map(sharedText);
+  const texts = [people, ...traces].map(sharedText);
   const told = moments.map(([, what]) => shared[what][1]);
-  return [shared[kind][3], id, run, ...rules, ...parts, ...details, ...told].join(" ").toLowerCase();
+  return [shared[kind][3], id, run, ...rules, ...texts, ...details, ...told].join(" ").toLowerCase();
 }
 
 function currentView() {

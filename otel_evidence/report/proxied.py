@@ -1,8 +1,9 @@
 """What a pass does not show if a proxy made its decision."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from otel_evidence.contract import proxied
+from otel_evidence.report.text import counted
 from otel_evidence.validate import Action
 
 _PROMPT_UNSEEN = (
@@ -15,15 +16,17 @@ _HOST_TRUSTED = (
 )
 
 
-def proxy_warnings(actions: Iterable[Action]) -> list[str]:
-    unseen = trusted = 0
-    for action in actions:
-        reasons = {
-            event.decision_reason
-            for event in action.events
-            if event.custom and (proxied.PROMPT_FIELD, proxied.UNSEEN) in event.custom
-        }
-        unseen += bool(reasons)
-        trusted += proxied.HOST_REQUEST in reasons
-    counted = ((_PROMPT_UNSEEN, unseen), (_HOST_TRUSTED, trusted))
-    return [words.format(f"{n:,} action{'s' * (n > 1)}") for words, n in counted if n]
+def proxy_marks(action: Action) -> list[str]:
+    """The warnings that it adds to."""
+    reasons = [
+        event.decision_reason
+        for event in action.events
+        if event.custom and (proxied.PROMPT_FIELD, proxied.UNSEEN) in event.custom
+    ]
+    if not reasons:
+        return []
+    return [_PROMPT_UNSEEN, _HOST_TRUSTED] if proxied.HOST_REQUEST in reasons else [_PROMPT_UNSEEN]
+
+
+def proxy_warnings(marks: Mapping[str, int]) -> list[str]:
+    return [words.format(counted(count, "action")) for words, count in marks.items()]

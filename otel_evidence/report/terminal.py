@@ -1,18 +1,18 @@
 """The report for a terminal or a log. It ends with the verdict, where the eye lands."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from otel_evidence.report.census import MOST_EXAMPLES, Group
 from otel_evidence.report.chain import finding_details, links, principals
-from otel_evidence.report.outcome import Group, Outcome
+from otel_evidence.report.outcome import Outcome
 from otel_evidence.report.text import clipped, counted, listed, plain, shown_time, totals
 from otel_evidence.validate import Action
 
 WIDTH = 100
 # Up to this many failures are all shown. Past it, each rule gets a few examples.
-_FEW = 10
+_FEW = MOST_EXAMPLES
 _EXAMPLES = 3
 _COLOURS = {"violation": "1;31", "quarantine": "1;33", "pass": "1;32", "bold": "1", "note": "2"}
 
@@ -94,7 +94,7 @@ def _listing_lines(outcome: Outcome) -> Iterator[Line]:
             ("for", listed(principals(action))),
         ]
         yield Line("  " + "  ".join(f"{label} {value}" for label, value in whose if value))
-    if outcome.report.actions:
+    if outcome.summary["actions"]:
         yield Line()
         yield Line("To see an action or a run in full: otel-evidence explain ID FILE...", "note")
     yield from closing_lines(outcome)
@@ -107,7 +107,7 @@ def context_lines(outcome: Outcome) -> Iterator[Line]:
 
 
 def _report_lines(outcome: Outcome, everything: bool) -> Iterator[Line]:
-    failed = sum(len(group.actions) for group in outcome.groups)
+    failed = sum(group.size for group in outcome.groups)
     most = failed if everything or failed <= _FEW else _EXAMPLES
     if everything:
         yield from _passing_lines(outcome)
@@ -118,13 +118,7 @@ def _report_lines(outcome: Outcome, everything: bool) -> Iterator[Line]:
     if failed:
         keep = "" if outcome.command_status is None else " (`run --out FILE` keeps the evidence)"
         yield Line(f"To see one action in full: otel-evidence explain ACTION FILE...{keep}", "note")
-    notes = Counter(
-        rule
-        for action in outcome.report.actions
-        if action.findings
-        for rule in {finding.rule for finding in action.findings if finding.level == "note"}
-    )
-    if notes:
+    if notes := outcome.census.notes:
         tally = ", ".join(f"{rule} on {counted(n, 'action')}" for rule, n in sorted(notes.items()))
         yield Line(f"Notes: {tally}", "note")
     yield from closing_lines(outcome)
@@ -133,24 +127,25 @@ def _report_lines(outcome: Outcome, everything: bool) -> Iterator[Line]:
 def _passing_lines(outcome: Outcome) -> Iterator[Line]:
     if passed := outcome.summary["pass"]:
         yield Line(f"PASS  {counted(passed, 'action')}", "pass")
-        for action in outcome.report.actions:
-            if action.verdict == "pass":
-                yield from action_lines(action)
-                yield Line(f"    compared: {listed(action.compared, 20) or 'nothing'}", "note")
+        for action in outcome.passing():
+            yield from action_lines(action)
+            yield Line(f"    compared: {listed(action.compared, 20) or 'nothing'}", "note")
         yield Line()
 
 
 def _group_lines(group: Group, most: int, outcome: Outcome) -> Iterator[Line]:
     style = "note" if group.is_handled else group.verdict
-    yield Line(f"{_group_title(group)}  {counted(len(group.actions), 'action')}", style)
-    for action in group.examples(most):
+    yield Line(f"{_group_title(group)}  {counted(group.size, 'action')}", style)
+    for action in (
+        group.examples(most) if min(most, group.size) <= _FEW else outcome.actions_in(group)
+    ):
         yield from action_lines(action)
         if ack := outcome.ack_of(action):
             yield Line(f"    handled by {clipped(str(ack), 1000)}")
-    if (hidden := len(group.actions) - most) > 0:
+    if (hidden := group.size - most) > 0:
         yield Line(f"  and {hidden:,} more; --all lists them", "note")
     if not group.is_handled:
-        yield from labelled("Next:", outcome.next_step(group.actions[0]), indent=2, width=6)
+        yield from labelled("Next:", outcome.next_step(group.first), indent=2, width=6)
     yield Line()
 
 
@@ -163,6 +158,6 @@ def _group_title(group: Group) -> str:
 def _tally_lines(groups: list[Group]) -> Iterator[Line]:
     width = max(len(_group_title(group)) for group in groups)
     for group in groups:
-        counts = f"{_group_title(group):<{width}}  {len(group.actions):>7,}"
+        counts = f"{_group_title(group):<{width}}  {group.size:>7,}"
         yield Line(f"{counts}  {group.operations()}".rstrip())
     yield Line()

@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import orjson
@@ -16,6 +16,7 @@ from otel_evidence.sources.files import Format
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.time_range import stamp
 from otel_evidence.validate import Policy, Report
+from otel_evidence.validate.batches import changed
 from otel_evidence.validate.doubt import as_lost, is_in_doubt
 from otel_evidence.validate.results import Action
 
@@ -64,8 +65,10 @@ def with_lost_state(report: Report, reading: Reading, policy: Policy) -> Report:
             return is_spoiled and action.verdict == "pass"  # The tally that showed a gap is gone.
         return is_spoiled or is_in_doubt(action)
 
-    actions = (as_lost(each, policy) if is_lost(each) else each for each in report.actions)
-    return report._replace(actions=tuple(actions))
+    def as_served(actions: Iterable[Action]) -> Iterator[Action]:
+        return (as_lost(each, policy) if is_lost(each) else each for each in actions)
+
+    return report._replace(actions=changed(report.actions, as_served))
 
 
 def _selection(database: sqlite3.Connection, reading: Reading) -> Selection | None:

@@ -83,11 +83,12 @@ def read_file(
 def read_stream(
     stream: Stream, name: str, reading: Reading, dialects: Sequence[Dialect] = ()
 ) -> Iterator[Span]:
-    scan = Scan(stream, dialects, reading.on_bytes)
+    scan = Scan(stream, dialects, reading.on_bytes, reading.sharing)
     count = 0
     for span in scan.spans():
         count += 1
         yield span
+    count += scan.shared_spans
     damage = scan.damage
     if len(damage) > _MAX_DAMAGE_PER_FILE:
         # The last may say why reading stopped.

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp import limits
@@ -17,6 +18,7 @@ from otel_evidence.sources.documents import (
     loss_admitted_by,
     spans_of_document,
 )
+from otel_evidence.sources.reading import Sharing
 
 HEAD_BYTES = 64 * 1024
 
@@ -28,6 +30,20 @@ _BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]").search
 _OPENS_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"[ -~]*?"\s*:').match
 
 
+# No JSON value has these inside it, and after damage reading resumes there.
+_BETWEEN_RECORDS = (b"}\n{", b"}\r\n{")
+_MAX_BLOCK_BYTES = 8 * limits.MIB
+
+
+class Block(NamedTuple):
+    """What a scan must know of a part of its file that another process has read."""
+
+    lines: int
+    records: int
+    spans: int
+    is_console: bool
+
+
 class Scan:
     """One pass over one file. Reading goes on after a fault wherever it can."""
 
@@ -36,7 +52,9 @@ class Scan:
         file: Stream,
         dialects: Sequence[Dialect] = (),
         on_expanded: Callable[[bytes], object] = len,
+        sharing: Sharing | None = None,
     ) -> None:
+        self._sharing = sharing
         self._on_expanded = on_expanded
         self._file = file
         self._dialects = dialects
@@ -46,6 +64,8 @@ class Scan:
         self._faults: dict[str, bool] = {}
         self._fault_count = 0
         self.records = 0
+        # Those that went to other processes, and that `spans` does not give.
+        self.shared_spans = 0
         self.skipped_prose = False
 
     @property
@@ -80,10 +100,36 @@ class Scan:
                 return self._bare_protobuf(stream)
             if b'\n{"' not in head:
                 raise BadRecordError("binary data in no known trace format")
-        return self._json(stream, "utf-8")
+        return self._blocks(stream, self._sharing) if self._sharing else self._json(stream)
 
-    def _json(self, stream: Stream, encoding: str, place: str = "") -> Iterator[list[Span]]:
-        for line, record in JsonRecords(stream, encoding):
+    def as_block(self, text: bytes) -> tuple[list[Span], Block] | None:
+        """None if anything in it is amiss, since only the scan of the whole file can word that."""
+        try:
+            batches = list(self._json(Stream([text])))
+        except BadRecordError:
+            return None
+        if self._fault_count or self.skipped_prose:
+            return None
+        spans = [span for batch in batches for span in batch]
+        return spans, Block(text.count(b"\n"), len(batches), len(spans), self._is_console)
+
+    def _blocks(self, stream: Stream, sharing: Sharing) -> Iterator[list[Span]]:
+        line = 1
+        for text, block in sharing.share(_whole_records(stream, sharing.block_bytes)):
+            if block is None:
+                yield from self._json(Stream([text]), first_line=line)
+                line += text.count(b"\n")
+            else:
+                line += block.lines
+                self.records += block.records
+                self.shared_spans += block.spans
+                self._is_console |= block.is_console
+        yield from self._json(stream, first_line=line)
+
+    def _json(
+        self, stream: Stream, encoding: str = "utf-8", place: str = "", first_line: int = 1
+    ) -> Iterator[list[Span]]:
+        for line, record in JsonRecords(stream, encoding, first_line):
             if type(record) is Skipped:
                 self._skip(f"{place}line {line}: {record.cause}", record.is_prose)
                 continue
@@ -170,6 +216,26 @@ class Scan:
             raise BadRecordError(
                 f"{self._fault_count:,} records are damaged, so the rest was not read"
             )
+
+
+def read_block(text: bytes, dialects: Sequence[Dialect]) -> tuple[list[Span], Block] | None:
+    """For a worker. A dialect remembers what it has read, so its records are left to the parent."""
+
+    def refuse(record: dict[str, Any]) -> None:
+        if any(dialect(record) is not None for dialect in dialects):
+            raise BadRecordError("a record of a dialect")
+
+    return Scan(Stream(()), [refuse]).as_block(text)
+
+
+def _whole_records(stream: Stream, size: int) -> Iterator[bytes]:
+    """Stops at a record that is too long for a block, and leaves the rest in the stream."""
+    wanted = size
+    while wanted <= _MAX_BLOCK_BYTES and (head := stream.head(wanted)):
+        ends = (at + len(gap) - 1 for gap in _BETWEEN_RECORDS if (at := head.rfind(gap)) >= 0)
+        if end := len(head) if len(head) < wanted else next(ends, 0):
+            yield stream.read(end)
+        wanted = size if end else 2 * wanted
 
 
 def _is_framed(head: bytes) -> bool:

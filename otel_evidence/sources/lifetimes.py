@@ -1,6 +1,6 @@
 """Works out which runs a source need no longer hold, from its marks and the policy's lifetimes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection
 
 from otel_evidence.contract import ids, names
 from otel_evidence.contract.span import Span
@@ -11,19 +11,17 @@ from otel_evidence.validate.policy import CLASSES, DEFAULT_LIFETIME, Policy
 CLASS_MARK = "otel_evidence.class"
 
 
-def note_lifetimes(spans: Iterable[Span], reading: Reading) -> Iterator[Span]:
-    """Completes the reading's extent once the last span has been taken."""
-    spans, policy, marks = iter(spans), reading.policy, set()
-    for span in spans:
-        yield span
-        if stage := span.attributes.get(names.STAGE):
-            mark = span.attributes.get(CLASS_MARK)
-            # A tally goes to every store, so one with no mark says nothing of this store.
-            if mark or stage != "tally":
-                marks.add(mark if mark in CLASSES else "routine")
-            if "routine" in marks:
-                break
-    yield from spans
+def class_of(span: Span) -> str | None:
+    stage, mark = span.attributes.get(names.STAGE), span.attributes.get(CLASS_MARK)
+    # A tally goes to every store, so one with no mark says nothing of this store.
+    if not stage or (stage == "tally" and not mark):
+        return None
+    return mark if mark in CLASSES else "routine"
+
+
+def note_lifetimes(marks: Collection[str], reading: Reading) -> None:
+    """Completes the reading's extent. `marks` are the classes of all its spans."""
+    policy = reading.policy
     # No signature covers a mark, so signed evidence has classes only if the policy speaks of them.
     if marks and (policy.retention or not policy.producers):
         reading.extent.lowest_class = min(marks, key=CLASSES.index)

@@ -1,8 +1,8 @@
 """What a source has to say beside its spans."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.time_range import TimeRange
@@ -16,6 +16,14 @@ def _ignore_progress(label: str, done: float, total: float | None) -> None:
     pass
 
 
+class Sharing(NamedTuple):
+    """Has other processes read blocks of text with `layouts.read_block`, and take their spans."""
+
+    block_bytes: int
+    # Gives each block back with what `read_block` said of it, or with None if nobody took it.
+    share: Callable[[Iterator[bytes]], Iterator[tuple[bytes, Any]]]
+
+
 @dataclass
 class Surroundings:
     """Which of the spans that can change a verdict were found in a time range, and which beyond."""
@@ -25,7 +33,8 @@ class Surroundings:
     # By trace id and span id.
     spans_beyond: set[tuple[str, str]] = field(default_factory=set)
     runs_beyond: set[str] = field(default_factory=set)
-    runs_within: set[str] = field(default_factory=set)
+    # Those of them that have spans in the range too.
+    runs_across: set[str] = field(default_factory=set)
 
 
 class Wanted(NamedTuple):
@@ -74,6 +83,7 @@ class Reading:
     derived_spans: int = 0
     # Is shown the bytes that are read, also once decompressed. They hold more than a `Span` does.
     on_bytes: Callable[[bytes], object] = len
+    sharing: Sharing | None = None
     on_progress: Callable[[str, float, float | None], None] = _ignore_progress
 
     def add_damage(self, message: str) -> None:

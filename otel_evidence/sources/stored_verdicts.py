@@ -1,55 +1,67 @@
 """The verdicts that a live validator gave, where they are stored beside the evidence."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from otel_evidence.contract import names
 from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.contract.forms import integer
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.reading import Reading
+from otel_evidence.validate.batches import changed, followed_by
 from otel_evidence.validate.results import Action, Finding, Report
 
 _MAX_TEXT = 128
 
 
-def note_verdicts(spans: Iterable[Span], reading: Reading) -> Iterator[Span]:
-    for span in spans:
-        if names.VERDICT_RESULT in span.attributes and names.STAGE not in span.attributes:
-            if policy := _text(span, names.VERDICT_POLICY):
-                reading.stored_policies.add(policy)
-            if _is_violation(span) or _number(span, names.VERDICT_REVISION) > 1:
-                reading.stored_verdicts.append(span)
-        yield span
+def policy_of(verdict: Span) -> str:
+    return _text(verdict, names.VERDICT_POLICY)
+
+
+def is_lasting(verdict: Span) -> bool:
+    """Whether it is a violation, or may correct one."""
+    return _is_violation(verdict) or _number(verdict, names.VERDICT_REVISION) > 1
 
 
 def with_stored_violations(report: Report, reading: Reading) -> Report:
     """An action that was a violation when it happened does not pass for what has gone since."""
     if not (standing := _standing(reading.stored_verdicts)):
         return report
-    actions, runs = [], {action.run_id for action in report.actions}
+    unmet, doubted = dict(standing), set()
+    runs = {_text(verdict, names.RUN_ID) for verdict in standing.values()}
     for action in report.actions:
-        verdict = standing.pop(action.action_id, None)
+        runs.discard(action.run_id or "")
+        verdict = unmet.pop(action.action_id, None)
         if verdict is None or action.verdict == "violation":
-            actions.append(action)
-        elif action.verdict == "pass" and not _is_relaxed(action, verdict):
-            actions.append(action.with_findings([*action.findings, _finding(verdict)]))
+            continue
+        if action.verdict == "pass" and not _is_relaxed(action, verdict):
+            doubted.add(action.action_id)
         else:
-            actions.append(action)
             reading.warn(f"{_account(verdict)}, and is a {action.verdict} now")
-    for action_id, verdict in standing.items():
+
+    def with_doubt(action: Action) -> Action:
+        if action.action_id not in doubted:
+            return action
+        return action.with_findings([*action.findings, _finding(standing[action.action_id])])
+
+    actions = changed(report.actions, lambda batch: map(with_doubt, batch))
+    vanished = list(_vanished(unmet, runs, reading))
+    return report._replace(actions=followed_by(actions, vanished))
+
+
+def _vanished(
+    verdicts: Mapping[str, Span], absent_runs: Container[str], reading: Reading
+) -> Iterator[Action]:
+    for action_id, verdict in verdicts.items():
         run_id, time = _text(verdict, names.RUN_ID), verdict.start_ns // 1000
         ended = reading.extent.expired_before.get("violation", 0)
         # A backend may return a verdict whose evidence lies outside the search.
-        if not run_id or run_id in runs or reading.surroundings or 0 < time < ended:
+        if not run_id or run_id not in absent_runs or reading.surroundings or 0 < time < ended:
             reading.warn(f"{_account(verdict)}, and its evidence is not in the input")
             continue
         place = Event("tool", time=time or None, trace_id=verdict.trace_id, run_id=run_id)
         operation = _text(verdict, names.OPERATION) or None
-        actions.append(
-            Action(action_id, (_finding(verdict),), (), operation, run_id, tallies=(place,))
-        )
-    return report._replace(actions=tuple(actions))
+        yield Action(action_id, (_finding(verdict),), (), operation, run_id, tallies=(place,))
 
 
 def _standing(verdicts: Iterable[Span]) -> dict[str, Span]:
@@ -96,7 +108,7 @@ def _account(verdict: Span) -> str:
 
 
 def _under(verdict: Span) -> str:
-    policy = _text(verdict, names.VERDICT_POLICY)
+    policy = policy_of(verdict)
     return policy and f" under the policy {policy}"
 
 

@@ -50,7 +50,7 @@ class Extent:
     # It also adds the first tally of each stretch of them that has expired.
     expired_tallies: set[str] = field(default_factory=set)
     # And it adds what is absent for no such reason.
-    shortfalls: dict[str, list[Shortfall]] = field(default_factory=dict)
+    shortfalls: Shortfalls = field(default_factory=dict)
 
     def has_expired(self, time: int | None, is_privileged: bool) -> bool:
         before = self.expired_before.get("privileged" if is_privileged else "routine", 0)

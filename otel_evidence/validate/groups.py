@@ -74,6 +74,13 @@ class Group:
         return self._carried[receipt]
 
 
+def group_of(items: Iterable[Item], policy: Policy) -> Group:
+    group = Group(policy)
+    for item in items:
+        group.take(item)
+    return group
+
+
 def keys_of(item: Item) -> list[Hashable]:
     keys: list[Hashable] = [item.action_id] if item.action_id else []
     event = item.event if isinstance(item, Rejected) else item

@@ -29,7 +29,7 @@ from otel_evidence.validate.tool_spans import ToolSpan
 # The findings on a run which say that some of its evidence is absent.
 INCOMPLETE = ("evidence_gap", "missing_seal")
 ACTIONS_AT_A_TIME = 64
-_event_of, _run_id_of, _action_id_of = map(attrgetter, ("event", "run_id", "action_id"))
+_event_of, _run_id_of = map(attrgetter, ("event", "run_id"))
 
 
 class Judged(NamedTuple):
@@ -88,8 +88,7 @@ def judge_groups(subjects: Iterable[Subject], policy: Policy) -> list[Judged]:
 
 def judge_runs(actions: list[Action], in_doubt: Container[str], policy: Policy) -> list[Action]:
     """Puts the actions of whole runs in order, and applies users' own rules to each run."""
-    actions.sort(key=_action_id_of)
-    actions.sort(key=lambda action: action.first_time or 0)
+    actions.sort(key=position_of)
     if not policy.rules:
         return actions
     runs: dict[str | None, list[Action]] = defaultdict(list)
@@ -106,6 +105,11 @@ def judge_runs(actions: list[Action], in_doubt: Container[str], policy: Policy) 
         )
         for action in actions
     ]
+
+
+def position_of(action: Action) -> tuple[int, str]:
+    """Where it stands in a report."""
+    return action.first_time or 0, action.action_id
 
 
 class _Judgement:

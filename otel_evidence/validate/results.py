@@ -1,6 +1,7 @@
 """What a validator gives back."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from otel_evidence.contract import names
@@ -168,22 +169,23 @@ class Report(NamedTuple):
     @property
     def summary(self) -> dict[str, int]:
         """The counts of `spans`, `actions`, `pass`, `quarantine` and `violation`."""
-        verdicts = [action.verdict for action in self.actions]
-        return {
-            "spans": self.spans,
-            "actions": len(self.actions),
-            "pass": verdicts.count("pass"),
-            "quarantine": verdicts.count("quarantine"),
-            "violation": verdicts.count("violation"),
-        }
+        return summary_of(self.spans, Counter(action.verdict for action in self.actions))
 
     @property
     def verdict(self) -> Verdict:
         """The worst verdict of its actions. With no action nothing was shown: a quarantine."""
-        verdicts = {action.verdict for action in self.actions}
-        if "violation" in verdicts:
-            return "violation"
-        return "pass" if verdicts == {"pass"} else "quarantine"
+        return worst_of({action.verdict for action in self.actions})
+
+
+def summary_of(spans: int, verdicts: Counter[str]) -> dict[str, int]:
+    counts = {verdict: verdicts[verdict] for verdict in ("pass", "quarantine", "violation")}
+    return {"spans": spans, "actions": verdicts.total(), **counts}
+
+
+def worst_of(verdicts: Collection[str]) -> Verdict:
+    if "violation" in verdicts:
+        return "violation"
+    return "pass" if set(verdicts) == {"pass"} else "quarantine"
 
 
 def finding(rule: str, stage: str, message: str, events: Sequence[Event]) -> Finding:

@@ -65,6 +65,11 @@ class Validator:
         else:
             self._group.take(item)
 
+    def count(self, spans: int, saw_a_signature: bool) -> None:
+        """Accounts for the spans whose items came by `take`."""
+        self._spans += spans
+        self._saw_a_signature |= saw_a_signature
+
     def report(self, is_last: bool = False) -> Report:
         """Takes time in step with what is held. The last report needs less memory."""
         group, policy, extent = self._group, with_every_excuse(self.policy), self._extent
@@ -78,7 +83,7 @@ class Validator:
         findings = findings_on_runs(sealed, gaps, rejected, policy)
         with_actions = runs_with_actions(graph) if findings else ()
         bare_runs = {name: rejected.get(name, ()) for name in findings if name not in with_actions}
-        whole = _WholeInput(graph, findings, self._tallies, policy)
+        whole = WholeInput(graph, findings, self._tallies, policy)
         judged = judge_group(graph, group.rejected, group.tool_spans, bare_runs, whole, policy)
         show_tallies(judged.actions, gaps)
         actions = judge_runs(*judged, policy)
@@ -170,7 +175,7 @@ def _gaps(graph: Graph, taken: set[Event], extent: Extent, policy: Policy) -> di
     return by_run((tallies.name_of(gap), gap) for gap in gaps)
 
 
-class _WholeInput:
+class WholeInput:
     """Implements `Held` for a graph that has every event."""
 
     def __init__(

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from otel_evidence.acs.reading.events import SessionEvents
 from otel_evidence.acs.reading.options import Declarations, LogKeys
-from otel_evidence.acs.reading.recorded import Recorded
+from otel_evidence.acs.reading.recorded import Facts, Recorded
 from otel_evidence.acs.reading.steps import Step
-from otel_evidence.acs.reading.trace_spans import TraceSpans, disagree, disagreement
+from otel_evidence.acs.reading.trace_spans import TraceSpans, disagree, disagreement, is_of_acs
 from otel_evidence.acs.reading.wire_log import WireLog
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
@@ -27,6 +28,23 @@ UNDECLARED = (
 )
 
 
+class Seen(NamedTuple):
+    """What the converter needs of a batch of spans."""
+
+    facts: Facts
+    spans: list[Span]
+
+
+def look_for_acs(spans: Iterable[Span]) -> Seen:
+    seen = Seen(Facts(), [])
+    for span in spans:
+        if names.STAGE in span.attributes:
+            seen.facts.add(span.attributes)
+        elif is_of_acs(span):
+            seen.spans.append(span)
+    return seen
+
+
 class Converter:
     """Keys are loaded only once a wire log turns up."""
 
@@ -38,18 +56,10 @@ class Converter:
         self._trace = TraceSpans()
         self._recorded = Recorded()
 
-    def add(self, span: Span) -> None:
-        if names.STAGE in span.attributes:
-            self._recorded.add(span.attributes)
-        else:
+    def add(self, seen: Seen) -> None:
+        self._recorded.add(seen.facts)
+        for span in seen.spans:
             self._trace.add(span)
-
-    def convert(self, spans: Iterable[Span], reading: Reading) -> Iterator[Span]:
-        """The spans themselves, and then the events."""
-        for span in spans:
-            self.add(span)
-            yield span
-        yield from self.events(reading)
 
     def events(self, reading: Reading) -> Iterator[Span]:
         """Call it once, after the last span."""
@@ -65,6 +75,7 @@ class Converter:
                 sessions[step.session_id].append(step)
         for steps in sessions.values():
             steps.sort(key=lambda step: step.time)
+        self._recorded.look_up(sessions.values())
         parents: dict[str, SessionEvents] = {}
         for session_id, steps in sorted(sessions.items(), key=lambda item: item[1][0].time):
             session = SessionEvents(steps, self._recorded, parents.get(session_id))

@@ -16,16 +16,19 @@ _METHODS = {name: method for method, name in protocol.SPAN_NAMES.items()}
 _POLICY_LISTS = ("acs.policy.ids", "acs.policy.versions", "acs.policy.rule_ids")
 
 
+def is_of_acs(span: Span) -> bool:
+    return "acs.request_id" in span.attributes or (
+        span.name in _METHODS and any(event.name.startswith("acs.") for event in span.events)
+    )
+
+
 class TraceSpans:
     def __init__(self) -> None:
         self._spans: dict[tuple[str, str], list[Span]] = defaultdict(list)
 
     def add(self, span: Span) -> None:
+        """Takes a span for which `is_of_acs` holds."""
         attributes = span.attributes
-        if "acs.request_id" not in attributes and not (
-            span.name in _METHODS and any(e.name.startswith("acs.") for e in span.events)
-        ):
-            return
         # Before release 0.1.4, a span need not have had either id.
         session_id = text_at(attributes, "acs.session.id") or span.trace_id
         request_id = text_at(attributes, "acs.request_id") or f"{span.trace_id}:{span.span_id}"
