@@ -2,6 +2,7 @@
 
 import sys
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from otel_evidence.config.settings import beside, expanded, witness_sections
 from otel_evidence.contract.errors import ConfigError
@@ -10,6 +11,9 @@ from otel_evidence.sdk.recorder import Recorder
 
 if TYPE_CHECKING:  # The witnesses load only when they are used.
     from otel_evidence.witness import FileWitness
+
+# A second witness of one folder would take the first one's calls for nobody's writes.
+_witnesses: "WeakKeyDictionary[Recorder, FileWitness | None]" = WeakKeyDictionary()
 
 
 def attach(evidence: Recorder, *clients: Any) -> None:
@@ -29,7 +33,6 @@ def attach(evidence: Recorder, *clients: Any) -> None:
     from otel_evidence.witness import carry_token
 
     checked_recorder(evidence)
-    witness = None
     for client in clients:
         if _is_of(client, "fastmcp", "Client"):
             from otel_evidence.integrations.fastmcp import instrument_client
@@ -38,8 +41,9 @@ def attach(evidence: Recorder, *clients: Any) -> None:
         else:
             carry_token(client)
             continue
-        witness = witness or file_witness(evidence)
-        instrument_client(client, evidence, witness=witness)
+        if evidence not in _witnesses:
+            _witnesses.setdefault(evidence, file_witness(evidence))
+        instrument_client(client, evidence, witness=_witnesses[evidence])
 
 
 def _is_of(client: object, module: str, name: str) -> bool:
