@@ -11,7 +11,7 @@ import orjson
 
 from otel_evidence.acs.keys import EnvelopeKey, SharedSecret, signature_of
 from otel_evidence.acs.protocol import HELLO, Json, at
-from otel_evidence.config.files import unwritable
+from otel_evidence.config.files import owner_only, unwritable
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.values import logger
 
@@ -135,7 +135,7 @@ class Transport:
     def _append(self, data: bytes) -> None:
         if self._wire_log:
             # In one write, so that a pair stays together among threads and processes.
-            with open(self._wire_log, "ab", buffering=0, opener=_for_the_owner_alone) as file:
+            with open(self._wire_log, "ab", buffering=0, opener=owner_only) as file:
                 file.write(data)
 
 
@@ -154,7 +154,3 @@ def _guardian_error(response: object, *, blocks: bool) -> NoDecisionError:
     blocks |= code in _BLOCKING_CODES
     is_full = at(response, "error", "data", "reason") == "capacity"
     return NoDecisionError("guardian_error", blocks=blocks, code=code, may_pass=is_full)
-
-
-def _for_the_owner_alone(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -4,8 +4,8 @@ from typing import Any
 
 import typer
 
+from otel_evidence.contract.durations import SECOND, parse_duration
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.sources.time_range import SECOND, parse_duration
 
 
 def duration_option(flag: str, text: str, panel: str | None = None) -> Any:

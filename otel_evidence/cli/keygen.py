@@ -1,11 +1,11 @@
 """`otel-evidence keygen`"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from otel_evidence.config.files import owner_only
 from otel_evidence.config.keys import new_key_text
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.signatures import SigningKey
@@ -33,8 +33,7 @@ def command(
 
 def _write_privately(path: Path, key: str) -> None:
     try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        with os.fdopen(descriptor, "w", encoding="ascii") as file:
+        with open(path, "x", encoding="ascii", opener=owner_only) as file:
             print(key, file=file)
     except FileExistsError:
         raise ConfigError(f"{path}: exists already, and a key is never overwritten") from None

@@ -1,7 +1,6 @@
 """`otel-evidence serve`"""
 
 import gc
-import ipaddress
 import logging
 import os
 import re
@@ -18,6 +17,7 @@ from otel_evidence.cli.durations import seconds_of
 from otel_evidence.cli.reporting import PolicyOption, read_policy
 from otel_evidence.config.files import read_text
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.otlp.loopback import is_loopback
 
 if TYPE_CHECKING:
     from otel_evidence.otlp.environment import Endpoint
@@ -140,7 +140,7 @@ def _serve(settings: "Settings") -> None:
         reconfigure(errors="backslashreplace")
     for address in filter(None, (settings.http, settings.grpc)):
         is_guarded = settings.tls and (settings.token or settings.tls.client_ca)
-        if not is_guarded and not _is_loopback(address.host):
+        if not is_guarded and not is_loopback(address.host):
             _log.warning("%s is open to the network: give it TLS and a token", address.host)
     # Each full collection walks the whole window. Young garbage holds requests, and must go soon.
     gc.set_threshold(2000, 10, 100)
@@ -188,13 +188,6 @@ def _reaches(url: str, address: "Address") -> bool:
         return False
     is_local = host in _THIS_HOST and address.host in _THIS_HOST
     return port == address.port and (host == address.host or is_local)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _seconds(flag: str, text: str) -> float:

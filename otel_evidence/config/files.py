@@ -1,4 +1,4 @@
-"""Reads the small text files that people write by hand, and words the errors of writing any."""
+"""Reads the small text files that people write by hand, and helps to write any file."""
 
 import json
 import os
@@ -32,6 +32,11 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ConfigError(f"{path}: not valid TOML: {error}") from None
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply") from None
+
+
+def owner_only(path: str, flags: int) -> int:
+    """An `opener` for `open`, so that only its owner can read a file that is new."""
+    return os.open(path, flags, 0o600)
 
 
 def unwritable(path: object, error: OSError) -> ConfigError:

@@ -8,6 +8,7 @@ from typing import Any
 
 import mcp.server
 
+from otel_evidence.config.keys import KEY_VARIABLE
 from otel_evidence.demo.bank import Bank, Payment
 from otel_evidence.demo.telemetry import start_recorder
 from otel_evidence.integrations.mcp import instrument_server
@@ -46,5 +47,5 @@ def serve(database: Path, evidence: Recorder) -> None:
 
 
 if __name__ == "__main__":
-    path, key, otlp = Path(sys.argv[1]), os.environ["OTEL_EVIDENCE_KEY"], "--otlp" in sys.argv
+    path, key, otlp = Path(sys.argv[1]), os.environ[KEY_VARIABLE], "--otlp" in sys.argv
     serve(path, start_recorder("bank-server", path.parent, key, otlp, traces=True))

@@ -47,16 +47,14 @@ def _shape(request: Request) -> tuple[str, dict[str, set[str]]]:
 
 
 def _witness(name: str, origin: str, routes: _Routes) -> DraftedWitness:
+    port = str(urlsplit(origin).port or 80)
     lines = [
         "",
         *comment('In this service: WitnessMiddleware(app, "evidence.toml", outbox="outbox.db")'),
         header("witnesses", name),
         setting("source", as_variable(origin) or origin),
         *review("Give the command that starts it. `run` then starts it, and stops it at the end."),
-        "# "
-        + setting(
-            "command", ["uvicorn", "service:app", "--port", str(urlsplit(origin).port or 80)]
-        ),
+        "# " + setting("command", ["uvicorn", "service:app", "--port", port]),
     ]
     effects: dict[str, list[SeenEffect]] = defaultdict(list)
     # A fixed segment goes before a parameter that would match it too.

@@ -88,12 +88,8 @@ def seen_writes(sample: Sample, rows: Sequence[Row], key: DigestKey) -> Writes:
             fields = {name: _digests(key, value) for name, value in (row.new or row.old).items()}
             readings = [each for name in row.new for each in _readings(key, row, name)]
             call = tool.calls[row.action_id]
-            is_edit = row.old and row.new
-            kept = (
-                {name for name in row.new if row.new[name] == row.old.get(name)}
-                if is_edit
-                else None
-            )
+            same = {name for name in row.new if row.new[name] == row.old.get(name)}
+            kept = same if row.old and row.new else None
             writes[row.table].append(Write(tool, call, fields, readings, bool(row.old), kept))
     return writes
 

@@ -87,9 +87,8 @@ def _as_seen(tool: SampledTool, effects: Sequence[SeenEffect], picking: list[str
 
 def _as_reading(tool: SampledTool) -> Declaration:
     why = "Its name says that it only reads, and no write was seen."
-    if not (
-        urls := [path for path in tool.shapes if path == _named_part(path) and _is_url(tool, path)]
-    ):
+    urls = [path for path in tool.shapes if path == _named_part(path) and _is_url(tool, path)]
+    if not urls:
         return Declaration({"writes": 0}, why, ())
     targets = [f"url:{{{path}}}" for path in urls]
     options = {"writes": 0, "target": targets, "capabilities": ["network.egress"]}

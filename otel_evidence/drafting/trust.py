@@ -15,6 +15,7 @@ from otel_evidence.drafting.toml_text import comment, review, setting
 _DOCUMENTS = frozenset(("web", "webpage", "page", "url", "http", "fetch", "browse", "download"))
 # The members of an object of such a name are as much its writer's as a text would be.
 _WRITTEN = frozenset(("body", "content", "payload", "input", "metadata", "text"))
+_KEY_SHAPES = frozenset(("number", "id", "word", "email"))
 
 
 def lines(sample: Sample, controlling: Mapping[str, Sequence[str]]) -> Iterator[str]:
@@ -61,12 +62,7 @@ def _candidates(sample: Sample, values: Sequence[Value]) -> set[tuple[str, str, 
 def _holds_keys(sample: Sample, source: str, path: str, argument: str) -> bool:
     if ANY_KEY in source or _is_document(sample, source) or path.endswith(ANY_KEY):
         return False
-    if naming.is_prose(path) or not sample.shapes[source, path] <= {
-        "number",
-        "id",
-        "word",
-        "email",
-    }:
+    if naming.is_prose(path) or not sample.shapes[source, path] <= _KEY_SHAPES:
         return False
     if not _WRITTEN.isdisjoint(path.lower().split(".")[:-1]):
         return False

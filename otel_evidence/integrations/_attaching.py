@@ -1,6 +1,5 @@
 """One call for all the clients through which an agent's tools act."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -30,13 +29,13 @@ def attach(evidence: Recorder, *clients: Any) -> None:
     Raises:
         ConfigError: A client is of no supported kind, or the settings' file witness cannot be used.
     """
-    from otel_evidence.witness import carry_token
+    from otel_evidence.witness.clients import carry_token, is_of
 
     checked_recorder(evidence)
     for client in clients:
-        if _is_of(client, "fastmcp", "Client"):
+        if is_of(client, "fastmcp", "Client"):
             from otel_evidence.integrations.fastmcp import instrument_client
-        elif _is_of(client, "mcp", "Client") or _is_of(client, "mcp", "ClientSession"):
+        elif is_of(client, "mcp", "Client") or is_of(client, "mcp", "ClientSession"):
             from otel_evidence.integrations.mcp import instrument_client
         else:
             carry_token(client)
@@ -44,10 +43,6 @@ def attach(evidence: Recorder, *clients: Any) -> None:
         if evidence not in _witnesses:
             _witnesses.setdefault(evidence, file_witness(evidence))
         instrument_client(client, evidence, witness=_witnesses[evidence])
-
-
-def _is_of(client: object, module: str, name: str) -> bool:
-    return isinstance(client, getattr(sys.modules.get(module), name, ()))
 
 
 def file_witness(evidence: Recorder) -> "FileWitness | None":

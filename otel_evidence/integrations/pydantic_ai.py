@@ -237,7 +237,7 @@ class EvidenceCapability(AbstractCapability[Any]):
         if shown := self._unapproved.pop(call_id, None):  # a handler answered within the run
             shown.ask()
             edit = None if given == shown.arguments else given
-            person = getattr(ctx, "_answered_by", None)
+            person = ctx._answered_by  # noqa: SLF001
         else:
             approval, person = self._approvals.get(call_id, (ToolApproved(), None))
             edit = approval.override_args

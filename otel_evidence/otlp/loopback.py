@@ -1,5 +1,6 @@
 """Points other processes at a receiver of ours, whatever settings they would have inherited."""
 
+import ipaddress
 from collections.abc import Mapping
 
 _OTLP = "OTEL_EXPORTER_OTLP_"
@@ -17,6 +18,13 @@ _REMOVED = (
 _KEPT = (f"{_OTLP}METRICS_", f"{_OTLP}LOGS_")
 _DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
 _LOOPBACK = "127.0.0.1"
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def pointed_at(url: str, inherited: Mapping[str, str]) -> dict[str, str]:

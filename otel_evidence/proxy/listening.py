@@ -1,7 +1,6 @@
 """Stands in over HTTP for a server that speaks streamable HTTP. Paths and headers stay as sent."""
 
 import asyncio
-import ipaddress
 import signal
 import socket
 from collections import OrderedDict
@@ -15,6 +14,7 @@ import httpx
 import uvicorn
 
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.otlp.loopback import is_loopback
 from otel_evidence.proxy import headers
 from otel_evidence.proxy.calls import Calls
 from otel_evidence.proxy.exchange import Exchange, Send
@@ -39,7 +39,7 @@ class _App:
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         given = httpx.Headers(scope["headers"])
         # The server no longer sees the name that a web page may have pointed at this machine.
-        if self._is_local and not _is_loopback(urlsplit(f"//{given.get('host', '')}").hostname):
+        if self._is_local and not is_loopback(urlsplit(f"//{given.get('host', '')}").hostname):
             await send({"type": "http.response.start", "status": 421})
             await send({"type": "http.response.body", "body": b"this proxy serves localhost only"})
             return
@@ -96,7 +96,7 @@ async def serve(calls: Calls, url: str, given: Mapping[str, str], address: str) 
     except OSError as error:
         raise ConfigError(f"cannot listen on {address}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    app = _App(calls, url, given, _is_loopback(host))
+    app = _App(calls, url, given, is_loopback(host))
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -127,10 +127,3 @@ async def _body(receive: Receive) -> bytes | None:
         if not message.get("more_body"):
             return b"".join(parts)
     return None
-
-
-def _is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False

@@ -13,6 +13,7 @@ from tempfile import NamedTemporaryFile
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
+from otel_evidence.config.files import owner_only
 from otel_evidence.config.keys import new_key_text
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.record.values import logger
@@ -58,7 +59,7 @@ class FileExporter(SpanExporter):
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if line:
-                with open(self._path, "ab", opener=_privately) as file:
+                with open(self._path, "ab", opener=owner_only) as file:
                     # A full disk may have cut the last line short.
                     file.write(b"\n" + line if self._has_failed else line)
         except OSError as error:
@@ -68,7 +69,3 @@ class FileExporter(SpanExporter):
             return SpanExportResult.FAILURE
         self._has_failed = False
         return SpanExportResult.SUCCESS
-
-
-def _privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -39,7 +39,7 @@ class Backlog:
         self._room = CAPACITY
         # Its lock is reentrant, so a signal's handler can use it whatever it interrupted.
         self._state = threading.Condition()
-        self._is_wanted = self._is_closing = self._is_passing = self._is_stuck = False
+        self._is_wanted = self._is_closing = self._is_transient = self._is_stuck = False
         self._rounds_begun = self._rounds_done = 0
         self._worker: threading.Thread | None = None
         self.is_healthy = True
@@ -90,7 +90,7 @@ class Backlog:
         began = time.monotonic()
         while self._await_round(began + timeout - time.monotonic()):
             is_late = time.monotonic() + _RETRY_SECONDS > began + min(timeout, PATIENCE_SECONDS)
-            if self.is_healthy or not self._is_passing or is_late:
+            if self.is_healthy or not self._is_transient or is_late:
                 return self.is_healthy
             time.sleep(_RETRY_SECONDS)
         return self.is_empty
@@ -158,7 +158,7 @@ class Backlog:
     def _export_last(self) -> None:
         began = time.monotonic()
         while not self._round():
-            patience = PATIENCE_SECONDS if self._is_passing else LAST_RETRIES_SECONDS
+            patience = PATIENCE_SECONDS if self._is_transient else LAST_RETRIES_SECONDS
             if time.monotonic() >= began + patience:
                 return
             time.sleep(_RETRY_SECONDS)
@@ -189,7 +189,7 @@ class Backlog:
     def _export_first(self) -> Sent:
         deadline, items = self._batches[0]
         sent = self._owner.export(items)
-        self._is_passing = sent.is_passing
+        self._is_transient = sent.is_transient
         # A tally is kept however long it takes, and is sent again if it may have been rejected.
         kept = [item for item in sent.doubtful if is_tally(item)]
         if sent.doubtful and len(kept) == len(sent.doubtful):

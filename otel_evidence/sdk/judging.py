@@ -109,7 +109,7 @@ class Judging:
                 return False
             self._is_closed = True
         self._stopped.set()
-        with never_raising("give the last verdicts"):
+        with trying_to("give the last verdicts"):
             self.judge(is_last=True)
         return True
 
@@ -133,7 +133,7 @@ class Judging:
 
     def _repeat(self, work: Callable[[], None]) -> None:
         while not self._stopped.wait(min(TICK_SECONDS, self._limits.wait)):
-            with never_raising("give or send verdicts"), not_traced():
+            with trying_to("give or send verdicts"), not_traced():
                 work()
 
     def _report(self, verdicts: list[LiveVerdict], now: int, evictions: int) -> None:
@@ -144,12 +144,13 @@ class Judging:
             meter.create_counter("evidence.evictions", "{action}").add(evictions)
         if self._on_verdict:
             for verdict in verdicts:
-                with never_raising("finish the call to on_verdict"):
+                with trying_to("finish the call to on_verdict"):
                     self._on_verdict(verdict.action)
 
 
 @contextmanager
-def never_raising(what: str) -> Iterator[None]:
+def trying_to(what: str) -> Iterator[None]:
+    """Logs a failure, which must not reach the application."""
     try:
         yield
     except Exception as error:

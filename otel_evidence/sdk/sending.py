@@ -39,7 +39,7 @@ class Sent:
     # Why the last request failed, in words that hold no secret.
     cause: str = ""
     # Whether the endpoint's answer says that it may soon be back.
-    is_passing: bool = False
+    is_transient: bool = False
 
     @property
     def is_outage(self) -> bool:
@@ -110,5 +110,5 @@ class Sending:
         except Exception as error:
             log_failure("a batch, which the exporter refused", error)
         failure = batch.failure or NotDeliveredError("the exporter failed", is_final=True)
-        self._sent.cause, self._sent.is_passing = str(failure), not failure.is_final
+        self._sent.cause, self._sent.is_transient = str(failure), not failure.is_final
         return failure

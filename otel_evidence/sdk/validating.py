@@ -16,7 +16,7 @@ from otel_evidence.contract.events import STAGES
 from otel_evidence.live import Limits
 from otel_evidence.record.producer import call_after_fork
 from otel_evidence.record.values import logger
-from otel_evidence.sdk.judging import MAX_QUEUED, Judging, never_raising
+from otel_evidence.sdk.judging import MAX_QUEUED, Judging, trying_to
 from otel_evidence.sdk.sending import BATCH_SIZE
 from otel_evidence.validate import Action, Policy
 
@@ -78,10 +78,10 @@ class ValidatingExporter(SpanExporter):
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         """Forwards and judges `spans`, and returns the wrapped exporter's result."""
-        with never_raising("judge a batch"):
+        with trying_to("judge a batch"):
             self._core.take(spans)
         result = self._forward(spans)
-        with never_raising("judge a batch"):
+        with trying_to("judge a batch"):
             self._core.judge()
             if result is not SpanExportResult.FAILURE:
                 self._send_verdicts()
@@ -97,7 +97,7 @@ class ValidatingExporter(SpanExporter):
         Returns:
             Whether they were taken, and the wrapped exporter flushed within `timeout_millis`.
         """
-        with never_raising("flush"):
+        with trying_to("flush"):
             self._core.judge()
             self._send_verdicts()
             return self._exporter.force_flush(timeout_millis) is not False and not self._core.unsent
@@ -110,7 +110,7 @@ class ValidatingExporter(SpanExporter):
         self._send_verdicts()
         if unsent := len(self._core.unsent):
             logger.error("dropped %d verdict spans that the exporter refused", unsent)
-        with never_raising("shut its exporter down"):
+        with trying_to("shut its exporter down"):
             self._exporter.shutdown()
 
     def _unlock(self) -> None:
@@ -134,7 +134,7 @@ class ValidatingExporter(SpanExporter):
         self._core.unsent.extendleft(reversed(spans))
 
     def _forward(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        with self._exporting, never_raising("export a batch"):
+        with self._exporting, trying_to("export a batch"):
             return self._exporter.export(spans)
         return SpanExportResult.FAILURE
 
@@ -144,7 +144,7 @@ class _ToolSpans(SpanProcessor):
         self._judging = judging
 
     def on_end(self, span: ReadableSpan) -> None:
-        with never_raising("judge a tool span"):
+        with trying_to("judge a tool span"):
             self._judging.take([span])
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 from otel_evidence.config.section import Section
 from otel_evidence.contract.patterns import matches_any
 from otel_evidence.record.templates import values_at
-from otel_evidence.witness.effects import Effect, Kind, Rule, UnmappableError, Values
+from otel_evidence.witness.effects import Effect, Kind, UnmappableError, Values
 from otel_evidence.witness.mapping import key_that_reads, read_rule
+from otel_evidence.witness.rules import Rule
 
 _KINDS: tuple[Kind | Literal["ignore"], ...] = ("write", "read", "none", "unknown", "ignore")
 

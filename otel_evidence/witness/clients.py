@@ -45,29 +45,29 @@ def carry_token(client: Client, *, hosts: Iterable[str] = ()) -> Client:
         ConfigError: The client is of no supported kind, or is an HTTP client with no host to send
             to.
     """
-    if _is(client, "httpx", "Client") or _is(client, "httpx2", "Client"):
+    if is_of(client, "httpx", "Client") or is_of(client, "httpx2", "Client"):
         http_clients.attach_to_httpx(client, hosts)
-    elif _is(client, "httpx", "AsyncClient") or _is(client, "httpx2", "AsyncClient"):
+    elif is_of(client, "httpx", "AsyncClient") or is_of(client, "httpx2", "AsyncClient"):
         http_clients.attach_to_async_httpx(client, hosts)
-    elif _is(client, "requests", "Session"):
+    elif is_of(client, "requests", "Session"):
         http_clients.attach_to_requests(client, hosts)
-    elif _is(client, "psycopg", "BaseConnection"):
+    elif is_of(client, "psycopg", "BaseConnection"):
         from otel_evidence.witness.postgres import psycopg_client
 
         psycopg_client.attach(client)
-    elif _is(client, "asyncpg.pool", "PoolConnectionProxy") or _is(client, "asyncpg", "Pool"):
+    elif is_of(client, "asyncpg.pool", "PoolConnectionProxy") or is_of(client, "asyncpg", "Pool"):
         raise ConfigError("to make an asyncpg pool carry the token, call `carry_token` in its init")
-    elif _is(client, "asyncpg", "Connection"):
+    elif is_of(client, "asyncpg", "Connection"):
         from otel_evidence.witness.postgres import asyncpg_client
 
         asyncpg_client.attach(client)
-    elif _is(client, "django.utils.connection", "ConnectionProxy") or _is(
+    elif is_of(client, "django.utils.connection", "ConnectionProxy") or is_of(
         client, "django.db.backends.base.base", "BaseDatabaseWrapper"
     ):
         from otel_evidence.witness.orm import django
 
         django.attach(client)
-    elif _is(client, "sqlalchemy", "Engine") or _is(
+    elif is_of(client, "sqlalchemy", "Engine") or is_of(
         client, "sqlalchemy.ext.asyncio", "AsyncEngine"
     ):
         from otel_evidence.witness.orm import engines
@@ -86,5 +86,6 @@ def carry_token(client: Client, *, hosts: Iterable[str] = ()) -> Client:
     return client
 
 
-def _is(client: object, module: str, name: str) -> bool:
+def is_of(client: object, module: str, name: str) -> bool:
+    """A library that has not been imported can have made no client."""
     return isinstance(client, getattr(sys.modules.get(module), name, ()))

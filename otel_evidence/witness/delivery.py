@@ -1,7 +1,7 @@
 """Exports a witness's effects, and lets the source drop them only once they are safe."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from otel_evidence.contract import names
@@ -13,7 +13,8 @@ from otel_evidence.sdk.pipeline import pipeline_of
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.effects import Effect
 from otel_evidence.witness.ledger import Ledger
-from otel_evidence.witness.source import Batch, Loss, Source, SourceError
+from otel_evidence.witness.memory import Memory
+from otel_evidence.witness.source import Loss, Source, SourceError
 
 # Events that the backend rejects wait in the saved state. Any more wait in the source.
 MAX_SET_ASIDE = 1000
@@ -27,31 +28,9 @@ class UndeliveredError(EvidenceError):
     """The exporter did not take the effects. They stay where they were."""
 
 
-class _NothingSaved:
-    """A source with no effects and no state."""
-
-    unmapped = 0
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def check(self) -> None: ...
-
-    def watch(self) -> None: ...
-
-    def batches(self, is_finished: bool) -> Iterator[Batch]:
-        return iter(())
-
-    def load_state(self) -> None: ...
-
-    def save_state(self, state: str) -> None: ...
-
-    def close(self) -> None: ...
-
-
 def report_alone(recorder: Recorder, name: str, loss: Loss, give_up: GiveUp) -> None:
     """Starts a stream of tallies, since the saved one may be gone, or another witness's."""
-    Delivery(recorder, _NothingSaved(name)).report(loss, give_up)
+    Delivery(recorder, Memory(name)).report(loss, give_up)
 
 
 class Delivery:

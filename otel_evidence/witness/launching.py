@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from otel_evidence.config.keys import KEY_VARIABLE
+from otel_evidence.config.keys import KEY_VARIABLE, SIGNING_KEY_VARIABLE
 from otel_evidence.config.section import Section
 from otel_evidence.config.settings import beside, expanded, without_place, witness_sections
 from otel_evidence.contract.errors import EvidenceError
@@ -23,7 +23,6 @@ from otel_evidence.witness.runner import Witness
 
 _START_SECONDS = 60
 _STOP_SECONDS = 40
-_SIGNING_KEY = "OTEL_EVIDENCE_SIGNING_KEY"
 
 
 class Witnesses:
@@ -84,8 +83,8 @@ def _service(section: Section, environment: Mapping[str, str]) -> Iterator[None]
         section.refuse("source", "answers already, and what runs there would not report here")
     environment = dict(environment)
     if key := _signing_key(section):
-        environment.pop(_SIGNING_KEY, None)
-        environment[f"{_SIGNING_KEY}_FILE"] = str(key.absolute())
+        environment.pop(SIGNING_KEY_VARIABLE, None)
+        environment[f"{SIGNING_KEY_VARIABLE}_FILE"] = str(key.absolute())
     try:
         process = subprocess.Popen(
             arguments,

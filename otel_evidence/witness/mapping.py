@@ -1,4 +1,4 @@
-"""What the mapping files of all witnesses share."""
+"""Reads a rule from its table in any witness's mapping."""
 
 import re
 from decimal import Decimal
@@ -6,7 +6,7 @@ from decimal import Decimal
 from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.templates import Template
-from otel_evidence.witness.effects import Rule, Term
+from otel_evidence.witness.rules import Rule, Term
 
 _RULE_KEYS = ("target", "scope", "change", "principal", "idempotency_key", "ref", "agent_only")
 _SCALED = re.compile(r"(.+?)\s*\*\s*(-?\d+(?:\.\d+)?)")

@@ -5,11 +5,12 @@ import time
 from contextlib import suppress
 
 from otel_evidence.contract.errors import ConfigError, EvidenceError
+from otel_evidence.contract.tallies import Watch
 from otel_evidence.record.values import log_failure, logger
 from otel_evidence.sdk.pipeline import is_captured
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.delivery import Delivery, GiveUp, report_alone
-from otel_evidence.witness.source import BlindError, Loss, Source, Watch
+from otel_evidence.witness.source import BlindError, Loss, Source
 
 _POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 30.0

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from otel_evidence.config.section import Section
-from otel_evidence.config.settings import beside, expanded, without_place, witness_section
+from otel_evidence.config.settings import PathLike, beside, expanded, without_place, witness_section
 from otel_evidence.contract.errors import ConfigError, MissingDependencyError
 from otel_evidence.sdk.recorder import Recorder
 from otel_evidence.witness.database.outbox import Outbox
@@ -20,8 +20,6 @@ _POSTGRESQL = re.compile(
     r"^postgres(ql)?(\+\w+)?://|(^|\s)(host|hostaddr|port|dbname|user|password|service)\s*="
 )
 _URL = re.compile(r"[A-Za-z][\w+]+:/")  # a Path keeps one slash of two
-
-PathLike = str | os.PathLike[str]
 
 
 class Witness:

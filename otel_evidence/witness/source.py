@@ -1,10 +1,12 @@
 """What a witness reads from: a database's outbox, the HTTP witness's outbox, or a log."""
 
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from otel_evidence.contract.errors import ConfigError, InputError
-from otel_evidence.contract.tallies import Watch as Watch
+from otel_evidence.contract.tallies import Watch
 from otel_evidence.witness.effects import Effect
 
 BATCH_SIZE = 2000
@@ -50,3 +52,16 @@ class Source(Protocol):
     def save_state(self, state: str) -> None: ...
 
     def close(self) -> None: ...
+
+
+def save_whole(path: Path, text: str) -> None:
+    """Even after a crash, the file has either its old text or the new one."""
+    unfinished = path.with_name(f".{path.name}.part")
+    try:
+        with unfinished.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    except OSError as error:
+        raise SourceError(f"{path}: {error.strerror}") from None

@@ -11,8 +11,8 @@ import pytest
 
 from otel_evidence import Recorder
 from otel_evidence.contract import ids
-from otel_evidence.witness import relay
-from otel_evidence.witness.http import memory, outbox, worker
+from otel_evidence.witness import memory, relay
+from otel_evidence.witness.http import outbox, worker
 from tests.recording import KEY
 from tests.services.tools import wait_for
 from tests.witness.harness import PASS, Flaky

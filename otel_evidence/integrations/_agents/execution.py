@@ -53,12 +53,12 @@ class Execution:
         self.status: Status | None = None
 
     def __enter__(self) -> Self:
-        self._first = self._call
+        self._entered = self._call  # `go_on` may put another call in its place.
         self._call.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        context.leave(self._first)
+        context.leave(self._entered)
         # A failed hop to an MCP server sets the call's own status.
         self.status = self._call.status or self.status or ("error" if kind else "ok")
         self._call.finish(self.status)

@@ -2,7 +2,6 @@
 
 import contextvars
 from collections import deque
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from otel_evidence.contract import ids, names
@@ -18,7 +17,7 @@ from otel_evidence.integrations._mcp.questions import (
 )
 from otel_evidence.integrations._mcp.tasks import HeldCalls
 from otel_evidence.integrations._mcp.watching import Watching
-from otel_evidence.integrations._mcp.wire import Json
+from otel_evidence.integrations._mcp.wire import Json, Send
 from otel_evidence.integrations._options import Decide
 from otel_evidence.record import context, deciding, values
 from otel_evidence.record.call import CallCore
@@ -28,8 +27,6 @@ from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.run import Origin
 from otel_evidence.record.tools import Arguments, Tool
 from otel_evidence.witness import FileWitness
-
-Send = Callable[[Json], Awaitable[Json]]
 
 
 class ClientHook:
@@ -156,10 +153,8 @@ class ClientHook:
                         result = await watched_send(self._outgoing(params, attempt, call))
                     finally:
                         flights.discard(flight)
-                    task_id, will_ask = (
-                        wire.task_id_of(result),
-                        self._catalog.confirmation(attempt.tool),
-                    )
+                    task_id = wire.task_id_of(result)
+                    will_ask = self._catalog.confirmation(attempt.tool)
                     if task_id and will_ask and approvals.is_unanswered(call):
                         self._held.hold(task_id, call, flight)
                     else:
@@ -179,9 +174,8 @@ class ClientHook:
         return result
 
     def _outgoing(self, params: Json, attempt: Attempt, call: CallCore) -> Json:
-        if attempt.is_decided_here and (
-            attempt.arguments or "arguments" in params
-        ):  # maybe modified
+        # The decision point may have modified them.
+        if attempt.is_decided_here and (attempt.arguments or "arguments" in params):
             params = {**params, "arguments": dict(attempt.arguments)}
         receipt = call.receipt.to_json() if call.receipt and self._own_server else None
         entries = {names.MCP_META_KEY: call.token, names.MCP_RECEIPT_META_KEY: receipt}

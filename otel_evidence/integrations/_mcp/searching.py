@@ -1,9 +1,9 @@
 """Sees the tool behind `call_tool`, through which FastMCP's search transforms run all others."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 
 from otel_evidence.integrations._mcp import wire
-from otel_evidence.integrations._mcp.wire import Json
+from otel_evidence.integrations._mcp.wire import Json, Send
 
 _PROXY = "call_tool"
 _DECIDED_BEHIND = "otel-evidence/decided-behind"
@@ -20,7 +20,7 @@ def behind(params: Json) -> Json | None:
     return {**params, "name": name, "arguments": arguments or {}}
 
 
-async def send_through(send: Callable[[Json], Awaitable[Json]], inner: Json) -> Json:
+async def send_through(send: Send, inner: Json) -> Json:
     arguments = {"name": inner["name"], "arguments": inner["arguments"]}
     outer = {**inner, "name": _PROXY, "arguments": arguments}
     return await send(wire.with_meta(outer, {_DECIDED_BEHIND: "true"}))

@@ -12,9 +12,9 @@ from typing import Any
 from otel_evidence.integrations._libraries import require_members
 from otel_evidence.integrations._mcp import listings, wire
 from otel_evidence.integrations._mcp.attempts import Flight
-from otel_evidence.integrations._mcp.client import ClientHook, Send
+from otel_evidence.integrations._mcp.client import ClientHook
 from otel_evidence.integrations._mcp.marks import HOOK, claim
-from otel_evidence.integrations._mcp.wire import Json
+from otel_evidence.integrations._mcp.wire import Json, Send
 
 _METHODS = (
     *("tools/call", "resources/read", "prompts/get", "subscriptions/listen", *listings.DESCRIBING),

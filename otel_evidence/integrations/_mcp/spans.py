@@ -64,9 +64,8 @@ def _span(tool: str, parent: Context | None, childs_tool: str | None = None) -> 
             _fail(span, type(error).__qualname__)
             raise
         if (_named.get() or {}).get(names.TOOL_STATUS) == "error":
-            _fail(
-                span, "tool_error"
-            )  # MCP's conventions give this type to a result with `isError`.
+            # MCP's conventions give this type to a result with `isError`.
+            _fail(span, "tool_error")
 
 
 def _fail(span: trace.Span, error_type: str) -> None:

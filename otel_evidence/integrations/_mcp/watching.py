@@ -1,18 +1,16 @@
 """Tells a file witness when each call begins, and how it ends."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.integrations._mcp import wire
 from otel_evidence.integrations._mcp.attempts import Attempt
-from otel_evidence.integrations._mcp.wire import Json
+from otel_evidence.integrations._mcp.wire import Json, Send
 from otel_evidence.record.call import CallCore
 from otel_evidence.record.core import core
 from otel_evidence.record.recorder import BaseRecorder
 from otel_evidence.witness import FileWitness
-
-Send = Callable[[Json], Awaitable[Json]]
 
 # JSON-RPC's own codes, and 0 from older servers. A client makes up others, as for a timeout.
 _ANSWERED = (-32700, -32600, -32601, -32602, -32603, 0)

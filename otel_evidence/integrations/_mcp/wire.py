@@ -10,13 +10,15 @@ These members of a request's `_meta` are ours:
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from otel_evidence.record.call import Status
 
 Json = Mapping[str, Any]
+# Sends a request with these parameters, and gives its result.
+Send = Callable[[Json], Awaitable[Json]]
 Model = TypeVar("Model")
 
 

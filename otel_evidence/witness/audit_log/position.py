@@ -7,13 +7,12 @@ copy or compression, and a file that was truncated and has grown again is not ta
 import functools
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.witness.audit_log.lines import Place
-from otel_evidence.witness.source import SourceError
+from otel_evidence.witness.source import save_whole
 
 FORMAT = 1
 MAX_FILES = 1000
@@ -71,15 +70,7 @@ class Position:
         files = [mark._asdict() for mark in self._marks]
         state = {"format": FORMAT, "since": self.since, "files": files, "seals": self.state}
         state |= {"current": self.current, "target": self.target, "watched": self.watched_since}
-        unfinished = self._path.with_name(f".{self._path.name}.part")
-        try:
-            with unfinished.open("w", encoding="ascii") as file:
-                json.dump(state, file)
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(self._path)
-        except OSError as error:
-            raise SourceError(f"{self._path}: {error.strerror}") from None
+        save_whole(self._path, json.dumps(state))
 
     def _load(self, path: Path) -> None:
         try:

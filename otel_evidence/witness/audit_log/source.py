@@ -9,6 +9,7 @@ from pathlib import Path
 from otel_evidence.config.section import Section
 from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.tallies import Watch
 from otel_evidence.record.values import logger
 from otel_evidence.witness.audit_log import files
 from otel_evidence.witness.audit_log.lines import Place, Record
@@ -16,7 +17,7 @@ from otel_evidence.witness.audit_log.mapping import LogMapping
 from otel_evidence.witness.audit_log.position import Mark, Position
 from otel_evidence.witness.audit_log.records import Layout, Reader
 from otel_evidence.witness.effects import MAPPING_ERRORS, Effect, cause_of
-from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss, SourceError, Watch
+from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss, SourceError
 
 # A file's times come from a coarser clock than ours.
 _CLOCK_SLACK_SECONDS = 0.02

@@ -34,10 +34,10 @@ def read_time(value: object, order: DateOrder | None, zone: tzinfo | None) -> da
         if value is None or len(text) > 100:
             raise ValueError
         moment = _parsed(text, order, zone)
-        if not moment.tzinfo and tz.datetime_ambiguous(
-            moment := moment.replace(tzinfo=zone or UTC)
-        ):
-            raise UnmappableError("its time came twice, as the clocks went back; log an offset")
+        if not moment.tzinfo:
+            moment = moment.replace(tzinfo=zone or UTC)
+            if tz.datetime_ambiguous(moment):
+                raise UnmappableError("its time came twice, as the clocks went back; log an offset")
         if moment >= EPOCH:
             return moment.astimezone(UTC)
     except (ValueError, ArithmeticError):

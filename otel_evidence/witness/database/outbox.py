@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from otel_evidence.config.section import Section
 from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.tallies import Watch
 from otel_evidence.contract.token import Token
 from otel_evidence.record.values import logger
 from otel_evidence.sources.time_range import EPOCH
@@ -25,10 +26,10 @@ from otel_evidence.witness.effects import (
     UnmappableError,
     cause_of,
     derived_id,
-    fill,
     parse_json,
 )
-from otel_evidence.witness.source import BATCH_SIZE, Batch, BlindError, Loss, SourceError, Watch
+from otel_evidence.witness.rules import fill
+from otel_evidence.witness.source import BATCH_SIZE, Batch, BlindError, Loss, SourceError
 
 FORMAT = 2
 _ADVICE = "run `otel-evidence witness install`"

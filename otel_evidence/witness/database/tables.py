@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from otel_evidence.config.section import Section
-from otel_evidence.witness.effects import Effect, Rule, Values, derived_id, fill
+from otel_evidence.witness.effects import Effect, Values, derived_id
 from otel_evidence.witness.mapping import key_that_reads, read_rule
+from otel_evidence.witness.rules import Rule, fill
 
 
 class Lookup(NamedTuple):

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
+from otel_evidence.config.settings import PathLike
 from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.tallies import Watch
@@ -26,8 +27,6 @@ from otel_evidence.witness.files.view import View
 
 LOOK_SECONDS = 1.0
 WATCH_SECONDS = 10.0
-
-PathLike = str | os.PathLike[str]
 
 
 class FileWitness:

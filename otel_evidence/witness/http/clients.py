@@ -36,10 +36,8 @@ class _Hosts:
     def _has(self, url: str) -> bool:
         try:
             parts = urlsplit(url)
-            host, port = (
-                _normal(parts.hostname or ""),
-                parts.port or _DEFAULT_PORTS.get(parts.scheme),
-            )
+            host = _normal(parts.hostname or "")
+            port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
         except ValueError:
             return False
         # Parsers disagree on where a host with a backslash ends.

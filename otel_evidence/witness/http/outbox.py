@@ -15,9 +15,10 @@ from pathlib import Path
 
 from otel_evidence.contract import ids
 from otel_evidence.contract.errors import ConfigError
+from otel_evidence.contract.tallies import Watch
 from otel_evidence.record.targets import normalize_change
 from otel_evidence.witness.effects import Effect
-from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss, SourceError, Watch
+from otel_evidence.witness.source import BATCH_SIZE, Batch, Loss, SourceError
 
 FORMAT = 1
 LEASE_SECONDS = 10.0
@@ -37,7 +38,7 @@ COMMIT;
 """
 _PUT = "INSERT OR REPLACE INTO evidence_requests VALUES (?, ?, ?)"
 _DELETE = "DELETE FROM evidence_requests WHERE id = ?"
-_PASSING_FAULTS = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR")
+_TRANSIENT_FAULTS = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR")
 _CHANGES = ("change", "batch")
 
 
@@ -175,10 +176,9 @@ class RequestOutbox:
                     yield self._connection
         except (sqlite3.Error, OSError) as error:
             self._failed_at = time.time()
-            is_passing = getattr(error, "sqlite_errorname", "").startswith(_PASSING_FAULTS)
-            raise (OutboxBusyError if is_passing else SourceError)(
-                f"{self.name}: {error}"
-            ) from None
+            is_transient = getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT_FAULTS)
+            kind = OutboxBusyError if is_transient else SourceError
+            raise kind(f"{self.name}: {error}") from None
 
     def _connect(self) -> sqlite3.Connection:
         if not self._path.exists():  # It holds mapped values.

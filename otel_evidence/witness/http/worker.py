@@ -11,8 +11,8 @@ from concurrent.futures import Future
 
 from otel_evidence.contract import ids
 from otel_evidence.record.values import logger, never_raising
-from otel_evidence.witness.http.memory import Memory
 from otel_evidence.witness.http.outbox import RequestOutbox, loaded
+from otel_evidence.witness.memory import Memory
 from otel_evidence.witness.relay import PATIENCE_SECONDS, Relay
 from otel_evidence.witness.source import Loss, Source, SourceError
 
@@ -22,7 +22,7 @@ _TURN_SECONDS = 0.2
 
 class Worker:
     def __init__(self, outbox: RequestOutbox, relay_for: Callable[[Source], Relay]) -> None:
-        self._outbox, self._memory = outbox, Memory()
+        self._outbox, self._memory = outbox, Memory("the HTTP witness's memory")
         self._relay, self._memory_relay = relay_for(outbox), relay_for(self._memory)
         self._lock = threading.Lock()
         # By request: when it began, and the entries that are not yet stored.

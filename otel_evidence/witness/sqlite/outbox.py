@@ -99,7 +99,7 @@ class SqliteOutbox(Outbox):
     def is_watched(self, table: Table) -> bool:
         wanted, installed = sql.Triggers(read_shape(table, self._query)), self._installed()
         return all(
-            sql.essence(installed.get(trigger, "")) == sql.essence(created)
+            sql.without_comparison(installed.get(trigger, "")) == sql.without_comparison(created)
             for trigger, created in wanted.by_name().items()
         )
 
@@ -252,4 +252,4 @@ class SqliteOutbox(Outbox):
 
 
 def _hash(trigger: str) -> str:
-    return hashlib.sha256(sql.essence(trigger).encode()).hexdigest()[:16]
+    return hashlib.sha256(sql.without_comparison(trigger).encode()).hexdigest()[:16]

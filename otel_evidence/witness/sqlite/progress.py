@@ -6,12 +6,11 @@ delivered as part of their own writes.
 """
 
 import json
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.witness.source import SourceError
+from otel_evidence.witness.source import SourceError, save_whole
 
 _FORMAT = 1
 
@@ -51,15 +50,8 @@ class ProgressFile:
         return self._read(only_first_line=False).partition("\n")[2] or None
 
     def save(self, progress: Progress, state: str | None) -> None:
-        unfinished = Path(f"{self.path}.part")
-        try:
-            with unfinished.open("w", encoding="utf-8") as file:
-                file.write(f"{json.dumps({'format': _FORMAT, 'marks': progress})}\n{state or ''}")
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(self.path)
-        except OSError as error:
-            raise SourceError(f"{self.path}: {error.strerror}") from None
+        marks = json.dumps({"format": _FORMAT, "marks": progress})
+        save_whole(self.path, f"{marks}\n{state or ''}")
 
     def _read(self, only_first_line: bool) -> str:
         try:

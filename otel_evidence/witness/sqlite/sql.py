@@ -52,7 +52,7 @@ _FORGET_OLD_CONFLICTS = """DELETE FROM evidence_conflicts
 _ALL_COLUMNS = re.compile(r"/\* all columns \*/.*/\* end \*/", re.S)
 
 
-def essence(trigger: str) -> str:
+def without_comparison(trigger: str) -> str:
     """A trigger's text, without the part that only tells whether an update changed anything."""
     return _ALL_COLUMNS.sub("", trigger)
 

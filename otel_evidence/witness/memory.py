@@ -1,4 +1,4 @@
-"""Where effects wait while the outbox cannot be written, as on a full disk."""
+"""A source that saves nothing, for when an outbox cannot be used, as on a full disk."""
 
 import threading
 from collections import deque
@@ -12,10 +12,10 @@ MAX_EFFECTS = 10_000
 
 
 class Memory:
-    name = "the HTTP witness's memory"
     unmapped = 0
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
         self._entries: deque[Effect | Loss] = deque()
         self._lock = threading.Lock()
 
@@ -44,17 +44,12 @@ class Memory:
                 for _ in batch:
                     self._entries.popleft()
 
-    def check(self) -> None:
-        pass
+    def check(self) -> None: ...
 
-    def watch(self) -> None:
-        pass
+    def watch(self) -> None: ...
 
-    def load_state(self) -> None:
-        pass
+    def load_state(self) -> None: ...
 
-    def save_state(self, state: str) -> None:
-        pass
+    def save_state(self, state: str) -> None: ...
 
-    def close(self) -> None:
-        pass
+    def close(self) -> None: ...
