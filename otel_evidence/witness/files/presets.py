@@ -139,7 +139,7 @@ class Preset(NamedTuple):
 def load_preset(preset: str | os.PathLike[str], folders: Sequence[str] = ()) -> Preset:
     if preset in BUILT_IN:
         preset = Path(__file__).with_name(f"{preset}.toml")
-    elif not os.path.exists(preset):
+    elif not os.path.exists(preset := os.path.expanduser(preset)):
         raise ConfigError(f"{preset}: a preset is {', '.join(BUILT_IN)}, or a TOML file of yours")
     document = read_section(preset)
     document.allow("relative_to", "reads", "noise", "tools")

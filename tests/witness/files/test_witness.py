@@ -242,6 +242,14 @@ tools.delete = { does = "remove", path = "file" }
 """
 
 
+def test_a_preset_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    """A host starts the proxy with no shell, which would expand `~`."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "preset.toml").write_text(OWN_PRESET)
+    host = watched(tmp_path, lambda host: host.succeed("show"), preset="~/preset.toml")
+    assert [(action.operation, action.verdict) for action in host.actions()] == [("show", "pass")]
+
+
 def test_a_preset_of_ones_own_and_its_noise_in_the_report(tmp_path):
     (preset := tmp_path / "preset.toml").write_text(OWN_PRESET)
     (folder := tmp_path / "notes").mkdir()
