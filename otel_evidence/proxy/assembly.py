@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from otel_evidence.acs import GuardianClient, SharedSecret
-from otel_evidence.config.keys import KEY_VARIABLE, has_key
+from otel_evidence.acs.keys import SECRET_VARIABLE
+from otel_evidence.config.keys import KEY_VARIABLE, SIGNING_KEY_VARIABLE, has_key
 from otel_evidence.config.policy import run_file
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.integrations._attaching import file_witness
@@ -26,7 +27,7 @@ from otel_evidence.witness import FileWitness
 
 # A host may kill the proxy during the witness's last scan, so what is known goes out before it.
 _FIRST_FLUSH_SECONDS = 0.5
-_SECRETS = (KEY_VARIABLE, "OTEL_EVIDENCE_SIGNING_KEY", "OTEL_EVIDENCE_ACS_KEY")
+_SECRETS = (KEY_VARIABLE, SIGNING_KEY_VARIABLE, SECRET_VARIABLE)
 
 
 @dataclass(frozen=True, kw_only=True)
