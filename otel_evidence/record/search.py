@@ -109,7 +109,7 @@ class Search:
         for spelling in spellings:
             if (found := self._first_holder(spelling)) is not None:
                 return found
-        for spelling in (*spellings, *disguises_of(value)):
+        for spelling in (*spellings, *disguises_of(value)) if self._suspects else ():
             if places := list(self._loose.places(self._words.loose(spelling))):
                 return [
                     Blame(self._suspects[place], trails.TEXT, self._stretch(place, at, _LOOSE)[0])
@@ -130,6 +130,8 @@ class Search:
         phrases, absent = self._phrases(value), (len(self._suspects), 0)
         if any(map(self._said.has, phrases)):
             return []
+        if not self._suspects:
+            return None
         found = map(self._exact.first, (*phrases, *self._words.endings(value)))
         first = min(found, default=absent)
         vouching = min((self._vouched.first(BREAK + p + BREAK) for p in phrases), default=absent)
