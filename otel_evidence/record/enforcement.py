@@ -14,6 +14,8 @@ from otel_evidence.record.receipt import Receipt
 from otel_evidence.record.values import Attributes
 
 REMEMBERED = 100_000
+# A table is copied now and then as entries come and go. One large table would raise the peak.
+_TABLES = 16
 
 _HOLDS: Mapping[str, Callable[[Any, Any], bool]] = {
     "equal": operator.eq,
@@ -26,13 +28,13 @@ class Enforcer:
     """It remembers by id, so a receipt that was saved and loaded is still the same receipt."""
 
     def __init__(self) -> None:
-        self._in_use: OrderedDict[object, object] = OrderedDict()
+        self._in_use = [OrderedDict[object, object]() for _ in range(_TABLES)]
         self._superseding: OrderedDict[str, Receipt] = OrderedDict()
 
     def note(self, decision: Receipt) -> None:
         if decision.outcome != "allow":
             self._superseding[decision.action_id] = decision
-            _trim(self._superseding)
+            _trim(self._superseding, REMEMBERED)
 
     def refusal(self, receipt: Receipt | None, tool: Attributes, *, is_hop: bool) -> str | None:
         """The rule that the call would break. If there is none, the receipt is now in use."""
@@ -57,17 +59,19 @@ class Enforcer:
         capabilities = _items(approved.get(names.CAPABILITIES, ""))
         is_privileged = approved.get(names.WRITES_MAX) != 0 or capabilities & PRIVILEGED
         if is_privileged and not repeatable:
-            user = tool[names.EVENT_ID]
-            if self._in_use.setdefault(_used_up(receipt, tool, is_hop), user) != user:
+            used, user = _used_up(receipt, tool, is_hop), tool[names.EVENT_ID]
+            table = self._in_use[hash(used) % _TABLES]
+            if table.setdefault(used, user) != user:
                 return "receipt_reused"
-            _trim(self._in_use)
+            _trim(table, REMEMBERED // _TABLES)
         return None
 
     def release(self, receipt: Receipt, tool: Attributes, *, is_hop: bool) -> None:
         """A call that did not succeed may be tried again."""
         used = _used_up(receipt, tool, is_hop)
-        if self._in_use.get(used) == tool[names.EVENT_ID]:
-            self._in_use.pop(used, None)
+        table = self._in_use[hash(used) % _TABLES]
+        if table.get(used) == tool[names.EVENT_ID]:
+            table.pop(used, None)
 
     def _is_superseded(self, receipt: Receipt) -> bool:
         later = self._superseding.get(receipt.action_id)
@@ -119,6 +123,6 @@ def _number(event: Attributes, name: str) -> int:
     return value if isinstance(value, int) else 0
 
 
-def _trim(remembered: "OrderedDict[object, object] | OrderedDict[str, Receipt]") -> None:
-    if len(remembered) > REMEMBERED:
+def _trim(remembered: OrderedDict[Any, Any], most: int) -> None:
+    if len(remembered) > most:
         remembered.popitem(last=False)
