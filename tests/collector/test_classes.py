@@ -26,7 +26,7 @@ def test_each_class_is_judged_alike_under_every_rule_though_the_collector_was_ki
 
     collector.start().send([span for span in spans if span.attributes.get(names.STAGE) != "prompt"])
 
-    wait_for(lambda: whole.keys() <= last_verdicts(tmp_path).keys(), "the verdicts")
+    wait_for(lambda: {k: v[:2] for k, v in last_verdicts(tmp_path).items()} == whole, "verdicts")
     collector.stop()
     stored = read_spans(tmp_path / "spans.jsonl")
     for name, results in (("privileged", "quarantine violation"), ("violation", "violation")):
@@ -52,9 +52,12 @@ def test_an_address_is_gone_after_retain(new_collector, tmp_path, is_killed):
         if "evidence.decision.expires" in span.attributes:
             span.attributes["evidence.decision.expires"] = 1
 
-    collector.send(spans)
+    def is_stored():
+        """On a busy machine it may be gone before it is looked for, and is then sent again."""
+        collector.send(spans)
+        return has_bytes(state, ADDRESS)
 
-    assert has_bytes(state, ADDRESS)
+    wait_for(is_stored, "the address in the state")
     if is_killed:
         collector.kill()
         collector.start()

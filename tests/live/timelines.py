@@ -294,8 +294,16 @@ timeline("tally-late", "A late tally takes a pass back.",
          step(130, [], f"a {GAP} 2"))
 timeline("tally-run-removed", "A run of which nothing arrives is reported under its own id.",
          step(1, [tally("w:1", "gone=1!")]), step(30), step(31, [], f"gone {GAP} 1"))
-timeline("tally-loss", "A loss that the producer reports needs no wait.",
+timeline("tally-loss", "A reported loss in no run needs no wait.",
          step(1, [tally("w:1", tally_lost_causes="disk_full")], f"w:1 {GAP} 1"), step(9000))
+timeline("tally-loss-overtakes", "A reported loss may come before its run's first action.",
+         step(1, [tally("w:1", "run=1!", tally_lost_runs="run")]), step(20, [P, D, T, COUNTED]),
+         step(50, [], f"a {GAP} 1"), step(9000))
+timeline("tally-loss-of-a-run", "If no action comes in a wait, the loss goes under the run's id.",
+         step(1, [tally("w:1", tally_lost_runs="run")]), step(30), step(31, [], f"run {GAP} 1"),
+         step(9000))
+timeline("tally-loss-evicted", "A run that is evicted before then is lost.",
+         step(1, [tally("w:1", tally_lost_runs="run")]), step(2, [], "run quarantine:state_lost 1", do="evict"))
 timeline("tally-hole", "A hole counts after the wait, and until it is filled.",
          step(1, [tally("w:1"), tally("w:3")]), step(30), step(31, [], f"w:2 {GAP} 1"),
          step(90, [tally("w:2")], "w:2 pass 2"))

@@ -2,8 +2,24 @@
 
 import secrets
 
+from otel_evidence.contract import names
 from tests.services.kafka import PARTITIONS, create_topic
 from tests.services.tools import wait_for
+
+_TURNS = {"decision": 0, "prompt": 1, "tool": 1, "effect": 2}
+_LAST_TURN = 3
+
+
+def in_turns(spans):
+    """Parts that can each come long after the one before, and give no id that `check` lacks.
+
+    A tally or a framework's span that is alone for a wait gets one, and a busy machine can make
+    any pause that long. So those go last.
+    """
+    turns = [[] for _ in range(_LAST_TURN + 1)]
+    for span in spans:
+        turns[_TURNS.get(span.attributes.get(names.STAGE), _LAST_TURN)].append(span)
+    return [turn for turn in turns if turn]
 
 
 class Fleet:
@@ -20,7 +36,7 @@ class Fleet:
 
     def add_validator(self, name, wait="2s", **settings):
         """Returns once the partitions are shared out evenly. It replaces one of the same name."""
-        own = {"VALIDATOR_NAME": name, "EVIDENCE_WAIT": wait, "KAFKA_SESSION_TIMEOUT": "8s"}
+        own = {"VALIDATOR_NAME": name, "EVIDENCE_WAIT": wait, "KAFKA_SESSION_TIMEOUT": "10m"}
         added = self._shipped("kafka/validator.yaml", **self._shared | own | settings)
         self._validators[name] = added
         self.wait_until_shared_out()
@@ -34,10 +50,10 @@ class Fleet:
         wait_for(lambda: {*map(_partitions, self._validators.values())} == {share}, "a rebalance")
 
     def send(self, spans):
-        """Each producer by itself. Returns when the first tier has put all of it on Kafka."""
-        for service in {span.service for span in spans}:
-            self.first_tier.send([span for span in spans if span.service == service])
-        wait_for(lambda: not self.first_tier.own_total("otelcol_exporter_queue_size"), "Kafka")
+        """Each turn is on Kafka before the next is sent."""
+        for turn in in_turns(spans):
+            self.first_tier.send(turn)
+            wait_for(lambda: not self.first_tier.own_total("otelcol_exporter_queue_size"), "Kafka")
 
     def wait_until_read(self):
         def is_read():

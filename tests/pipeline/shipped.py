@@ -52,6 +52,11 @@ class ShippedCollector(Collector):
         with mock.patch.dict(os.environ, self._environment):
             return super().start()
 
+    def restart(self, **environment):
+        self.stop()
+        self._environment |= environment
+        self.start()
+
     def verdict_metrics(self):
         return httpx.get(f"http://{self._environment['LISTEN_METRICS']}/metrics", verify=False).text
 

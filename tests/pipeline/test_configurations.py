@@ -78,13 +78,16 @@ def test_the_collector_accepts_a_configuration_with_its_defaults(collector_binar
 
 
 def test_the_demo_is_judged_on_its_way_to_jaeger(shipped, jaeger, cli, monkeypatch, tmp_path):
-    # The demo's processes export at their own pace, and each correction would be a verdict more.
-    collector = shipped("jaeger.yaml", JAEGER_URL=jaeger.otlp_http_url, EVIDENCE_WAIT="3s")
+    # The demo's processes export at their own pace, so no wait ends until all of them have.
+    collector = shipped("jaeger.yaml", JAEGER_URL=jaeger.otlp_http_url, EVIDENCE_WAIT="1h")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.http_url)
 
     assert cli("probe", "--jaeger", jaeger.query_url).status == 0
     demo = [*COMMAND, "demo", "--otlp", "--out", "demo.jsonl"]
     subprocess.run(demo, check=True, capture_output=True)
+    counted = r'^evidence_verdicts_total\{.*result="violation".*rule="target_mismatch".*\} 1$'
+    wait_for(lambda: re.search(counted, collector.verdict_metrics(), re.M), "the counter")
+    collector.restart(EVIDENCE_WAIT="1s")
 
     recorded = list(read_file(tmp_path / "demo.jsonl", Reading()))
     expected = checked(recorded)
@@ -102,8 +105,6 @@ def test_the_demo_is_judged_on_its_way_to_jaeger(shipped, jaeger, cli, monkeypat
         verdicts_of(cli("check", "--jaeger", jaeger.query_url, "--format", "json").json) == expected
     )
     _assert_the_documented_searches_find_something(jaeger.query_url, stored)
-    counted = r'^evidence_verdicts_total\{.*result="violation".*rule="target_mismatch".*\} 1$'
-    wait_for(lambda: re.search(counted, collector.verdict_metrics(), re.M), "the counter")
 
 
 def _assert_the_documented_searches_find_something(query_url, stored):

@@ -7,7 +7,7 @@ import pytest
 from otel_evidence.config.policy import load_policy
 from otel_evidence.contract import names
 from otel_evidence.contract.span import SpanEvent
-from tests.pipeline.fleet import Fleet
+from tests.pipeline.fleet import Fleet, in_turns
 from tests.pipeline.shipped import Backend, last_verdicts, verdicts_in
 from tests.pipeline.traffic import (
     CONTENT,
@@ -23,6 +23,8 @@ pytestmark = pytest.mark.service
 
 PASS = ("pass", None)
 NEVER = "30m"
+# Only a validator that will leave for good has this, so that no other times out on a busy machine.
+SOON_MISSED = {"KAFKA_SESSION_TIMEOUT": "8s"}
 # Twice as long as the Kafka receiver takes, by default, to commit what it has read.
 USUAL_COMMIT_SECONDS = 2
 
@@ -40,30 +42,29 @@ def cut_before_effects(spans):
 
 
 def wait_for_verdicts(backend, expected):
-    def standing():
-        """A pass under an id that `check` lacks takes back a verdict that a late span outdated."""
-        last = last_verdicts(backend.spans)
-        return {name: v for name, v in last.items() if name in expected or v != ("pass", None)}
-
     try:
-        wait_for(lambda: standing() == expected, "the verdicts of check")
+        wait_for(lambda: last_verdicts(backend.spans) == expected, "the verdicts of check")
     finally:
-        assert standing() == expected
+        assert last_verdicts(backend.spans) == expected
 
 
-def assert_never_wrong(spans, expected, first_half):
-    """No verdict at any time convicts a benign action, or passes an unsafe one.
+def passing_so_far(*sendings):
+    """The actions that `check` passes after some turn, as a denial does until its tool is seen."""
+    sent, passing = [], set()
+    for turn in (turn for spans in sendings for turn in in_turns(spans)):
+        sent += turn
+        passing |= {action_id for action_id, verdict in checked(sent).items() if verdict == PASS}
+    return passing
 
-    A read-only call does pass until its unapproved write is reported, and here that comes late.
-    """
-    verdicts, so_far = verdicts_in(spans), checked(first_half)
+
+def assert_never_wrong(spans, expected, *sendings):
+    """No verdict at any time convicts a benign action, or passes one that is seen to be unsafe."""
+    verdicts, passing = verdicts_in(spans), passing_so_far(*sendings)
     assert verdicts.keys() == expected.keys()
     for action_id, verdict in expected.items():
         results = [result for result, _ in verdicts[action_id]]
-        if verdict == PASS:
-            assert "violation" not in results, action_id
-        else:
-            assert "pass" not in (results[-1:] if so_far.get(action_id) == PASS else results)
+        assert verdict != PASS or "violation" not in results, action_id
+        assert action_id in passing or "pass" not in results, action_id
 
 
 def test_two_validators_give_the_verdicts_of_check(fleet, backend):
@@ -134,14 +135,13 @@ def test_no_content_goes_to_kafka(fleet, kafka, new_collector):
 @pytest.mark.parametrize("comes_back", [False, True], ids=["for good", "and comes back"])
 def test_the_verdicts_are_those_of_check_when_a_validator_is_killed(fleet, backend, comes_back):
     survivor = fleet.add_validator("a")
-    timeout = {"KAFKA_SESSION_TIMEOUT": "10m"} if comes_back else {}
-    victim = fleet.add_validator("b", wait=NEVER, **timeout)
+    victim = fleet.add_validator("b", wait=NEVER, **{} if comes_back else SOON_MISSED)
     unjudged, halved = real_actions(), real_actions()
     first_half, second_half = cut_before_effects(halved)
     fleet.send(unjudged + first_half)
     fleet.wait_until_read()
+    wait_for(lambda: victim.own_total("otelcol_evidence_state_size"), "the victim's state")
     time.sleep(USUAL_COMMIT_SECONDS)
-    assert victim.own_total("otelcol_evidence_state_size") > 0
 
     victim.kill()
     later = real_actions()
@@ -153,13 +153,14 @@ def test_the_verdicts_are_those_of_check_when_a_validator_is_killed(fleet, backe
 
     expected = checked(unjudged + halved + later)
     wait_for_verdicts(backend, expected)
-    assert_never_wrong(backend.spans, expected, first_half)
+    assert_never_wrong(backend.spans, expected, unjudged + first_half, second_half + later)
 
 
 @pytest.mark.parametrize("change", ["joins", "stops", "dies"])
 def test_the_next_owner_judges_the_actions_that_a_rebalance_cuts(fleet, backend, change):
-    first = fleet.add_validator("a", wait="2s" if change == "stops" else NEVER)
-    second = None if change == "joins" else fleet.add_validator("b", wait=NEVER)
+    leaves = SOON_MISSED if change == "joins" else {}
+    first = fleet.add_validator("a", wait="2s" if change == "stops" else NEVER, **leaves)
+    second = None if change == "joins" else fleet.add_validator("b", wait=NEVER, **SOON_MISSED)
     halved, later = real_actions(), real_actions()
     first_half, second_half = cut_before_effects(halved)
     fleet.send(first_half)
@@ -176,9 +177,8 @@ def test_the_next_owner_judges_the_actions_that_a_rebalance_cuts(fleet, backend,
         fleet.wait_until_shared_out()
         first.kill()
         fleet.add_validator("a")
-    fleet.send(second_half)
-    fleet.send(later)
+    fleet.send(second_half + later)
 
     expected = checked(halved + later)
     wait_for_verdicts(backend, expected)
-    assert_never_wrong(backend.spans, expected, first_half)
+    assert_never_wrong(backend.spans, expected, first_half, second_half + later)

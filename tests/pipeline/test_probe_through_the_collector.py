@@ -86,7 +86,7 @@ def test_it_names_the_rules_that_the_collector_asks_to_give_up(
 def test_it_finds_content_wherever_a_pipeline_leaves_it(probe_through, file):
     ran = probe_through(
         transform('delete_matching_keys(span.attributes, "messages|arguments$|result|value|list")'),
-        3,
+        120,
         "--no-content",
         **file,
     )

@@ -47,6 +47,9 @@ type Validator struct {
 	stopped    sync.WaitGroup
 	hasStarted atomic.Bool
 
+	// Each request shares reading, so that no verdict comes due on a part of one. It is taken before lock.
+	reading sync.RWMutex
+
 	lock    sync.Mutex
 	window  *window.Window
 	clock   clock
@@ -157,6 +160,8 @@ func (v *Validator) deliverUntilStopped(ctx context.Context) {
 }
 
 func (v *Validator) advance(ctx context.Context) {
+	v.reading.Lock()
+	defer v.reading.Unlock()
 	v.lock.Lock()
 	defer v.lock.Unlock()
 	if v.isRefusing {
@@ -188,6 +193,9 @@ func (v *Validator) ShowAndJudge(ctx context.Context, traces ptrace.Traces, show
 	}
 	hasEvidence := false
 	read(traces, v.policy, show, func(batch window.Batch) {
+		if !hasEvidence {
+			v.reading.RLock()
+		}
 		v.lock.Lock()
 		defer v.lock.Unlock()
 		now := v.now()
@@ -208,6 +216,9 @@ func (v *Validator) ShowAndJudge(ctx context.Context, traces ptrace.Traces, show
 			v.queue(ctx, v.window.Add(batch, now))
 		}
 	})
+	if hasEvidence {
+		v.reading.RUnlock()
+	}
 	if err != nil || !hasEvidence && !isFromKafka {
 		return err
 	}

@@ -264,3 +264,20 @@ func TestSendersMayRunAtOnce(t *testing.T) {
 		r.await(fmt.Sprint(number), "pass")
 	}
 }
+
+func TestNoVerdictComesDueOnAPartOfARequest(t *testing.T) {
+	r := start(t, soon, nil)
+	var spans []et.Attributes
+	for number := range batchLength / 4 {
+		spans = append(spans, et.Chain(strconv.Itoa(number), time.Now())...)
+	}
+	// The first batch ends before the last action's effect.
+	spans = append(et.Chain("unused", time.Now())[:1], spans...)
+	shown := 0
+	require.NoError(t, r.ShowAndJudge(t.Context(), et.Traces(spans...), func(Found) {
+		if shown++; shown == len(spans) {
+			time.Sleep(10 * soon)
+		}
+	}))
+	assert.Equal(t, []string{"pass"}, r.await(strconv.Itoa(batchLength/4-1), "pass"))
+}

@@ -138,7 +138,7 @@ func (w *Window) updateRunFindings(r *run) {
 	for _, balance := range whole.balances {
 		add(balance.RunID, balance.Rejected...)
 		for _, gap := range balance.Gaps {
-			if w.hasLasted(gap, r) {
+			if !gap.Provisional || w.hasLasted(gap, r) {
 				add(balance.RunID, gap.Finding)
 			}
 		}
@@ -174,9 +174,11 @@ func (w *Window) applyTallyGaps(r *run, gaps []tallyGap, add func(string, ...jud
 	whole.youngGaps = nil
 	for _, gap := range gaps {
 		a := gap.account
+		// A declared loss waits only for its run's first action, which it may have overtaken.
+		mustWait := gap.Provisional || !a.IsOfNoRun && !whole.balanceOf(a.RunID).HasActions
 		switch isUnsure := a.UnsureUntil != 0 && gap.Finding == judge.ShortCount(a.Stage); {
 		case (gap.needsEvents || isUnsure) && !whole.balanceOf(a.RunID).HasEvents && (isUnsure || !r.isPartial):
-		case !w.hasLasted(gap.Gap, r):
+		case mustWait && !w.hasLasted(gap.Gap, r):
 			whole.youngGaps = append(whole.youngGaps, gap.Since)
 			w.ownGroupOf(r, a)
 		case isUnsure:
@@ -195,7 +197,7 @@ func (w *Window) applyTallyGaps(r *run, gaps []tallyGap, add func(string, ...jud
 func (w *Window) applyYoungGaps(r *run) {
 	for _, gap := range w.tallyGapsOf(r) {
 		runID := gap.account.RunID
-		if balance := r.whole.balanceOf(runID); balance.HasEvents || !gap.needsEvents && gap.account.UnsureUntil == 0 {
+		if balance := r.whole.balanceOf(runID); balance.HasEvents || !gap.Provisional || !gap.needsEvents && gap.account.UnsureUntil == 0 {
 			r.whole.findings[runID] = judge.RunFindings{Findings: append(r.whole.findings[runID].Findings, gap.Finding), HasActions: balance.HasActions}
 			w.streams.haveChanged = w.streams.haveChanged || gap.account.IsHole
 		}
@@ -217,10 +219,10 @@ func (s *wholeRun) applyOpenSeals() {
 	}
 }
 
-// hasLasted reports whether a gap counts. If not, it has the run looked at again when it does.
+// hasLasted reports whether a gap has had its wait. If not, it has the run looked at again when it does.
 func (w *Window) hasLasted(gap judge.Gap, r *run) bool {
 	due := gap.Since + w.limits.Wait
-	if gap.Provisional && due > w.now && !r.hasEnded {
+	if due > w.now && !r.hasEnded {
 		w.timers.noLaterThan(timer{due: due, run: r})
 		return false
 	}
