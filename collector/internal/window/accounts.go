@@ -20,23 +20,23 @@ const (
 // account sets what one tally lists for a run beside what has arrived. Events with no run, and
 // holes, are accounted to a run that has the tally's id.
 type account struct {
-	Key    key            `json:"key"`
-	RunID  string         `json:"run"`
-	Stream key            `json:"stream"`
-	Number int64          `json:"number"`
-	Stage  contract.Stage `json:"stage"`
+	Key    key    `json:"key"`
+	RunID  string `json:"run"`
+	Stream key    `json:"stream"`
+	Number int64  `json:"number"`
 	// Since is when the tally arrived, or 0 if it has not.
-	Since  int64 `json:"since,omitempty"`
-	Listed int32 `json:"listed,omitempty"`
-	// held counts the events that are in the window, and gone those that it has forgotten.
-	held, gone int32
+	Since int64 `json:"since,omitempty"`
 	// UnsureUntil is the tally's time, if it counts events that may have gone and left no trace.
 	UnsureUntil int64 `json:"unsure_until,omitempty"`
-	IsLost      bool  `json:"lost,omitempty"`
-	IsHole      bool  `json:"hole,omitempty"`
-	IsOfNoRun   bool  `json:"no_run,omitempty"`
 	// InHoleSince is set once a hole that bears on it is no longer followed, and so counts for good.
 	InHoleSince int64 `json:"in_hole_since,omitempty"`
+	Listed      int32 `json:"listed,omitempty"`
+	// held counts the events that are in the window, and gone those that it has forgotten.
+	held, gone int32
+	Stage      contract.Stage `json:"stage"`
+	IsLost     bool           `json:"lost,omitempty"`
+	IsHole     bool           `json:"hole,omitempty"`
+	IsOfNoRun  bool           `json:"no_run,omitempty"`
 	// IsEarlyCopy says that its tally began before the window's input did, and that another validator keeps
 	// track of the stream.
 	IsEarlyCopy bool `json:"early_copy,omitempty"`
@@ -107,24 +107,30 @@ func (w *Window) accountIn(r *run, component, tallyName, runID string, since int
 
 // recount enters a group's events in their accounts. Its graph is built.
 func (w *Window) recount(d *group) {
-	for _, entry := range d.counted {
-		w.changeCount(entry, -1)
-	}
-	before := cap(d.counted)
-	d.counted = d.counted[:0]
+	w.newCounts = w.newCounts[:0]
 	for event := range w.graph.Counted() {
 		w.count(d, event)
 	}
-	w.charge(d, (cap(d.counted)-before)*countedBytes)
+	w.replaceCounts(d)
 }
 
 // countPrompt is recount for a group that is one prompt, and spares building its graph.
 func (w *Window) countPrompt(d *group) {
 	if prompt := w.baseOf(d); len(d.counted) == 0 && prompt.Has(contract.TallyID) {
-		before := cap(d.counted)
+		w.newCounts = w.newCounts[:0]
 		w.count(d, prompt)
-		w.charge(d, (cap(d.counted)-before)*countedBytes)
+		w.replaceCounts(d)
 	}
+}
+
+// replaceCounts makes w.newCounts those of the group. The old ones go last, since an account that
+// is short for even a moment has its whole run looked at.
+func (w *Window) replaceCounts(d *group) {
+	for _, entry := range d.counted {
+		w.changeCount(entry, -1)
+	}
+	w.charge(d, (len(w.newCounts)-len(d.counted))*countedBytes)
+	d.counted = append([]counted(nil), w.newCounts...)
 }
 
 func (w *Window) count(d *group, event *contract.Event) {
@@ -137,7 +143,7 @@ func (w *Window) count(d *group, event *contract.Event) {
 	a := w.accountIn(r, event.Text(contract.Component), event.Text(contract.TallyID), runID, time)
 	entry := counted{id, a.Key, a.Key + keyOf(idSpace, event.ID())}
 	if isRepeat := a.gone > 0 && w.forgotten.ids.has(entry.event, time); !isRepeat {
-		d.counted = append(d.counted, entry)
+		w.newCounts = append(w.newCounts, entry)
 		w.changeCount(entry, 1)
 	}
 }

@@ -95,6 +95,7 @@ type Window struct {
 	base, carried    contract.Event
 	baseOwner        *group
 	keys, newTies    []key
+	newCounts        []counted
 	scratch          []byte
 }
 
