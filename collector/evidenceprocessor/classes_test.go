@@ -93,6 +93,24 @@ func TestARunTakesWithItThePromptsThatItRestsOn(t *testing.T) {
 	awaitClass(t, &sink, "privileged", "prompt-a decision-a prompt-early prompt-late")
 }
 
+func TestALoggedRefusalTakesWithItTheSpanThatShowsThatItsCallRan(t *testing.T) {
+	for outcome, wanted := range map[string]string{"deny": "refusal foreign", "allow": "refusal"} {
+		var sink consumertest.TracesSink
+		p := create(t, map[string]any{"classes": true, "wait": "1h"}, &sink)
+		require.NoError(t, p.Start(t.Context(), et.NewStorage(nil)))
+		logged := et.Attributes{
+			"evidence.schema.version": 1, "evidence.stage": "decision", "evidence.logged": "claude-code", "evidence.component": "agent",
+			"evidence.event.id": "refusal", "evidence.run.id": "r", "evidence.action.id": "a", "evidence.call.id": "c",
+			"evidence.operation": "pay", "evidence.decision.outcome": outcome, "evidence.decision.reason": "user",
+			"evidence.time": time.Now().UnixMicro(),
+		}
+		send(t, p, et.Attributes{"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "pay", "gen_ai.tool.call.id": "c"})
+		send(t, p, append(inRun("r", et.Violation("b", time.Now())), logged)...)
+		awaitClass(t, &sink, "violation", wanted+" prompt-b decision-b tool-b effect-b b=violation")
+		require.NoError(t, p.Shutdown(t.Context()))
+	}
+}
+
 func TestEachClassGetsEachTallyAndATallyRaisesWhatItCallsPrivileged(t *testing.T) {
 	var sink consumertest.TracesSink
 	p := started(t, map[string]any{"classes": true, "wait": "1h"}, &sink)

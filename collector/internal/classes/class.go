@@ -96,7 +96,14 @@ func factsOf(span ptrace.Span, rules *policy.Policy) (f facts) {
 		f.provides, f.needs = append(f.provides, linkOf("action:", actionID)), append(f.needs, linkOf("action:", actionID))
 	}
 	if !isEvent {
+		if callID := contract.ReadToolSpan(span).CallID; callID != "" {
+			f.provides = append(f.provides, linkOf(trace, callID))
+		}
 		return f
+	}
+	if event.Has(contract.Logged) && event.Has(contract.CallID) && event.Stage == contract.StageDecision && !event.Permits() {
+		// A framework's span may be all that shows that the refused call ran.
+		f.needs = append(f.needs, linkOf(trace, event.Text(contract.CallID)))
 	}
 	if event.Stage == contract.StagePrompt {
 		f.provides = append(f.provides, linkOf("prompt:", event.ID()))
