@@ -59,9 +59,9 @@ def measure() -> dict[str, Result]:
     held = _heap_per_action({"evidence": {"wait": "1h"}}, evidence)
     buffered = _heap_per_action(_tail_sampling("1h"), evidence)
     return {
-        "collector_throughput_on_ordinary_spans": at_least(plain["without"] / plain["with"], 0.95),
+        "collector_throughput_on_ordinary_spans": at_least(plain["without"] / plain["with"], 0.97),
         "collector_throughput_on_ordinary_logs": at_least(logged["without"] / logged["with"], 0.9),
-        "collector_throughput_on_evidence": at_least(judged["without"] / judged["with"], 0.7),
+        "collector_throughput_on_evidence": at_least(judged["without"] / judged["with"], 0.75),
         "collector_throughput_over_tail_sampling": at_least(judged["tail"] / judged["with"], 1),
         "collector_memory_over_tail_sampling": at_most(held / buffered, 1),
         "collector_bytes_per_open_action": at_most(held, 2048),

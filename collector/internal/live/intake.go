@@ -12,8 +12,9 @@ import (
 	"otel-evidence.example/collector/internal/window"
 )
 
-// batchLength bounds the memory that reading a request takes, and how long it holds the lock.
-const batchLength = 256
+// batchLength bounds the memory that reading a request takes, and how long it holds the lock. An
+// action is judged after each batch that adds to it, so a usual request should fit in one.
+const batchLength = 1024
 
 var batches = sync.Pool{New: func() any {
 	return &window.Batch{Events: make([]contract.Event, 0, batchLength)}
