@@ -223,7 +223,7 @@ func (k *Keeper) Shutdown(ctx context.Context) (err error) {
 		if !k.sendCopies(ctx) && k.file == nil {
 			k.logger.Error("Copies for the classes were not delivered before shutdown")
 		}
-		err = k.meter.observer.Unregister()
+		err = k.meter.Close()
 	}
 	k.lock.Lock()
 	defer k.lock.Unlock()

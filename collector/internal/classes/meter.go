@@ -2,14 +2,12 @@ package classes
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 
 	"otel-evidence.example/collector/internal/content"
 	"otel-evidence.example/collector/internal/live"
@@ -36,12 +34,11 @@ func (u usage) add(class, tenant string, stored, stripped int) {
 	u[account{class, tenant}] = amount{sum.stored + stored, sum.stripped + stripped}
 }
 
-// meter keeps the metrics of cost, which the Collector serves with its other internal metrics.
+// meter keeps the metrics of cost.
 type meter struct {
+	*live.Metrics
 	keeper                 *Keeper
-	owner                  attribute.KeyValue
-	stored, stripped, late metric.Int64Counter
-	observer               metric.Registration
+	stored, stripped, late live.Counter
 
 	lock sync.Mutex
 	// sample is the ordinary spans that have been measured in the latest second that had any.
@@ -55,29 +52,17 @@ type sample struct {
 }
 
 func newMeter(k *Keeper) (*meter, error) {
-	from := k.Owner.Telemetry.MeterProvider.Meter(live.ScopeName)
-	m := &meter{keeper: k, owner: attribute.String("component", k.Owner.Name())}
-	var errs [6]error
-	m.stored, errs[0] = from.Int64Counter("otelcol_evidence_stored_bytes",
-		metric.WithUnit("By"), metric.WithDescription("OTLP bytes of the spans that were passed on."))
-	m.stripped, errs[1] = from.Int64Counter("otelcol_evidence_stripped_bytes",
-		metric.WithUnit("By"), metric.WithDescription("OTLP bytes that were stripped from them."))
-	m.late, errs[2] = from.Int64Counter("otelcol_evidence_late_spans",
-		metric.WithUnit("{span}"), metric.WithDescription("Evidence that came more than `wait` or `retain` after its end."))
-	held, err := from.Int64ObservableGauge("otelcol_evidence_held_bytes",
-		metric.WithUnit("By"), metric.WithDescription("An estimate of what is held in case its run rises."))
-	errs[3] = err
-	dropped, err := from.Int64ObservableCounter("otelcol_evidence_held_spans_dropped",
-		metric.WithUnit("{span}"), metric.WithDescription("Held spans that had to go early, or whose copies were refused for good."))
-	errs[4] = err
-	m.observer, errs[5] = from.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
+	m := &meter{keeper: k, Metrics: live.NewMetrics(k.Owner)}
+	m.stored = m.Counter(live.Metric{Name: "stored_bytes", Unit: "By", Description: "OTLP bytes of the spans that were passed on."})
+	m.stripped = m.Counter(live.Metric{Name: "stripped_bytes", Unit: "By", Description: "OTLP bytes that were stripped from them."})
+	m.late = m.Counter(live.Metric{Name: "late_spans", Unit: "{span}", Description: "Evidence that came more than `wait` or `retain` after its end."})
+	held := live.Metric{Name: "held_bytes", Unit: "By", Description: "An estimate of what is held in case its run rises."}
+	dropped := live.Metric{Name: "held_spans_dropped", Unit: "{span}", Description: "Held spans that had to go early, or whose copies were refused for good."}
+	return m, m.Observe(held, dropped, func() (size, losses int64) {
 		k.lock.Lock()
 		defer k.lock.Unlock()
-		observer.ObserveInt64(held, int64(k.runs.size), metric.WithAttributes(m.owner))
-		observer.ObserveInt64(dropped, k.runs.dropped, metric.WithAttributes(m.owner))
-		return nil
-	}, held, dropped)
-	return m, errors.Join(errs[:]...)
+		return int64(k.runs.size), k.runs.dropped
+	})
 }
 
 // firstClass is the label of the evidence that goes on at once.
@@ -167,10 +152,10 @@ func (m *meter) count(ctx context.Context, used usage) {
 	for of, bytes := range used {
 		if bytes.stored > 0 {
 			tenant := strings.ToValidUTF8(of.tenant, "\uFFFD")
-			labels := metric.WithAttributes(m.owner, attribute.String("class", of.class), attribute.String("tenant", tenant))
-			m.stored.Add(ctx, int64(bytes.stored), labels)
+			labels := []attribute.KeyValue{attribute.String("class", of.class), attribute.String("tenant", tenant)}
+			m.stored(ctx, int64(bytes.stored), labels...)
 			// The note of what was stripped can be longer than that was.
-			m.stripped.Add(ctx, int64(max(bytes.stripped, 0)), labels)
+			m.stripped(ctx, int64(max(bytes.stripped, 0)), labels...)
 		}
 	}
 }
@@ -189,6 +174,6 @@ func (m *meter) countLate(ctx context.Context, items []item) {
 		}
 	}
 	for past, count := range counts {
-		m.late.Add(ctx, count, metric.WithAttributes(m.owner, attribute.String("past", past)))
+		m.late(ctx, count, attribute.String("past", past))
 	}
 }

@@ -2,45 +2,27 @@ package live
 
 import (
 	"context"
-	"errors"
 
-	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 
 	"otel-evidence.example/collector/internal/contract"
 	"otel-evidence.example/collector/internal/policy"
 	"otel-evidence.example/collector/internal/window"
 )
 
-// telemetry is the component's own, which the Collector serves with its other internal metrics.
+// telemetry holds a validator's own metrics.
 type telemetry struct {
-	owner                 attribute.KeyValue
-	verdicts, undelivered metric.Int64Counter
-	observer              metric.Registration
+	*Metrics
+	verdicts, undelivered Counter
 }
 
-func newTelemetry(settings component.TelemetrySettings, owner string, observe func() (size, evictions int64)) (*telemetry, error) {
-	meter := settings.MeterProvider.Meter(ScopeName)
-	t := &telemetry{owner: attribute.String("component", owner)}
-	var errs [5]error
-	t.verdicts, errs[0] = meter.Int64Counter("otelcol_evidence_verdicts",
-		metric.WithUnit("{verdict}"), metric.WithDescription("Verdicts reached, corrections included."))
-	t.undelivered, errs[1] = meter.Int64Counter("otelcol_evidence_verdicts_dropped",
-		metric.WithUnit("{verdict}"), metric.WithDescription("Verdicts that the next component never took."))
-	evictions, err := meter.Int64ObservableCounter("otelcol_evidence_evictions",
-		metric.WithUnit("{action}"), metric.WithDescription("Actions forgotten before their verdict was due."))
-	errs[2] = err
-	size, err := meter.Int64ObservableGauge("otelcol_evidence_state_size",
-		metric.WithUnit("By"), metric.WithDescription("An estimate of the state's size."))
-	errs[3] = err
-	t.observer, errs[4] = meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
-		bytes, actions := observe()
-		observer.ObserveInt64(size, bytes, metric.WithAttributes(t.owner))
-		observer.ObserveInt64(evictions, actions, metric.WithAttributes(t.owner))
-		return nil
-	}, size, evictions)
-	return t, errors.Join(errs[:]...)
+func newTelemetry(owner Owner, observe func() (size, evictions int64)) (*telemetry, error) {
+	t := &telemetry{Metrics: NewMetrics(owner)}
+	t.verdicts = t.Counter(Metric{"verdicts", "{verdict}", "Verdicts reached, corrections included."})
+	t.undelivered = t.Counter(Metric{"verdicts_dropped", "{verdict}", "Verdicts that the next component never took."})
+	return t, t.Observe(
+		Metric{"state_size", "By", "An estimate of the state's size."},
+		Metric{"evictions", "{action}", "Actions forgotten before their verdict was due."}, observe)
 }
 
 func (t *telemetry) count(ctx context.Context, verdicts []window.Verdict, rules *policy.Policy) {
@@ -49,14 +31,14 @@ func (t *telemetry) count(ctx context.Context, verdicts []window.Verdict, rules 
 		counts[verdicts[position].Outcome]++
 	}
 	for outcome, count := range counts {
-		labels := []attribute.KeyValue{t.owner, attribute.String(contract.KeyVerdictResult, outcome.Result())}
+		labels := []attribute.KeyValue{attribute.String(contract.KeyVerdictResult, outcome.Result())}
 		if outcome.Level != contract.Note {
 			labels = append(labels, attribute.String(contract.KeyVerdictRule, rules.Rules[outcome.Rule].Name))
 		}
-		t.verdicts.Add(ctx, count, metric.WithAttributes(labels...))
+		t.verdicts(ctx, count, labels...)
 	}
 }
 
 func (t *telemetry) countDropped(ctx context.Context, count int) {
-	t.undelivered.Add(ctx, int64(count), metric.WithAttributes(t.owner))
+	t.undelivered(ctx, int64(count))
 }

@@ -91,7 +91,7 @@ func (v *Validator) Start(ctx context.Context, host component.Host) (err error) 
 	} else if err := v.restore(ctx, host); err != nil {
 		return err
 	}
-	if v.telemetry, err = newTelemetry(v.owner.Telemetry, v.owner.Name(), v.Stats); err != nil {
+	if v.telemetry, err = newTelemetry(v.owner, v.Stats); err != nil {
 		return err
 	}
 	v.hasStarted.Store(true)
@@ -300,7 +300,7 @@ func (v *Validator) Shutdown(ctx context.Context) (err error) {
 		close(v.stopping)
 		v.stopped.Wait()
 		v.flush(ctx)
-		err = v.telemetry.observer.Unregister()
+		err = v.telemetry.Close()
 	}
 	v.lock.Lock()
 	defer v.lock.Unlock()
