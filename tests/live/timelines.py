@@ -303,7 +303,8 @@ timeline("tally-loss-of-a-run", "If no action comes in a wait, the loss goes und
          step(1, [tally("w:1", tally_lost_runs="run")]), step(30), step(31, [], f"run {GAP} 1"),
          step(9000))
 timeline("tally-loss-evicted", "A run that is evicted before then is lost.",
-         step(1, [tally("w:1", tally_lost_runs="run")]), step(2, [], "run quarantine:state_lost 1", do="evict"))
+         step(1, [tally("w:1", tally_lost_runs="run")]),
+         step(2, [], "run quarantine:state_lost 1", do="evict"))
 timeline("tally-hole", "A hole counts after the wait, and until it is filled.",
          step(1, [tally("w:1"), tally("w:3")]), step(30), step(31, [], f"w:2 {GAP} 1"),
          step(90, [tally("w:2")], "w:2 pass 2"))

@@ -11,14 +11,15 @@ pytestmark = pytest.mark.service
 
 @pytest.fixture
 def probe_through(cli, new_collector, monkeypatch, tmp_path):
-    def probe(processors, wait, *options, **file):
+    def probe(processors, *options, **file):
         stored = tmp_path / "stored.jsonl"
         pipeline = {"receivers": ["otlp"], "processors": list(processors), "exporters": ["file"]}
-        exporters = {"file": {"path": stored, "flush_interval": "100ms"} | file}
+        # A file that rotates has no buffer, so it has each request before that is answered.
+        exporters = {"file": {"path": stored, "rotation": {"max_megabytes": 1000}} | file}
         parts = {"processors": processors, "exporters": exporters}
         collector = new_collector(parts | {"service": {"pipelines": {"traces": pipeline}}}).start()
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.http_url)
-        return cli("probe", stored, "--wait", wait, "--format", "json", *options)
+        return cli("probe", stored, "--wait", 0, "--format", "json", *options)
 
     return probe
 
@@ -29,7 +30,7 @@ def transform(statement):
 
 @pytest.mark.parametrize("kept", [10, 90])
 def test_it_catches_a_sampler(probe_through, kept):
-    ran = probe_through({"probabilistic_sampler": {"sampling_percentage": kept}}, wait=5)
+    ran = probe_through({"probabilistic_sampler": {"sampling_percentage": kept}})
 
     lost = sum(loss["lost"] for loss in ran.json["losses"])
     assert ran.status == 1
@@ -39,7 +40,7 @@ def test_it_catches_a_sampler(probe_through, kept):
 
 
 def test_it_catches_a_deleted_field(probe_through):
-    ran = probe_through(transform(f'delete_key(span.attributes, "{names.CHANGES}")'), wait=120)
+    ran = probe_through(transform(f'delete_key(span.attributes, "{names.CHANGES}")'))
 
     assert (ran.status, ran.json["losses"]) == (1, [])
     assert [(edit["field"], edit["fate"]) for edit in ran.json["edits"]] == [
@@ -51,7 +52,7 @@ def test_it_catches_a_deleted_field(probe_through):
 
 
 def test_it_catches_a_length_cap(probe_through):
-    ran = probe_through(transform("truncate_all(span.attributes, 1024)"), wait=120)
+    ran = probe_through(transform("truncate_all(span.attributes, 1024)"))
 
     assert (ran.status, ran.json["losses"]) == (1, [])
     assert {(edit["fate"], edit["cut_to"]) for edit in ran.json["edits"]} == {("cut", 1024)}
@@ -75,7 +76,7 @@ def test_it_names_the_rules_that_the_collector_asks_to_give_up(
     refusal = new_collector(parts | {"service": {"pipelines": {"traces": pipeline}}}).validate()
     rules = re.findall(r"give_up_rules: \[(.*?)\]", refusal)[0].split(", ") if refusal else []
 
-    ran = probe_through({"evidence": {"retention": retention | {"give_up_rules": rules}}}, 120)
+    ran = probe_through({"evidence": {"retention": retention | {"give_up_rules": rules}}})
 
     assert sorted(ran.json["at_risk"]) == rules
     assert {blind["rule"] for blind in ran.json["blind"]} <= set(rules)
@@ -86,7 +87,6 @@ def test_it_names_the_rules_that_the_collector_asks_to_give_up(
 def test_it_finds_content_wherever_a_pipeline_leaves_it(probe_through, file):
     ran = probe_through(
         transform('delete_matching_keys(span.attributes, "messages|arguments$|result|value|list")'),
-        120,
         "--no-content",
         **file,
     )
