@@ -62,7 +62,7 @@ class RunFindings:
             run = self._held.run(name, since if own and name not in before else 0)
             due, known = run.gaps.pop(owner, (since + self._wait, []))
             if own:
-                # A declared loss waits only for its run's first action, which it may have overtaken.
+                # A declared loss waits only for the run's first action, which it may overtake.
                 may_overtake = not run.has_actions and any(gap.run_id for gap in own)
                 is_firm = not may_overtake and not all(gap.finding.provisional for gap in own)
                 run.gaps[owner] = min(due, since) if is_firm else due, own
