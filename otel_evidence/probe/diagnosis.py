@@ -21,7 +21,7 @@ _ORDER = {rule: position for position, rule in enumerate(names.RULE_LEVELS)}
 # These ask only whether a field is there, so a Collector's placeholder serves them.
 _PRESENCE_RULES = (
     *("malformed_evidence", "poisoned_memory", "untrusted_authority"),
-    *("approval_skipped", "unproven_source", "unverifiable_binding"),
+    *("approval_skipped", "unverifiable_binding"),
 )
 
 Fate = Literal["lost", "cut", "masked", "changed"]
@@ -158,13 +158,18 @@ def _edits(sent: list[Span], arrivals: Arrivals, policy: Policy) -> list[Edit]:
                     )
 
     def rules(name: str) -> list[str]:
-        spared = _PRESENCE_RULES if (name, "masked") in counts else ()
+        spared = _presence_rules(name) if (name, "masked") in counts else ()
         return [rule for rule in _rules(name, policy) if rule not in spared]
 
     return [
         Edit(name, fate, count, totals[name], longest.get((name, fate)), rules(name))
         for (name, fate), count in sorted(counts.items())
     ]
+
+
+def _presence_rules(name: str) -> tuple[str, ...]:
+    """`unproven_source` compares an owner with the principal, but only looks for an approver."""
+    return _PRESENCE_RULES + ("unproven_source",) * (name == names.DECISION_APPROVER)
 
 
 def _comparable(

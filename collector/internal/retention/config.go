@@ -44,7 +44,7 @@ var (
 	}
 	presenceRules = []contract.Rule{
 		contract.MalformedEvidence, contract.PoisonedMemory, contract.UntrustedAuthority,
-		contract.ApprovalSkipped, contract.UnprovenSource, contract.UnverifiableBinding,
+		contract.ApprovalSkipped, contract.UnverifiableBinding,
 	}
 )
 
@@ -145,7 +145,10 @@ func RulesThatNeed(name string, rules *policy.Policy) (needing []string, err err
 		return nil, fmt.Errorf("%s cannot be stripped: evidence is not whole without it", name)
 	}
 	for _, ruleName := range field.Rules() {
-		if rule, _ := rules.RuleNamed(ruleName); !hasPlaceholder || !slices.Contains(presenceRules, rule) {
+		rule, _ := rules.RuleNamed(ruleName)
+		// This one compares an owner with the principal, and asks only whether there is an approver.
+		isApproved := rule == contract.UnprovenSource && field == contract.DecisionApprover
+		if !isApproved && (!hasPlaceholder || !slices.Contains(presenceRules, rule)) {
 			needing = append(needing, ruleName)
 		}
 	}

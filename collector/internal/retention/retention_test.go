@@ -91,7 +91,7 @@ func TestASettingThatBlindsARuleIsRefusedUntilTheRuleIsGivenUp(t *testing.T) {
 		policy, refusal string
 	}{
 		{strip("target.label", "custom.note", "source.id"), "", ""},
-		{Config{StripPersonal: true}, "", "give_up_rules: [foreign_memory, principal_mismatch]"},
+		{Config{StripPersonal: true}, "", "give_up_rules: [foreign_memory, principal_mismatch, unproven_source]"},
 		{Config{StripPersonal: true, GiveUpRules: []string{"foreign_memory"}}, "", "give_up_rules: [principal_mismatch]"},
 		{Config{StripPersonal: true, GiveUpRules: []string{"foreign_memory", "principal_mismatch"}}, "", ""},
 		{strip("source.id"), `trusted_sources = ["crm:*"]`, "[poisoned_memory, unproven_source, untrusted_authority]"},
