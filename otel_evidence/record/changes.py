@@ -23,7 +23,11 @@ class Term(NamedTuple):
         if self.path is None:
             return self.constant
         found = value_at(values, self.path)
-        return negated(found) if self.is_negated else found
+        try:
+            return negated(found) if self.is_negated else found
+        except TypeError:
+            # A model may send words for a number. The call can then fail, but no write matches.
+            return {"negative_of": found}
 
 
 class Write(NamedTuple):

@@ -210,3 +210,15 @@ def test_a_transfer_from_an_account_to_itself_may_net_to_nothing(bank, source, t
         for statements in transactions:
             commit(bank.db, *statements)
     assert [action.rule for action in bank.actions()] == [rule]
+
+
+@pytest.mark.parametrize("cents", ["a few", None, [3, "more"]])
+@pytest.mark.parametrize(
+    ("writes", "rule"), [([], None), ([CREDIT(-3, "acme")], "change_mismatch")]
+)
+def test_an_amount_that_has_no_negative_may_fail_and_may_not_write(bank, cents, writes, rule):
+    charge = Tool("charge", target="account:{to}", change={"cents": "-cents"})
+    with pytest.raises(ValueError), bank.action(charge, to="acme", cents=cents):
+        commit(bank.db, *writes)
+        raise ValueError
+    assert [found for _, found, _ in bank.verdicts()] == [rule]
