@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Set
 from opentelemetry.sdk.trace import TracerProvider
 
 from otel_evidence.contract.span import Span
-from otel_evidence.report.outcome import Outcome
+from otel_evidence.report.outcome import Checked, Outcome
 from otel_evidence.report.terminal import Line, action_lines, context_lines, labelled, paint
 from otel_evidence.report.text import counted, totals
 from otel_evidence.testing.inbox import Inbox
@@ -20,6 +20,10 @@ _GATES = {
 _NO_EVIDENCE = (
     "The test recorded no tool call. A subprocess must inherit the environment, or be given "
     "evidence_gate.environment, and must export before it ends."
+)
+_NO_WITNESS = (
+    "The plugin starts no witness, also if the policy's file names one. Start a database's in a "
+    "fixture, with `otel_evidence.witness.Witness`."
 )
 
 
@@ -82,14 +86,19 @@ def _report(spans: Iterable[Span], policy: Policy, inbox: Inbox) -> Report:
 
 
 def failure_of(
-    spans: Iterable[Span], policy: Policy, inbox: Inbox, *, is_injected: bool = False
+    spans: Iterable[Span],
+    policy: Policy,
+    inbox: Inbox,
+    *,
+    policy_file: str | None,
+    is_injected: bool,
 ) -> "Failure | None":
     """Why these spans would fail the test that has this inbox.
 
     A fault that is injected stands for an event that was never recorded, which no tally counts.
     """
     report = validate(spans, policy) if is_injected else _report(spans, policy, inbox)
-    outcome = Outcome(report, policy, inbox.damage)
+    outcome = Outcome(report, policy, inbox.damage, checked=Checked(policy=policy_file))
     actions = outcome.report.actions
     unexpected = [a for a in actions if a.rule and not _broken_rules(a) & inbox.expected]
     unmet = inbox.expected.difference(*map(_broken_rules, actions))
@@ -124,6 +133,8 @@ class Failure:
             for action in actions[:_MOST_SHOWN]:
                 yield from action_lines(action)
                 yield from labelled("Next:", self._outcome.next_step(action), indent=4, width=6)
+        if any(action.rule == "missing_effect" for action in self._unexpected):
+            yield Line(_NO_WITNESS)
         for rule in sorted(self._unmet):
             yield Line(f"The test expected {rule}, and it failed no action.")
         yield from context_lines(self._outcome)

@@ -37,11 +37,16 @@ class _GatedTest:
     gate: EvidenceGate
     inbox: Inbox
     wait: float
+    # The policy that the test began with, and the file that it came from, if any.
+    first_policy: Policy
+    policy_file: str | None
     # How many spans it had when it last passed. None until then, and once it has failed.
     passed_with: int | None = None
 
     def failure(self, spans: Iterable[Span], *, is_injected: bool = False) -> Failure | None:
-        return failure_of(spans, self.gate.policy, self.inbox, is_injected=is_injected)
+        policy = self.gate.policy
+        file = self.policy_file if policy is self.first_policy else None
+        return failure_of(spans, policy, self.inbox, policy_file=file, is_injected=is_injected)
 
 
 class GatedSession:
@@ -117,7 +122,7 @@ class GatedSession:
 
     def _begin(self, item: pytest.Item) -> _GatedTest:
         settings = _marker_settings(item)
-        policy = _policy(settings["policy"], item.config)
+        policy, policy_file = _policy(settings["policy"], item.config)
         environment = pointed_at(self._sorter.url, os.environ)
         # A key of the project's own stays, since its recorders may have been made with it.
         if not has_key(environment):
@@ -133,7 +138,7 @@ class GatedSession:
         gate.expect(*(expected if isinstance(expected, list | tuple | set) else [expected]))
         self._undo.enter_context(_environment_of(environment))
         self._undo.enter_context(capture(self._sorter.on_end))
-        return _GatedTest(item.nodeid, gate, inbox, settings["wait"])
+        return _GatedTest(item.nodeid, gate, inbox, settings["wait"], policy, policy_file)
 
     def _judge(self, test: _GatedTest) -> Failure | None:
         """Waits for evidence that is on its way, while that could turn a failure into a pass."""
@@ -173,13 +178,13 @@ def _marker_settings(item: pytest.Item) -> dict[str, Any]:
     return settings
 
 
-def _policy(chosen: object, config: pytest.Config) -> Policy:
+def _policy(chosen: object, config: pytest.Config) -> tuple[Policy, str | None]:
     chosen = chosen or config.getini("evidence_policy") or Policy()
     if isinstance(chosen, Policy):
-        return chosen
+        return chosen, None
     if not isinstance(chosen, str | os.PathLike):
         raise ConfigError("policy: must be a path or a Policy")
-    return load_policy(config.rootpath / chosen)
+    return load_policy(config.rootpath / chosen), os.fspath(chosen)
 
 
 @contextlib.contextmanager

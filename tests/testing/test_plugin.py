@@ -119,6 +119,9 @@ def test_a_project_that_does_not_use_it_pays_nothing(tmp_path):
 
 
 def test_a_shared_witness_vouches_for_a_failure_and_blames_no_other_test(tmp_path):
+    (tmp_path / "settings.toml").write_text("[tools.mail]")
     faults = run_project(tmp_path, "shared_witness")
-    assert "target_mismatch" in faults.pop("test_misdirected")
+    misdirected, unwitnessed = faults.pop("test_misdirected"), faults.pop("test_unwitnessed")
+    assert "target_mismatch" in misdirected and "starts no witness" not in misdirected
+    assert "starts no witness" in unwitnessed and "under the policy settings.toml" in unwitnessed
     assert list(faults.values()) == [""] * 3

@@ -54,6 +54,15 @@ def test_after_the_ungated():
     approve_and_pay("acme")
 
 
+@pytest.mark.evidence(wait=0, policy="settings.toml")
+def test_unwitnessed():
+    with evidence.run(principal="user:17") as run:
+        run.prompt("Pay acme", origin="user_input")
+        receipt = run.decide("mail", {}, outcome="allow", reason="test", policy_version="1")
+        with receipt, evidence.call("mail", {}):
+            pass
+
+
 @gated
 def test_misdirected():
     approve_and_pay("mallory")
