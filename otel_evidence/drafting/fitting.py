@@ -11,6 +11,7 @@ from otel_evidence.drafting.sample import SampledTool
 from otel_evidence.drafting.tools import SeenEffect, Term
 from otel_evidence.record.leaves import KEYS
 from otel_evidence.record.templates import Template
+from otel_evidence.witness.database.tables import ARROW
 
 
 class Reading(NamedTuple):
@@ -120,9 +121,10 @@ def _terms(writes: Sequence[Write], key: str, key_argument: str) -> dict[str, tu
         if reading.field in explained or not (source := find(reading, writes)):
             continue
         explained.add(reading.field)
-        name = reading.field.rpartition(".")[2]
+        dotted = reading.field.replace(ARROW, ".")
+        name = dotted.rpartition(".")[2]
         name = f"{name}_change" if "old." in reading.expression else name
-        name = name if name not in terms else reading.field.replace(".", "_")
+        name = name if name not in terms else dotted.replace(".", "_")
         if declared:
             path = source.removeprefix("-") if isinstance(source, str) else None
             name = next((term for term, its in declared[1].items() if its == path), "")
@@ -140,6 +142,8 @@ def _source(reading: Reading, writes: Sequence[Write]) -> Term | None:
         candidates -= given - write.arguments_with(its.digests)
     if "*" in reading.expression:
         candidates = {path for path in candidates if _differ_in_unit(path, reading.field)}
+    if naming.nouns(reading.field)[-1:] == ["id"]:
+        candidates = {path for path in candidates if _may_be_id(path, reading.field, writes[0])}
     if argument := _nearest(reading.field, candidates):
         return f"-{argument}" if reading.is_negated else argument
     is_telling = len(writes) > 1 or naming.nouns(reading.field)[-1:] in (["status"], ["state"])
@@ -154,6 +158,18 @@ def _number_of_its_name(reading: Reading, writes: Sequence[Write]) -> Term | Non
         return None
     shapes, name = writes[0].tool.shapes, reading.field.rpartition(".")[2]
     return name if shapes.get(name) == {"number"} else None
+
+
+def _may_be_id(argument: str, field: str, write: Write) -> bool:
+    """A test database's ids are small, so one often equals the quantity in another field."""
+    return (
+        not set(naming.nouns(argument)).isdisjoint(naming.nouns(field))
+        or naming.picks_something(argument, write.tool.shapes[argument])
+        or all(
+            other.field == field or argument not in write.arguments_with(other.digests)
+            for other in write.readings
+        )
+    )
 
 
 def _differ_in_unit(argument: str, field: str) -> bool:

@@ -8,6 +8,7 @@ from otel_evidence.config.section import Section
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.contract.token import Token
 from otel_evidence.witness.database.outbox import Outbox
+from otel_evidence.witness.database.tables import ARROW
 from otel_evidence.witness.effects import Effect
 from otel_evidence.witness.runner import open_database
 
@@ -30,7 +31,8 @@ def read_tables(source: str) -> Tables:
     tables: dict[str, list[str]] = {}
     # A mapping cannot name a column whose name looks like an expression.
     for table, column, _ in sorted(found, key=lambda row: not row[2]):
-        if column.isidentifier() and table.isprintable() and not set("{}") & set(table):
+        is_plain = all(map(str.isidentifier, column.split(ARROW)))
+        if is_plain and table.isprintable() and not set("{}") & set(table):
             tables.setdefault(table, []).append(column)
     if not tables:
         raise ConfigError(f"{outbox.name}: has no table")

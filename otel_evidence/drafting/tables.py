@@ -16,6 +16,7 @@ from otel_evidence.drafting.tools import SeenEffect, change_of
 from otel_evidence.drafting.witnesses import DraftedWitness
 from otel_evidence.record.sampling import digest_of
 from otel_evidence.record.templates import Template, as_text
+from otel_evidence.witness.database.tables import ARROW
 
 Writes = dict[str, list[Write]]
 
@@ -68,6 +69,7 @@ def _unchanged(columns: Sequence[str], seen: Sequence[Write], found: Fit) -> lis
         column
         for column in columns
         if all(column in each for each in kept)
+        and ARROW not in column
         and column not in (*found.change, *Template(found.target).paths)
         and naming.nouns(column) not in parameters
         and not naming.tracks_progress(column)

@@ -81,7 +81,7 @@ def _as_seen(tool: SampledTool, effects: Sequence[SeenEffect], picking: list[str
     targets = [path for effect in effects for path in Template(effect.target).paths]
     options = tables[0] if len(tables) == 1 else {"effects": tables}
     places = " and ".join(dict.fromkeys(effect.where for effect in effects))
-    why = f"It wrote to {places}. Each term names the argument that had the value written."
+    why = f"It wrote to {places}. These are the arguments whose values it wrote."
     return Declaration(options | _controls(tool, picking, targets), why, [*targets, *picking])
 
 

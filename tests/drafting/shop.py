@@ -12,6 +12,9 @@ CREATE TABLE accounts (name TEXT PRIMARY KEY, cents INTEGER, plan TEXT, email TE
 CREATE TABLE journal (line TEXT);
 CREATE TABLE fees (account TEXT, cents INTEGER);
 CREATE TABLE rates (code TEXT PRIMARY KEY);
+CREATE TABLE tills (id INTEGER PRIMARY KEY, code TEXT UNIQUE);
+CREATE TABLE repairs (till_id INTEGER REFERENCES tills, hours INTEGER);
+INSERT INTO tills VALUES (1, 'TILL-0041'), (2, 'TILL-0042');
 INSERT INTO accounts VALUES ('ann', 900, 'free', ''), ('bob', 70, 'free', ''), ('eve', 0, '', '');
 """
 
@@ -45,6 +48,11 @@ def main(source, fault=""):
         charged = cents * (100 if fault == "overcharge" else 1)
         database.execute(f"INSERT INTO fees VALUES ({mark}, {mark})", [account, charged])
 
+    @evidence.tool
+    def repair(code, hours):
+        till = 2 if fault == "wrong_till" else 1
+        database.execute(f"INSERT INTO repairs VALUES ({mark}, {mark})", [till, hours])
+
     database.execute("UPDATE accounts SET plan = 'free'")
     database.commit()
     with evidence.run(principal="user:1") as run:
@@ -53,6 +61,7 @@ def main(source, fault=""):
             transfer: {"source": "ann", "to": "bob", "cents": 25},
             set_plan: {"account": "bob", "plan": "gold"},
             charge: {"account": "bob", "cents": 3},
+            repair: {"code": "TILL-0041", "hours": 1},
         }
         for tool, arguments in calls.items():
             with run.decide(tool, arguments, outcome="allow", reason="any", policy_version="1"):

@@ -52,13 +52,16 @@ def rules(cli, source, *fault):
 
 def test_the_unedited_draft_passes_the_sample_and_catches_faults(cli, source):
     settings = init(cli, source)
-    assert list(settings["witnesses"]["database"]["tables"]) == ["accounts", "fees"]
+    assert list(settings["witnesses"]["database"]["tables"]) == ["accounts", "fees", "repairs"]
+    # The till's id happens to equal the hours.
+    assert settings["tools"]["repair"] == {"target": "repair:{code}", "change": ["hours"]}
     assert "sesame" not in Path("evidence.toml").read_text()
-    assert rules(cli, source) == [None, None, None]
-    assert rules(cli, source, "redirect") == ["target_mismatch", None, None]
-    assert rules(cli, source, "upsell") == [None, "change_mismatch", None]
+    assert rules(cli, source) == [None, None, None, None]
+    assert rules(cli, source, "redirect") == ["target_mismatch", None, None, None]
+    assert rules(cli, source, "upsell") == [None, "change_mismatch", None, None]
     assert settings["witnesses"]["database"]["tables"]["accounts"]["unchanged"] == ["email"]
-    assert rules(cli, source, "hijack") == [None, "change_mismatch", None]
+    assert rules(cli, source, "hijack") == [None, "change_mismatch", None, None]
+    assert rules(cli, source, "wrong_till") == [None, None, None, "target_mismatch"]
     again = cli("init", "--database", source, "--", *SHOP, source)
     assert again.status == 2 and "has a witness" in again.err
 
@@ -74,7 +77,14 @@ def test_a_fault_in_the_sample_is_not_drafted_as_the_rule(cli, sqlite, fault, ru
 def test_the_tables_behind_a_virtual_one_are_left_alone(cli, sqlite):
     with closing(sqlite3.connect(sqlite)) as database:
         database.execute("CREATE VIRTUAL TABLE search USING fts5(words)")
-    assert sorted(read_tables(sqlite)) == ["accounts", "fees", "journal", "rates"]
+    assert sorted(read_tables(sqlite)) == [
+        "accounts",
+        "fees",
+        "journal",
+        "rates",
+        "repairs",
+        "tills",
+    ]
 
 
 def test_a_command_that_fails_is_no_sample_and_leaves_no_trigger(cli, sqlite):

@@ -90,7 +90,10 @@ class Outbox(ABC):
 
     @abstractmethod
     def columns(self) -> list[tuple[str, str, bool]]:
-        """Of all tables that could be watched: the table, the column, and if it is of the key."""
+        """Of all tables that could be watched: the table, the column, and if it is of the key.
+
+        After a table's own come the unique columns of the rows that its foreign keys refer to.
+        """
 
     @abstractmethod
     def has_undelivered(self) -> bool: ...

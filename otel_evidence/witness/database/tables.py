@@ -10,6 +10,9 @@ from otel_evidence.witness.effects import Effect, Values, derived_id
 from otel_evidence.witness.mapping import key_that_reads, read_rule
 from otel_evidence.witness.rules import Rule, fill
 
+# `vehicle_id->plate` is the column `plate` of the row that the foreign key `vehicle_id` refers to.
+ARROW = "->"
+
 
 class Lookup(NamedTuple):
     """A target that is a prefix and one column, so that its rows can be found from its text."""
@@ -48,16 +51,20 @@ class Table:
         prefix = template.removesuffix(f"{{{columns[0]}}}") if len(columns) == 1 else "{"
         return None if "{" in prefix or "}" in prefix else Lookup(prefix, columns[0])
 
+    def links(self, own_columns: Collection[str]) -> dict[str, list[str]]:
+        """The mapped columns of other rows, each as its foreign key and its name there."""
+        others = (column for column in self.columns if column not in own_columns)
+        return {column: column.split(ARROW, 1) for column in others if ARROW in column}
+
     def check_columns(self, existing: Collection[str]) -> None:
         if not existing:
             self.section.refuse("target", f"is for a table that the database lacks: {self.name!r}")
         for path in self.rule.paths:
             if (column := column_of(path)) not in existing:
-                key = key_that_reads(self.section, path)
-                self.section.refuse(key, f"names a column that the table lacks: {column!r}")
+                self.section.refuse(key_that_reads(self.section, path), _lacking(column))
         for column in self.unchanged:
             if column not in existing:
-                self.section.refuse("unchanged", f"names a column that the table lacks: {column!r}")
+                self.section.refuse("unchanged", _lacking(column))
 
     def holds(self, kind: str) -> bool:
         """Whether its rows can be, or lie in, a target of this kind."""
@@ -102,6 +109,13 @@ def column_of(path: str) -> str:
     """`new.details.amount` reaches into the JSON of the column `details`."""
     side, _, rest = path.partition(".")
     return (rest if rest and side in ("old", "new") else path).partition(".")[0]
+
+
+def _lacking(column: str) -> str:
+    if ARROW not in column:
+        return f"names a column that the table lacks: {column!r}"
+    key, far = column.split(ARROW, 1)
+    return f"needs {key!r} to be a foreign key by itself, to a table that has the column {far!r}"
 
 
 def _table(name: str, tables: Section) -> Table:

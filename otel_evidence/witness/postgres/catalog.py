@@ -33,6 +33,14 @@ _UNIQUES = """SELECT
         LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[place] ORDER BY place),
   pg_get_expr(indpred, indrelid)
 FROM pg_index WHERE indrelid = %s AND indisunique AND indisvalid ORDER BY 1, 3"""
+# A key to a partitioned table has a copy for each partition.
+FOREIGN_KEYS = """(SELECT conrelid, confrelid, own.attname AS foreign_key, far.attname AS key
+FROM pg_constraint JOIN pg_class ON pg_class.oid = confrelid
+JOIN pg_attribute AS own ON own.attrelid = conrelid AND ARRAY[own.attnum] = conkey
+JOIN pg_attribute AS far ON far.attrelid = confrelid AND far.attnum = confkey[1]
+WHERE contype = 'f' AND (conparentid = 0 OR NOT relispartition)) AS foreign_keys"""
+_REFERRED = f"""SELECT confrelid, confrelid::regclass::text, key FROM {FOREIGN_KEYS}
+WHERE conrelid = %s AND foreign_key = %s ORDER BY 2, 3 LIMIT 1"""
 _TREE = """SELECT relid FROM pg_partition_tree(%(table)s::oid::regclass)
 UNION SELECT %(table)s::oid::regclass"""
 # A partition has its own copy of each trigger, which can be switched off or replaced by itself.
@@ -58,7 +66,7 @@ class Column(NamedTuple):
     declared_type: str
     type_without_limit: str
     is_key: bool
-    # How a virtual column is computed. A trigger sees it as null.
+    # How to get what a trigger does not see: a virtual column, or a column of another row.
     expression: str | None
     schema_of_equals: str
 
@@ -98,9 +106,10 @@ def read_shape(table: Table, query: Query) -> Shape:
     if not (found := find(table, query)):
         table.check_columns(())
     oid, schema, relation, is_partitioned, has_heirs = found
-    # The triggers run with no search path, so what they name must come with its schema.
-    described = query(_COLUMNS, [oid], qualifies_names=True)
-    columns = {column: Column(*rest) for column, *rest in described}
+    columns = _columns(oid, query)
+    for column, (foreign_key, far) in table.links(columns).items():
+        if linked := _linked(oid, foreign_key, far, query):
+            columns[column] = linked
     table.check_columns(columns)
     if has_heirs:  # A statement that wrote only to their rows would seem to have found none.
         cause = "is for a table that others inherit from, whose rows its triggers cannot see"
@@ -108,6 +117,23 @@ def read_shape(table: Table, query: Query) -> Shape:
     uniques = list(map(Unique._make, query(_UNIQUES, [oid], qualifies_names=True)))
     partitions = query(_PARTITIONS, [oid]) if is_partitioned else []
     return Shape(table, oid, (schema, relation), is_partitioned, partitions, columns, uniques)
+
+
+def _columns(oid: int, query: Query) -> dict[str, Column]:
+    # The triggers run with no search path, so what they name must come with its schema.
+    described = query(_COLUMNS, [oid], qualifies_names=True)
+    return {column: Column(*rest) for column, *rest in described}
+
+
+def _linked(oid: int, foreign_key: str, far: str, query: Query) -> Column | None:
+    """The column `far` of the row that a foreign key refers to."""
+    for its_oid, table, key in query(_REFERRED, [oid, foreign_key], qualifies_names=True):
+        if far in (columns := _columns(its_oid, query)):
+            equals = f"OPERATOR({columns[key].schema_of_equals}.=)"
+            row = f"{table} AS far WHERE far.{name(key)} {equals} source.{name(foreign_key)}"
+            expression = f"(SELECT far.{name(far)} FROM {row})"
+            return columns[far]._replace(is_key=False, expression=expression)
+    return None
 
 
 def read_triggers(oid: int, query: Query) -> list[Installed]:

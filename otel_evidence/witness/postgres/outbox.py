@@ -19,7 +19,7 @@ from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.values import logger
 from otel_evidence.witness.database.outbox import FORMAT, Delivered, Outbox
 from otel_evidence.witness.database.rows import Position, Record
-from otel_evidence.witness.database.tables import Table
+from otel_evidence.witness.database.tables import ARROW, Table
 from otel_evidence.witness.postgres import catalog
 from otel_evidence.witness.postgres.catalog import name, text
 from otel_evidence.witness.postgres.sql import GAP, STORE, Triggers, revocations
@@ -54,15 +54,22 @@ OR EXISTS (SELECT FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
 _FUNCTIONS = "SELECT proname FROM pg_proc WHERE pronamespace = to_regnamespace('otel_evidence')"
 _PUBLICATIONS = """SELECT pubname FROM pg_publication WHERE puballtables
 UNION SELECT pubname FROM pg_publication_tables WHERE schemaname = 'otel_evidence' ORDER BY 1"""
-_ALL_COLUMNS = """SELECT
+_ALL_COLUMNS = f"""SELECT
   CASE WHEN pg_table_is_visible(pg_class.oid) THEN relname ELSE nspname || '.' || relname END,
-  attname, coalesce(attnum = ANY(indkey), false)
-FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
-LEFT JOIN pg_index ON indrelid = pg_class.oid AND indisprimary
+  column_name, is_key
+FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace JOIN (
+  SELECT attrelid, attname::text, coalesce(attnum = ANY(indkey), false), attnum
+  FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
+  WHERE attnum > 0 AND NOT attisdropped
+  UNION
+  SELECT conrelid, foreign_key || '{ARROW}' || attname, false, NULL FROM {catalog.FOREIGN_KEYS}
+  JOIN pg_index ON indrelid = confrelid AND indisunique AND indnkeyatts = 1
+  JOIN pg_attribute ON attrelid = confrelid AND attnum = indkey[0] AND attname <> key
+  WHERE has_column_privilege(attrelid, attnum, 'SELECT')
+) AS columns (table_oid, column_name, is_key, place) ON table_oid = pg_class.oid
 WHERE (relkind = 'p' OR relkind = 'r' AND NOT relhassubclass) AND NOT relispartition
 AND nspname NOT IN ('information_schema', 'otel_evidence') AND NOT starts_with(nspname, 'pg_')
-ORDER BY 1, attnum"""
+ORDER BY 1, place, 2"""
 
 
 class PostgresOutbox(Outbox):

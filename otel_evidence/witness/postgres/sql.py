@@ -219,7 +219,7 @@ class Triggers:
             return f"{steps}    ELSIF TG_OP = 'DELETE' THEN\n    {absent}\n    END IF;"
         column, prefix = self.shape.columns[found.column], text(found.prefix)
         value = f"CAST(substr(_text, length({prefix}) + 1) AS {column.type_without_limit})"
-        is_wanted = f"held.{name(found.column)} {self._equals(found.column)} {value}"
+        is_wanted = f"{self._value('held', found.column)} {self._equals(found.column)} {value}"
         reading = (
             f"_text := convert_from(decode(split_part({_TARGET}, ':', 2), 'hex'), 'UTF8');\n"
             f"      IF starts_with(_text, {prefix}) THEN {self._read_held(is_wanted)} END IF;"

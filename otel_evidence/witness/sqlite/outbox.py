@@ -16,7 +16,7 @@ from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.templates import decoded
 from otel_evidence.witness.database.outbox import FORMAT, Delivered, Outbox
 from otel_evidence.witness.database.rows import Position, Record
-from otel_evidence.witness.database.tables import Table
+from otel_evidence.witness.database.tables import ARROW, Table
 from otel_evidence.witness.effects import UnmappableError, parse_json
 from otel_evidence.witness.source import Batch, SourceError
 from otel_evidence.witness.sqlite import sql
@@ -37,6 +37,14 @@ _ALL_COLUMNS = """SELECT tables.name, columns.name, pk > 0
 FROM pragma_table_list AS tables, pragma_table_info(tables.name) AS columns
 WHERE tables.type = 'table' AND tables.schema = 'main' AND tables.name NOT GLOB 'sqlite_*'
 AND tables.name NOT GLOB '*evidence_*' ORDER BY 1, cid"""
+_ALL_LINKS = f"""SELECT DISTINCT tables.name, "from" || '{ARROW}' || far.name, false
+FROM pragma_table_list AS tables, pragma_foreign_key_list(tables.name) AS own,
+  pragma_index_list("table") AS indexes, pragma_index_info(indexes.name) AS far
+WHERE tables.type = 'table' AND tables.schema = 'main' AND "unique" AND origin <> 'pk'
+AND far.name NOT NULL AND far.name IS NOT "to"
+AND (SELECT count(*) FROM pragma_index_info(indexes.name)) = 1
+AND own.id NOT IN (SELECT id FROM pragma_foreign_key_list(tables.name) WHERE seq > 0)
+ORDER BY 1, 2"""
 
 
 class SqliteOutbox(Outbox):
@@ -107,7 +115,7 @@ class SqliteOutbox(Outbox):
         return int(self._query("SELECT max(since) FROM evidence_state")[0][0])
 
     def columns(self) -> list[tuple[str, str, bool]]:
-        return self._query(_ALL_COLUMNS)
+        return self._query(_ALL_COLUMNS) + self._query(_ALL_LINKS)
 
     def has_undelivered(self) -> bool:
         return self._newest().id > self._saved_progress().done.id

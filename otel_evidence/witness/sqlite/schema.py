@@ -16,6 +16,23 @@ _UNIQUE_INDEXES = """SELECT list.name, origin, sql FROM pragma_index_list(?) AS 
 LEFT JOIN sqlite_master ON sqlite_master.name = list.name AND type = 'index'
 WHERE "unique" ORDER BY origin, list.name"""
 
+# A foreign key that names no column refers to the primary key.
+_LINK = """SELECT "table", coalesce("to", (SELECT name FROM pragma_table_info("table") WHERE pk)),
+  far.name, upper(far.type)
+FROM pragma_foreign_key_list(?1) AS own, pragma_table_xinfo("table") AS far
+WHERE "from" = ?2 AND far.name = ?3
+AND own.id NOT IN (SELECT id FROM pragma_foreign_key_list(?1) WHERE seq > 0) ORDER BY 1, 2"""
+
+
+class Link(NamedTuple):
+    """A column of the row that a foreign key refers to."""
+
+    foreign_key: str
+    table: str
+    key: str
+    column: str
+    declared_type: str
+
 
 class Unique(NamedTuple):
     """Values that only one row may have, so that REPLACE deletes the row that has them."""
@@ -37,12 +54,18 @@ class Shape(NamedTuple):
     is_key_reused: bool
     uniques: list[Unique]
     definition_length: int
+    links: dict[str, Link]
 
 
 def read_shape(table: Table, query: Query) -> Shape:
     columns = query(_COLUMNS, table.name)
     types = {column: kind for column, kind, _, _ in columns}
-    table.check_columns(types)
+    links = {
+        column: Link(foreign_key, *found[0])
+        for column, (foreign_key, far) in table.links(types).items()
+        if (found := query(_LINK, table.name, foreign_key, far))
+    }
+    table.check_columns([*types, *links])
     if not (definition := query(_DEFINITION, table.name)):
         table.section.refuse("target", f"is for {table.name!r}, which is not an ordinary table")
     key = [name(column) for column, _, is_key, _ in columns if is_key] or ["_rowid_"]
@@ -63,4 +86,4 @@ def read_shape(table: Table, query: Query) -> Shape:
         uniques.append(Unique(["_rowid_"], ["BINARY"]))
     defaults = {column: default for column, _, _, default in columns if default}
     is_key_reused = is_key_the_rowid and not is_one_row_a_target
-    return Shape(table, types, defaults, key, is_key_reused, uniques, definition[0][0])
+    return Shape(table, types, defaults, key, is_key_reused, uniques, definition[0][0], links)

@@ -67,9 +67,8 @@ class Triggers:
             for part in (*unique.terms, unique.condition)
             for word in names_in(part)
         }
-        self._stand_in = _stand_in(
-            c for c in shape.types if c in shape.table.columns or c.lower() in indexed
-        )
+        read = {*shape.table.columns, *(link.foreign_key for link in shape.links.values())}
+        self._stand_in = _stand_in(c for c in shape.types if c in read or c.lower() in indexed)
 
     def by_name(self) -> dict[str, str]:
         deletion = "'retire'" if self._shape.is_key_reused else "'delete'"
@@ -116,7 +115,7 @@ class Triggers:
         number = f"iif(CAST({value} AS NUMERIC) || '' = {value}, CAST({value} AS NUMERIC), NULL)"
         rows = (
             f"FROM main.{table} WHERE instr(:target, {text(found.prefix)}) = 1 "
-            f"AND {table}.{column} IN ({value}, {number})"
+            f"AND {self._value(f'{table}.', found.column)} IN ({value}, {number})"
         )
         absent += f" WHERE :target = '' OR (:verb = 'delete' AND NOT EXISTS (SELECT 1 {rows}))"
         uniques = [unique.terms for unique in self._shape.uniques if not unique.condition]
@@ -246,12 +245,21 @@ class Triggers:
 
     def _json(self, side: str) -> str:
         # It is joined as text, since a function takes only so many arguments.
+        types = self._shape.types | {c: link.declared_type for c, link in self._shape.links.items()}
         members = [
             f"{text(json.dumps(column))} || ':' || "
-            + _spelled(side + name(column), self._shape.types[column])
+            + _spelled(self._value(side, column), types[column])
             for column in sorted(self._table.columns)
         ]
         return f"'{{' || {_joined(members)} || '}}'"
+
+    def _value(self, side: str, column: str) -> str:
+        if not (link := self._shape.links.get(column)):
+            return side + name(column)
+        far = name(link.column)
+        near = f"SELECT {side}{name(link.foreign_key)} AS evidence_key, {text(GONE)} AS {far}"
+        row = f"{name(link.table)} AS far WHERE far.{name(link.key)} = near.evidence_key"
+        return f"(SELECT (SELECT {far} FROM {row}) FROM ({near}) AS near)"
 
 
 def _joined(members: list[str]) -> str:
