@@ -25,14 +25,17 @@ const eventNameKey = "event.name"
 // with many others, so this is all the work that they cost. One goroutine uses it at a time.
 type keyCache struct {
 	stripper *Stripper
-	slots    [1 << slotBits]struct {
-		key    string
-		traits traits
-	}
+	// A slot has room for two, or common keys that share one would push each other out all the time.
+	slots [1 << slotBits][2]cachedKey
+}
+
+type cachedKey struct {
+	key    string
+	traits traits
 }
 
 const (
-	slotBits      = 11
+	slotBits      = 10
 	longestCached = 256
 )
 
@@ -41,7 +44,7 @@ func (s *Stripper) newKeyCache() any {
 	// Each slot starts with the empty key.
 	empty := s.traitsOf("")
 	for position := range cache.slots {
-		cache.slots[position].traits = empty
+		cache.slots[position] = [2]cachedKey{{traits: empty}, {traits: empty}}
 	}
 	return cache
 }
@@ -49,14 +52,17 @@ func (s *Stripper) newKeyCache() any {
 func (c *keyCache) traitsOf(attributes pcommon.Map) (all traits) {
 	for key := range attributes.All() {
 		slot := &c.slots[slotOf(key)]
-		if slot.key == key {
-			all |= slot.traits
-			continue
-		}
-		found := c.stripper.traitsOf(key)
-		if all |= found; len(key) <= longestCached {
-			// A copy, so that the cache does not hold on to a request.
-			slot.key, slot.traits = strings.Clone(key), found
+		switch key {
+		case slot[0].key:
+			all |= slot[0].traits
+		case slot[1].key:
+			all |= slot[1].traits
+		default:
+			found := c.stripper.traitsOf(key)
+			if all |= found; len(key) <= longestCached {
+				// A copy, so that the cache does not hold on to a request.
+				slot[0], slot[1] = cachedKey{strings.Clone(key), found}, slot[0]
+			}
 		}
 	}
 	return all
@@ -65,10 +71,10 @@ func (c *keyCache) traitsOf(attributes pcommon.Map) (all traits) {
 // slotOf reads only a few bytes, most of them from the end, where keys differ most.
 func slotOf(key string) uint64 {
 	n := len(key)
-	if n < 2 {
-		return 0
+	if n < 4 {
+		return uint64(n)
 	}
-	sample := uint64(n)<<32 | uint64(key[0])<<24 | uint64(key[n/2])<<16 | uint64(key[n-2])<<8 | uint64(key[n-1])
+	sample := uint64(n)<<40 | uint64(key[0])<<32 | uint64(key[n/2])<<24 | uint64(key[n-4])<<16 | uint64(key[n-2])<<8 | uint64(key[n-1])
 	return sample * 0x9E3779B97F4A7C15 >> (64 - slotBits)
 }
 

@@ -170,7 +170,8 @@ func (c *chain) checkUnknownEffects() bool {
 }
 
 func (c *chain) checkOutcome(decision *node) {
-	seen := c.seenOf(decision)
+	seen := seen{keys: map[string]bool{}, targets: map[string]bool{}}
+	c.fillSeen(&seen, decision)
 	var failed []*node
 	asked := watchQuestion{chain: c, decision: decision}
 	for _, tool := range decision.governed {
@@ -245,8 +246,9 @@ type seen struct {
 	lacksAPair    bool
 }
 
-func (c *chain) seenOf(decision *node) seen {
-	found, met := seen{keys: map[string]bool{}, targets: map[string]bool{}}, map[pair]int64{}
+// fillSeen takes its caller's maps, which can then stay on the stack.
+func (c *chain) fillSeen(found *seen, decision *node) {
+	met := map[pair]int64{}
 	for _, effect := range c.effects {
 		if effect.IsWrite() || isOfKind(effect, "none") && mayHoldAChange(decision, effect) {
 			found.keys[effect.Text(contract.KeyID)] = true
@@ -265,7 +267,6 @@ func (c *chain) seenOf(decision *node) seen {
 			}
 		}
 	}
-	return found
 }
 
 func mayHoldAChange(decision, effect *node) bool {

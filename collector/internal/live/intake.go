@@ -1,6 +1,7 @@
 package live
 
 import (
+	"slices"
 	"sync"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -16,9 +17,7 @@ import (
 // action is judged after each batch that adds to it, so a usual request should fit in one.
 const batchLength = 1024
 
-var batches = sync.Pool{New: func() any {
-	return &window.Batch{Events: make([]contract.Event, 0, batchLength)}
-}}
+var batches = sync.Pool{New: func() any { return new(window.Batch) }}
 
 // Found is an event, a seal, a tally or a foreign tool span, with where it stands in its request.
 type Found struct {
@@ -82,7 +81,7 @@ func admit(batch *window.Batch, span ptrace.Span, kind contract.Kind, keyed part
 		batch.ToolSpans = append(batch.ToolSpans, contract.ReadToolSpan(span))
 		return
 	}
-	events := batch.Events[:len(batch.Events)+1]
+	events := slices.Grow(batch.Events, 1)[:len(batch.Events)+1]
 	event := &events[len(events)-1]
 	if !judge.Admit(event, span.Attributes(), rules) {
 		return
