@@ -20,6 +20,8 @@ processors:
   evidence:
     policy: ${env:EVIDENCE_POLICY:-}
     wait: ${env:EVIDENCE_WAIT:-30s}
+    # Keep this above a run's longest pause, so that a run that rises late is stored whole.
+    retain: ${env:EVIDENCE_RETAIN:-1h}
     storage: file_storage
     # The exporter's queue is on disk, so a verdict that it has taken is safe.
     keep_verdicts: 0s

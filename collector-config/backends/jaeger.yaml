@@ -2,6 +2,7 @@
 # 9600h for the evidence, and one with the default for the rest. For classes.yaml, run one for each
 # class and tenant. Jaegers on one host each need their own LISTEN_* addresses and STORAGE_DIRECTORY,
 # and `--set=service.telemetry.metrics.level=none`, since Jaeger's own metrics have a fixed port.
+# Set OTEL_TRACES_SAMPLER=always_off, or Jaeger traces each query to a Collector at localhost:4317.
 
 receivers:
   otlp:

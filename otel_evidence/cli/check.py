@@ -76,7 +76,9 @@ def judge(
         policy=str(policy_file) if policy_file else None,
         acks=str(acks_file) if acks_file else None,
         since=time.since_ns // 1000 if time and (inputs.since or inputs.has_backend) else None,
-        until=time.until_ns // 1000 if time and (inputs.until or inputs.has_backend) else None,
+        until=time.asked_until_ns // 1000
+        if time and (inputs.until or inputs.has_backend)
+        else None,
         is_range_applied=not inputs.files,
     )
     with open_source(inputs, wanted, policy) as source:

@@ -97,3 +97,5 @@ def _lines(runs: list[Run], verb: str) -> Iterator[Line]:
         yield Line(f"{name}: {run.kind.name.lower()}, {counted(len(run.spans), 'span')}{role}")
     spans = counted(sum(len(run.spans) for run in runs), "span")
     yield Line(f"{verb} {counted(len(runs), 'run')}, with {spans}.")
+    if not runs:
+        yield Line("No run names this person. An id must match exactly, in its case too.")

@@ -21,8 +21,8 @@ def fly(
     spans = flock.lower_spans + flock.spans
     transit.send(spans, OtlpExporter(retries=4))
     due = {from_sdk_span(span).span_id for span in flock.spans}
-    # The store of a higher class gets no ordinary span, and the ordinary store no tool's span.
-    optional = {TOOL} if not due else {MODEL} if flock.of_lower_classes else set()
+    # The store of a class gets no ordinary span, and the ordinary store no tool's span.
+    optional = {TOOL} if not due else {MODEL} if flock.store_class else set()
 
     def is_all(arrivals: transit.Arrivals) -> bool:
         # A sampler or a batch may hold the markers for longer than the canaries.

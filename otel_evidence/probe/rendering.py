@@ -62,9 +62,10 @@ def _retention(diagnosis: Diagnosis) -> Iterator[Line]:
     if stored and not is_forbidden:
         yield Line("The pipeline stores content. With --no-content, that fails the probe.")
     elif is_forbidden and not stored:
-        yield Line("No marked content was found.")
+        yield Line("None of the planted content was stored.")
     if is_forbidden and absent:
-        yield Line(f"No {' or '.join(absent)} with a marker came here, so probe where those go.")
+        carriers = " or ".join(absent)
+        yield Line(f"No {carriers} of the probe came here, so also probe the store that gets them.")
 
 
 def _sections(diagnosis: Diagnosis) -> dict[str, list[tuple[str, str]]]:

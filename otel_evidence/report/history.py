@@ -23,11 +23,12 @@ class History(NamedTuple):
             # An erasure needs no signature, so a reader must see every run that it took.
             yield f"Erased, and not missing: {counted(len(runs), 'run')} ({', '.join(runs)})."
         if self.lowest_class != "routine":
-            others = counted(len(self.runs_of_lower_classes), "other run")
-            yield (
-                f"The input holds only runs of the class {self.lowest_class} or higher, "
-                f"and shows nothing of {others} that its tallies list."
-            )
+            holds = f"The input holds only runs of the class {self.lowest_class} or higher"
+            if runs := self.runs_of_lower_classes:
+                others = counted(len(runs), "other run")
+                yield f"{holds}, and shows nothing of {others} that its tallies list."
+            else:
+                yield f"{holds}."
         if self.stripped:
             yield f"Stripped before it was stored: {', '.join(self.stripped)}."
         if policies := self.verdict_policies:

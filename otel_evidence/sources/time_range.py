@@ -17,6 +17,8 @@ class TimeRange(NamedTuple):
     # The range with its margins.
     search_start_ns: int
     search_end_ns: int
+    # The end that was asked for. A range that ends now is judged a margin further.
+    asked_until_ns: int
 
 
 def parse_range(since: str, until: str, margin: str, now_ns: int | None = None) -> TimeRange:
@@ -28,9 +30,8 @@ def parse_range(since: str, until: str, margin: str, now_ns: int | None = None) 
         raise ConfigError(f"--margin: {margin!r} is not a duration, such as 10m or 1h30m")
     # A span from a clock that runs ahead would otherwise be found, and then left out.
     judged_until_ns = until_ns + margin_ns if until_ns == now_ns else until_ns
-    return TimeRange(
-        since_ns, judged_until_ns, max(since_ns - margin_ns, SECOND), until_ns + margin_ns
-    )
+    search_start_ns = max(since_ns - margin_ns, SECOND)
+    return TimeRange(since_ns, judged_until_ns, search_start_ns, until_ns + margin_ns, until_ns)
 
 
 def stamp(time_ns: int) -> str:

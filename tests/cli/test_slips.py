@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -121,3 +122,10 @@ def test_a_failure_of_our_own_is_never_taken_for_a_violation(cli, monkeypatch, e
     monkeypatch.setattr("otel_evidence.sources.layouts.Scan.spans", fail)
     ran = cli("check", __file__)
     assert ran.status == 2 and words in ran.err
+
+
+def test_a_range_that_ends_now_is_reported_without_its_margin(cli):
+    with serving(jaeger_api([])) as (url, _):
+        before = time.time_ns() // 1000
+        report = cli("check", "--jaeger", url, "--margin", "1h", "--format", "json").json
+    assert before <= report["checked"]["until"] <= time.time_ns() // 1000

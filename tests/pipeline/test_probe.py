@@ -1,6 +1,7 @@
 """The probe, through a pipeline in this process that does to spans what each test says."""
 
 import contextlib
+import os
 import threading
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from otel_evidence.contract import names
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.contract.signatures import SigningKey
 from otel_evidence.otlp.receiver import Receiver
-from otel_evidence.probe import canaries
+from otel_evidence.probe import canaries, transit
 from otel_evidence.probe.canaries import Flock
 from otel_evidence.probe.diagnosis import diagnose
 from otel_evidence.probe.transit import Arrivals
@@ -351,3 +352,20 @@ def test_the_ordinary_store_has_a_models_spans_and_no_event(cli, pipeline, is_ke
     )
 
     assert ran.json["result"] == result
+
+
+def test_the_routine_store_is_not_read_again_for_a_span_that_it_never_gets(
+    cli, pipeline, monkeypatch
+):
+    reads, read = [], transit._read
+    monkeypatch.setattr(transit, "_read", lambda *given: reads.append(given) or read(*given))
+    pipeline(to_file(lambda values: not is_of_a_model(values) and values))
+    # With no endpoint for logs, no log record is awaited either.
+    url = os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"]
+    monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", f"{url}/v1/traces")
+
+    ran = cli("probe", "stored.jsonl", "--class", "routine", "--no-content", "--wait", 5)
+
+    assert "No model span" in ran.out
+    assert len(reads) == 1

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from otel_evidence.report import html_report, json_report, junit_report, markdown_report, terminal
+from otel_evidence.report.history import History
 from otel_evidence.report.outcome import Outcome
 from otel_evidence.validate import validate
 from otel_evidence.validate.extent import Extent
@@ -54,3 +55,9 @@ def test_a_stream_with_a_gap_shows_nothing_to_be_complete():
 def test_what_lies_outside_the_input_is_no_loss(extent, verdict):
     events = [*COUNTED, tally("w:1", "old=1!,run=1!", tally_since=at(-50))]
     assert outcome_of(events, extent=extent).verdict == verdict
+
+
+@pytest.mark.parametrize(("runs", "rest"), [([], "or higher."), (["r1"], "1 other run that")])
+def test_runs_of_lower_classes_are_counted_only_if_there_are_some(runs, rest):
+    [sentence] = History(runs_of_lower_classes=runs, lowest_class="violation").sentences("")
+    assert rest in sentence

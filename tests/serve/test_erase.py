@@ -116,4 +116,5 @@ def test_it_takes_a_store_of_format_1_and_makes_none(erase, tmp_path):
     assert erase()[0] == 2
     assert list(tmp_path.iterdir()) == []
     shutil.copy(SAMPLE, tmp_path / "evidence.db")
-    assert erase() == (0, "Erased 0 runs, with 0 spans.\n")
+    status, said = erase()
+    assert status == 0 and said.startswith("Erased 0 runs, with 0 spans.\nNo run names this person")

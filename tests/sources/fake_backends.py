@@ -81,8 +81,11 @@ def jaeger_api(spans, rows_per_trace=None, unreadable=()):
             )
             for end in ("min", "max")
         )
-        service, limit = request.query["query.service_name"], int(request.query["query.num_traces"])
-        rows = [s for s in spans if s.service == service and start < s.start_ns // 1000 < end]
+        service = request.query.get("query.service_name")
+        limit = int(request.query["query.num_traces"])
+        rows = [
+            s for s in spans if service in (None, s.service) and start < s.start_ns // 1000 < end
+        ]
         rows = sorted(rows, key=lambda s: -s.start_ns)[: rows_per_trace and rows_per_trace * limit]
         traces = list(dict.fromkeys(span.trace_id for span in rows))[:limit]
         traces = [trace for trace in traces if trace not in unreadable]

@@ -79,13 +79,24 @@ def test_a_span_exactly_where_a_window_is_halved_is_found(small_pages):
     assert ask("jaeger", jaeger_api(spans))[0] == spans
 
 
-def test_a_service_that_elasticsearch_no_longer_lists_is_searched_by_name():
+@pytest.mark.parametrize("services", [["shop"], []])
+def test_a_service_that_elasticsearch_no_longer_lists_is_still_searched(services):
     def answer(request):
         return {"services": []} if "services" in request.path else jaeger_api(ONE)(request)
 
-    found, reading, _ = ask("jaeger", answer, services=["shop"])
+    found, reading, _ = ask("jaeger", answer, services=services)
     assert (found, reading.damage, reading.warnings) == (ONE, [], [])
-    assert "max_span_age" in ask("jaeger", answer)[1].warnings[0]
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_an_old_range_gets_a_warning_if_a_search_must_name_a_service(status):
+    def answer(request):
+        if "traces" in request.path and "query.service_name" not in request.query:
+            return status, {"error": {"message": "service name must be set"}}, {}
+        return jaeger_api(ONE)(request)
+
+    found, reading, _ = ask("jaeger", answer)
+    assert found == ONE and "max_span_age" in reading.warnings[0]
     assert not ask("jaeger", answer, since="2d", until="now")[1].warnings
 
 

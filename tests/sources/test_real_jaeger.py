@@ -77,6 +77,7 @@ def test_a_violation_is_found_under_pages_of_later_traces(jaeger, capsys):
     range_ = ["--since", stamp(start), "--until", stamp(start + HOUR)]
     status, report = check(capsys, "--jaeger", jaeger.query_url, *range_)
     assert (status, report["damage"]) == (1, [])
+    assert not any("max_span_age" in warning for warning in report["warnings"])
     assert report["summary"]["spans"] == len(wanted + spread + burst)
     assert [action["rule"] for action in report["actions"]] == ["target_mismatch"]
 

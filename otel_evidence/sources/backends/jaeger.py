@@ -38,11 +38,8 @@ def search(
     client: Client, time: TimeRange, services: Sequence[str], reading: Reading
 ) -> Iterator[Span]:
     known = _services(client)
-    if not services and time.since_ns < time_ns() - _SERVICES_LISTED_FOR_NS:
-        reading.warn(
-            f"{client.name}: on Elasticsearch, a service that has been quiet for `max_span_age` "
-            "(72 hours by default) is not listed, and so was not searched; name each with --service"
-        )
+    if not services:
+        known = sorted({*known, *_services_long_ago(client, time, reading)})
     chosen = sorted(set(services)) or known
     unknown = set(chosen) - set(known)
     seen: set[int] = set()
@@ -76,6 +73,22 @@ def _services(client: Client) -> list[str]:
     if not is_list or (reply and "services" not in reply):
         raise client.wrong_reply(_SERVICES)
     return sorted(set(services))
+
+
+def _services_long_ago(client: Client, time: TimeRange, reading: Reading) -> set[str]:
+    """Elasticsearch lists only recent services, but a search that names none finds the others."""
+    listed_since_ns = time_ns() - _SERVICES_LISTED_FOR_NS
+    if time.since_ns >= listed_since_ns:
+        return set()
+    old = time._replace(search_end_ns=min(time.search_end_ns, listed_since_ns))
+    try:
+        return {span.service for span in _search_service(client, old, "", reading, (0, 1))} - {""}
+    except InputError:
+        reading.warn(
+            f"{client.name}: on Elasticsearch, a service that has been quiet for `max_span_age` "
+            "(72 hours by default) is not listed, and so was not searched; name each with --service"
+        )
+        return set()
 
 
 def _search_service(
