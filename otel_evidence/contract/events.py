@@ -304,7 +304,7 @@ def _unusable(keys: Iterable[str], values: Iterable[object]) -> tuple[str, ...]:
     return tuple(key for key, value in zip(keys, values, strict=True) if value is None)
 
 
-def _custom(keys: Iterable[str], attributes: Mapping[str, Any]) -> tuple[object, ...]:
+def _custom(keys: Iterable[str], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
     own = ((key.removeprefix(_CUSTOM_PREFIX), text_or_integer(attributes[key])) for key in keys)
     return tuple(sorted(own))
 
