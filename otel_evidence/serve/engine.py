@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from otel_evidence.contract.agent_logs import joinable_actions
 from otel_evidence.contract.events import Event
 from otel_evidence.contract.ids import date_of
-from otel_evidence.contract.names import TALLY_RUNS
+from otel_evidence.contract.names import STAGE
 from otel_evidence.contract.span import Span
 from otel_evidence.live import Limits, LiveVerdict, Window
 from otel_evidence.live.settings import microseconds
 from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.otlp.receiver import RetryLaterError
-from otel_evidence.serve import filing, layout
+from otel_evidence.serve import filing, index, layout
 from otel_evidence.serve.expiry import Expiry
 from otel_evidence.serve.expiry import Retention as Retention
 from otel_evidence.serve.store import Store
@@ -215,6 +215,6 @@ class Engine:
 
 
 def _listed_in(spans: Iterable[Span]) -> set[str]:
-    """The runs that the tallies among these spans count."""
-    lists = (str(span.attributes[TALLY_RUNS]) for span in spans if TALLY_RUNS in span.attributes)
-    return {entry.partition("=")[0] for text in lists for entry in text.split(",")} - {""}
+    """The runs that the tallies among these spans count, or report a loss in."""
+    tallies = (span.attributes for span in spans if span.attributes.get(STAGE) == "tally")
+    return {run_id for tally in tallies for run_id in index.runs_listed_by(tally)}

@@ -269,6 +269,18 @@ def test_a_gap_outlasts_the_tally_that_showed_it(start, how):
     assert service.check().report.summary["pass"] == 0
 
 
+@pytest.mark.parametrize(("lost", "rule"), [("r1", "evidence_gap"), ("r2", "pass")])
+def test_a_loss_that_a_producer_declares_reaches_a_run_that_is_no_longer_held(start, lost, rule):
+    service = start()
+    service.take(1, run_of(1))
+    service.take(5000)
+    service.take(5001, to_spans([tally("w:1", tally_lost_runs=lost, time=at(5001))]))
+    service.take(5100)
+    last = {action_id: rule for action_id, rule, _ in service.verdicts()}
+    assert last["a1-0"] == rule
+    assert last == {each.action_id: each.rule or "pass" for each in service.check().report.actions}
+
+
 def test_a_tally_that_is_lost_after_a_rest_and_a_restart_is_missed(start):
     service = start()
     service.take(1, counted_run(1, 1))
