@@ -143,6 +143,10 @@ class PromptIndex:
             lost.restore(saved, packed, same_key=True)
             for entry in (*lost.harmless, *lost.suspects):
                 self.lose(entry)
+            if lost.excusing:
+                self.excusing.add_everything()
+            if lost.accusing:
+                self.accusing.add_everything()
 
 
 def _saved(entry: Entry) -> list[object]:

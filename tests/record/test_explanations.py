@@ -9,7 +9,7 @@ import pytest
 
 from otel_evidence import Tool, check
 from otel_evidence.record import prompt_index, provenance
-from tests.recording import UNWITNESSED, decide
+from tests.recording import KEY, OTHER_KEY, UNWITNESSED, decide
 
 TAINTED, UNPROVEN = "untrusted_authority", "unproven_source"
 ACT = Tool("act", target="thing:{id}", controls=["name"])
@@ -105,6 +105,19 @@ def test_what_is_forgotten_neither_convicts_nor_passes(kept, monkeypatch, first,
         for result in (first, *["filler " * 100] * 20, later):
             look_up(run, result)
     act(recorder, recorder.resume(run.to_json()), "A-17")
+    assert kept.rules() == [rule]
+
+
+@pytest.mark.parametrize("key", [KEY, OTHER_KEY], ids=["same key", "other key"])
+@pytest.mark.parametrize(("padding", "rule"), [(10_000, UNPROVEN), (0, None)])
+def test_a_new_key_does_not_clear_what_is_forgotten(kept, run, monkeypatch, key, padding, rule):
+    monkeypatch.setattr(prompt_index, "MAX_BYTES", 10_000)
+    if padding:
+        look_up(run, "Cancel A-17" + "." * padding)
+    later = kept.recorder(key=key, trusted_fields={"tool:find": ["id"]})
+    with later.resume(run.to_json()) as resumed:
+        look_up(resumed, {"id": "A-17"})
+        act(later, resumed, "A-17")
     assert kept.rules() == [rule]
 
 
