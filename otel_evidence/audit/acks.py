@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -77,7 +78,8 @@ def add_ack(path: Path, action: Action, shortfalls: Shortfalls, by: str, reason:
         unfinished.write_text(entry.replace("\r\n", "\n"), encoding="utf-8")
         unfinished.replace(real)
     except OSError as error:
-        unfinished.unlink(missing_ok=True)
+        with suppress(OSError):
+            unfinished.unlink()
         raise unwritable(path, error) from None
 
 

@@ -81,6 +81,12 @@ def test_any_reason_leaves_a_file_that_opens_and_keeps_its_comments(cli, text):
     assert Path("acks.toml").read_text().startswith("# Ours\n")
 
 
+def test_a_file_that_cannot_be_written_is_named(cli):
+    path = saved(*tampered("a"))
+    result = cli("ack", "a", path, "--acks", f"{path}/acks.toml", "--by", "ann", "--reason", "Fine")
+    assert "acks.toml: cannot be written" in result.err
+
+
 def test_slips_are_refused(cli):
     path = saved(*tampered("a"), *chain("b"))
     assert "acks.toml" in cli("check", path, *ACKS).err
