@@ -200,7 +200,7 @@ class Source:
         return notes, look_for_acs(spans)
 
     def add(self, notes: Notes, seen: Seen) -> None:
-        self._notes.add(notes)
+        self._notes.add(notes, self.reading)
         self._acs.add(seen)
 
     def complete(self) -> Iterator[Span]:

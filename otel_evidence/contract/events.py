@@ -178,7 +178,7 @@ class _Layout:
         members = [member for member in Event._fields if member not in unused]
         # An `Event` with no room for other stages' fields, which takes 40% less memory.
         stored = collections.namedtuple("Event", members)  # type: ignore[misc]
-        own = {"__slots__": (), "__reduce__": lambda event: (_unpickle, tuple(event))}
+        own = {"__slots__": (), "__reduce__": lambda event: (_unpickle, (tuple(event),))}
         own["_replace"] = _quick_replace({member: at for at, member in enumerate(members)})
         self.type = type("Event", (stored, Event), own | dict.fromkeys(unused))
         self.members = members
@@ -288,8 +288,8 @@ def normalize(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return normalized
 
 
-def _unpickle(stage: str, *values: object) -> object:
-    return _LAYOUTS[stage].type(stage, *values)
+def _unpickle(values: tuple[Any, ...]) -> object:
+    return tuple.__new__(_LAYOUTS[values[0]].type, values)
 
 
 def _json_object(text: str) -> dict[str, Any]:

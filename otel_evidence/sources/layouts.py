@@ -1,15 +1,18 @@
 """Finds the records in a file's bytes: JSON text, length-prefixed frames, or bare protobuf."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import orjson
+
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp import limits
 from otel_evidence.otlp.bad_records import BadRecordError, TooLargeError, summarise
-from otel_evidence.otlp.json_records import JsonRecords, Skipped
+from otel_evidence.otlp.json_records import PARSE_AT_ONCE, JsonRecords, Skipped
 from otel_evidence.otlp.streams import Stream, codec_of, decompress, join_up_to
 from otel_evidence.sources.documents import (
     Dialect,
@@ -105,13 +108,28 @@ class Scan:
     def as_block(self, text: bytes) -> tuple[list[Span], Block] | None:
         """None if anything in it is amiss, since only the scan of the whole file can word that."""
         try:
-            batches = list(self._json(Stream([text])))
+            batches = self._lines(text) or list(self._json(Stream([text])))
         except BadRecordError:
             return None
         if self._fault_count or self.skipped_prose:
             return None
         spans = [span for batch in batches for span in batch]
         return spans, Block(text.count(b"\n"), len(batches), len(spans), self._is_console)
+
+    def _lines(self, text: bytes) -> list[list[Span]] | None:
+        """The quick way for the usual block, in which each line is a request of OTLP/JSON."""
+        batches, faults = [], list[str]()
+        for line in io.BytesIO(text) if len(text) <= PARSE_AT_ONCE else ():
+            try:
+                record = orjson.loads(line)
+            except orjson.JSONDecodeError:
+                return None
+            if type(record) is not dict or record.keys() != {"resourceSpans"}:
+                return None
+            batches.append(spans := spans_of_document(record, faults))
+            if faults or loss_admitted_by(record, spans):
+                return None
+        return batches
 
     def _blocks(self, stream: Stream, sharing: Sharing) -> Iterator[list[Span]]:
         line = 1

@@ -35,16 +35,16 @@ class Notes:
                 self.policies.add(policy_of(span))
                 self.verdicts += [span] if is_lasting(span) else []
 
-    def add(self, later: "Notes") -> None:
+    def add(self, later: "Notes", reading: Reading) -> None:
+        """The verdicts may be many, and go straight to the reading."""
         self.spans += later.spans
         self.stripped |= later.stripped
         self.classes |= later.classes
         self.policies |= later.policies
-        self.verdicts += later.verdicts
+        reading.stored_verdicts.extend(later.verdicts)
 
     def complete(self, reading: Reading) -> None:
         """Call it after the last span."""
         note_stripped(self.stripped, reading)
         reading.stored_policies |= self.policies - {""}
-        reading.stored_verdicts += self.verdicts
         note_lifetimes(set(filter(None, self.classes)), reading)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.time_range import TimeRange
+from otel_evidence.spill.scratch import Shelf
 from otel_evidence.validate.extent import Extent
 from otel_evidence.validate.policy import Policy
 
@@ -77,7 +78,7 @@ class Reading:
     lost_actions: set[str] = field(default_factory=set)
     stripped: set[str] = field(default_factory=set)
     # Of the verdicts beside the evidence: the violations and corrections, and all their policies.
-    stored_verdicts: list[Span] = field(default_factory=list)
+    stored_verdicts: Shelf[Span] = field(default_factory=Shelf)
     stored_policies: set[str] = field(default_factory=set)
     # Spans that were not read, but made from those that were, as from ACS evidence.
     derived_spans: int = 0

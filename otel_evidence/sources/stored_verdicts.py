@@ -1,13 +1,13 @@
 """The verdicts that a live validator gave, where they are stored beside the evidence."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from otel_evidence.contract import names
 from otel_evidence.contract.events import STAGES, Event
 from otel_evidence.contract.forms import integer
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.reading import Reading
+from otel_evidence.spill.overflowing import Overflowing
 from otel_evidence.validate.batches import changed, followed_by
 from otel_evidence.validate.results import Action, Finding, Report
 
@@ -25,34 +25,42 @@ def is_lasting(verdict: Span) -> bool:
 
 def with_stored_violations(report: Report, reading: Reading) -> Report:
     """An action that was a violation when it happened does not pass for what has gone since."""
-    if not (standing := _standing(reading.stored_verdicts)):
+    of_action = Overflowing[str, list[Span]](in_memory=5000)
+    # The runs of those verdicts, until an action of the run turns up.
+    absent_runs = Overflowing[str, None]()
+    for each in reading.stored_verdicts:
+        if action_id := _text(each, names.ACTION_ID):
+            of_action[action_id] = [*of_action.get(action_id, ()), each]
+            absent_runs[_text(each, names.RUN_ID)] = None
+    if not any(of_action):
         return report
-    unmet, doubted = dict(standing), set()
-    runs = {_text(verdict, names.RUN_ID) for verdict in standing.values()}
+    doubts: dict[str, Finding] = {}
     for action in report.actions:
-        runs.discard(action.run_id or "")
-        verdict = unmet.pop(action.action_id, None)
+        absent_runs.pop(action.run_id or "", None)
+        verdict = _standing(of_action.pop(action.action_id, []))
         if verdict is None or action.verdict == "violation":
             continue
         if action.verdict == "pass" and not _is_relaxed(action, verdict):
-            doubted.add(action.action_id)
+            doubts[action.action_id] = _finding(verdict)
         else:
             reading.warn(f"{_account(verdict)}, and is a {action.verdict} now")
 
     def with_doubt(action: Action) -> Action:
-        if action.action_id not in doubted:
-            return action
-        return action.with_findings([*action.findings, _finding(standing[action.action_id])])
+        doubt = doubts.get(action.action_id)
+        return action.with_findings([*action.findings, doubt]) if doubt else action
 
     actions = changed(report.actions, lambda batch: map(with_doubt, batch))
-    vanished = list(_vanished(unmet, runs, reading))
+    vanished = list(
+        _vanished(filter(None, map(_standing, of_action.values())), absent_runs, reading)
+    )
     return report._replace(actions=followed_by(actions, vanished))
 
 
 def _vanished(
-    verdicts: Mapping[str, Span], absent_runs: Container[str], reading: Reading
+    verdicts: Iterable[Span], absent_runs: Container[str], reading: Reading
 ) -> Iterator[Action]:
-    for action_id, verdict in verdicts.items():
+    for verdict in verdicts:
+        action_id = _text(verdict, names.ACTION_ID)
         run_id, time = _text(verdict, names.RUN_ID), verdict.start_ns // 1000
         ended = reading.extent.expired_before.get("violation", 0)
         # A backend may return a verdict whose evidence lies outside the search.
@@ -64,17 +72,9 @@ def _vanished(
         yield Action(action_id, (_finding(verdict),), (), operation, run_id, tallies=(place,))
 
 
-def _standing(verdicts: Iterable[Span]) -> dict[str, Span]:
-    """By action, a violation that no later verdict corrects."""
-    of_action = defaultdict(list)
-    for verdict in verdicts:
-        of_action[_text(verdict, names.ACTION_ID)].append(verdict)
-    return {
-        action_id: verdict
-        for action_id, own in of_action.items()
-        for verdict in own
-        if action_id and _is_violation(verdict) and not _is_corrected(verdict, own)
-    }
+def _standing(own: Sequence[Span]) -> Span | None:
+    """Of one action's verdicts, the last violation that no later verdict corrects."""
+    return next((v for v in reversed(own) if _is_violation(v) and not _is_corrected(v, own)), None)
 
 
 def _is_corrected(verdict: Span, others: Sequence[Span]) -> bool:

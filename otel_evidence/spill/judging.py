@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from otel_evidence.spill.around import Around
+from otel_evidence.spill.overflowing import Overflowing
 from otel_evidence.spill.piles import BY_HASH, Pile, Piles, Written, edges_among
 from otel_evidence.spill.runs import Runs
 from otel_evidence.spill.stored import Position, Stored
@@ -50,7 +50,8 @@ class _Judging:
         self._effort, self._policy = stored.effort, with_every_excuse(stored.policy)
         self._watches = watches_in(stored.tallies, stored.policy)
         self._bare = runs.bare()
-        self._ancestries: Ancestries = {}
+        # Each worker has its own, and so walks no lineage twice.
+        self._ancestries: Ancestries = Overflowing(self._effort.ancestors)
         self._witnessed: set[str | None] = set()
         parts = stored.grouping.size // self._effort.bucket_items
         self._ordered = Piles[Action](edges_among(stored.sample, parts))
@@ -95,18 +96,12 @@ class _Judging:
             graph, group.rejected, group.tool_spans, bare_runs, held, policy
         )
         show_tallies(actions, runs.gaps_of(a.action_id for a in actions if not a.events))
-        self._forget_ancestors()
         if policy.rules:
             records = ((hash(a.run_id), (a, a.action_id in in_doubt)) for a in actions)
             written = self._by_run.write(records)
         else:
             written = self._ordered.write(_placed(actions))
         return _Done(written, witnessed_in(actions, self._stored.policy), named)
-
-    def _forget_ancestors(self) -> None:
-        surplus = max(len(self._ancestries) - self._effort.ancestors, 0)
-        for key in list(islice(self._ancestries, surplus)):
-            del self._ancestries[key]
 
 
 def _placed(actions: Iterable[Action]) -> Iterator[tuple[Position, Action]]:

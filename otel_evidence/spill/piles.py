@@ -40,7 +40,7 @@ class Effort(NamedTuple):
     bucket_items: int = 4000
     # A pile that is heavier is cut up before it is read.
     pile_weight: int = 6 << 20
-    # How many ancestors of prompts a worker follows and remembers.
+    # How many ancestors of prompts a worker keeps in memory.
     ancestors: int = 20_000
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from otel_evidence.contract.events import Event
 from otel_evidence.spill.index import Blocks, Index, by_hash, index_of
-from otel_evidence.spill.piles import BY_HASH, Pile, Piles
+from otel_evidence.spill.piles import BY_HASH, Pile, Piles, Written
 from otel_evidence.spill.scratch import Scratch, Stretch
+from otel_evidence.spill.sealing import Sighting, left_to_enter, unmatched
 from otel_evidence.spill.stored import Stored
 from otel_evidence.spill.workers import in_parallel
 from otel_evidence.validate import tallies
@@ -39,6 +40,9 @@ class Runs:
         self._gaps = Index[str, list[_StoredGap]]()
         indexes: list[Index[str, Any]] = [self.findings, self.rejected, self.shortfalls, self._gaps]
         effort = stored.effort
+        for written in in_parallel(self._match, stored.sightings.finish(effort), effort.cores):
+            stored.of_runs.add(written)
+        del stored.sightings
         stored.of_runs.extend(by_hash(self._find_gaps(extent)), effort)
         for blocks in in_parallel(self._judge, stored.of_runs.finish(effort), effort.cores):
             for index, own in zip(indexes, blocks, strict=True):
@@ -86,9 +90,12 @@ class Runs:
             slim = gap._replace(shown_by=_NO_TALLY)
             yield tallies.name_of(gap), _StoredGap(slim, stretch, tallies.shortfall_of(gap))
 
+    def _match(self, pile: Pile[Sighting]) -> Written | None:
+        return self._stored.of_runs.write(by_hash(unmatched(pile, self._stored.policy)))
+
     def _judge(self, pile: Pile[tuple[str, object]]) -> tuple[Blocks, ...]:
-        records = pile.values()
-        sealed = (each for _, each in records if isinstance(each, Event))
+        records = [pair for _, pair in pile if not isinstance(pair[1], Event)]
+        sealed = left_to_enter(pile)
         rejected = by_run({(name, each) for name, each in records if isinstance(each, Rejected)})
         stored = by_run((name, each) for name, each in records if isinstance(each, _StoredGap))
         gaps = {name: [each.gap for each in own] for name, own in stored.items()}

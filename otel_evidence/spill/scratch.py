@@ -46,16 +46,24 @@ def pickled(value: object) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
+def no_room(cause: str | None) -> EvidenceError:
+    folder = os.environ.get("TMPDIR") or tempfile.tempdir or "the temporary folder"
+    return EvidenceError(
+        f"a large input needs temporary files, and {folder} cannot hold them: {cause}; "
+        "free some room there, or set TMPDIR"
+    )
+
+
 class Scratch:
     """Any worker that starts after it was made can add to it, and read it."""
 
     def __init__(self) -> None:
         # `tempfile` would pass over a folder that it cannot use, and fill another disk.
-        self._folder = os.environ.get("TMPDIR") or None
+        folder = os.environ.get("TMPDIR") or None
         try:
-            self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
         except OSError as error:
-            raise self._failure(error) from None
+            raise no_room(error.strerror) from None
         weakref.finalize(self, self._file.close)
 
     def append(self, data: bytes) -> Stretch:
@@ -65,14 +73,14 @@ class Scratch:
                 while rest:
                     rest = rest[self._file.write(rest) :]
         except OSError as error:
-            raise self._failure(error) from None
+            raise no_room(error.strerror) from None
         return start, start + len(data)
 
     def read(self, start: int, end: int) -> bytes:
         try:
             return _read_at(self._file.fileno(), end - start, start)
         except OSError as error:
-            raise self._failure(error) from None
+            raise no_room(error.strerror) from None
 
     def dump(self, value: object) -> Stretch:
         return self.append(pickled(value))
@@ -82,12 +90,6 @@ class Scratch:
 
     def mapped(self) -> mmap.mmap:
         return mmap.mmap(self._file.fileno(), 0)
-
-    def _failure(self, error: OSError) -> EvidenceError:
-        return EvidenceError(
-            f"a large input needs temporary files, and {self._folder or tempfile.tempdir} "
-            f"cannot hold them: {error.strerror}; free some room there, or set TMPDIR"
-        )
 
 
 class Shelf(Generic[Value]):

@@ -8,6 +8,7 @@ from otel_evidence.spill.grouping import Chunk, Grouping, Links
 from otel_evidence.spill.index import by_hash
 from otel_evidence.spill.piles import BY_HASH, Effort, Piles, Written
 from otel_evidence.spill.scratch import Shelf
+from otel_evidence.spill.sealing import Sighting, sightings_in
 from otel_evidence.validate.groups import keys_of
 from otel_evidence.validate.intake import Item, Rejected
 from otel_evidence.validate.outsiders import is_of_run
@@ -25,7 +26,7 @@ class StoredChunk(NamedTuple):
     tallies: list[Event]
     counted: Written | None
     of_runs: Written | None
-    has_seals: bool
+    sightings: Written | None
     has_tool_spans: bool
     sample: list[Position]
 
@@ -41,7 +42,8 @@ class Stored:
         self.counted = Piles[Event | Arrivals](())
         # What counts for or against whole runs, by their names. Later steps add to it.
         self.of_runs = Piles[tuple[str, object]](BY_HASH)
-        self.has_seals = self.has_tool_spans = False
+        self.sightings = Piles[Sighting](BY_HASH)
+        self.has_tool_spans = False
         # Roughly where actions will stand, by which to cut the report into even parts.
         self.sample: list[Position] = []
 
@@ -63,7 +65,7 @@ class Stored:
             tallies,
             self.counted.write(map(entry_of, tallies)),
             self.of_runs.write(by_hash((item.run_id, item) for item in of_runs if item.run_id)),
-            any(isinstance(item, Event) for item in of_runs),
+            self.sightings.write(by_hash(sightings_in(e for e in of_runs if isinstance(e, Event)))),
             ToolSpan in set(map(type, grouped)),
             [(item.time or 0, item.action_id or "") for item in sample],
         )
@@ -73,7 +75,7 @@ class Stored:
         self.tallies.extend(chunk.tallies)
         self.counted.add(chunk.counted)
         self.of_runs.add(chunk.of_runs)
-        self.has_seals |= chunk.has_seals
+        self.sightings.add(chunk.sightings)
         self.has_tool_spans |= chunk.has_tool_spans
         self.sample += chunk.sample
 

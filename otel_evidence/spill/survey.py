@@ -9,6 +9,7 @@ from otel_evidence.spill.grouping import Chunk, Grouping, Links
 from otel_evidence.spill.index import Index, by_hash, index_of
 from otel_evidence.spill.piles import BY_HASH, Piles, Written
 from otel_evidence.spill.scratch import pickled
+from otel_evidence.spill.sealing import sightings_in
 from otel_evidence.spill.stored import Stored
 from otel_evidence.spill.workers import in_parallel
 from otel_evidence.validate.coverage import Coverage, calls_of
@@ -31,12 +32,18 @@ class Survey:
     def __init__(self, stored: Stored) -> None:
         self._stored = stored
         self._has_tallies = bool(stored.counted)
-        self._checks_seals = stored.has_seals or requires_seals(stored.policy)
+        self._checks_seals = bool(stored.sightings) or requires_seals(stored.policy)
         self._judges_runs = self._has_tallies or self._checks_seals or bool(stored.of_runs)
         prompts, facts = Piles[Any](BY_HASH), Piles[Any](BY_HASH)
         # Of each run that has events, whether it has an action. "" stands for no run.
         self.runs = Piles[tuple[str, bool]](BY_HASH)
-        self._piles: list[Piles[Any]] = [prompts, facts, self.runs, stored.counted, stored.of_runs]
+        self._piles: list[Piles[Any]] = [
+            prompts,
+            facts,
+            self.runs,
+            stored.counted,
+            stored.sightings,
+        ]
         for layers in stored.grouping.gather(self._look_at):
             for piles, written in zip(self._piles, layers, strict=False):
                 piles.add(written)
@@ -64,7 +71,7 @@ class Survey:
             yield by_hash((run_id or "", run_id in with_actions) for run_id in runs)
             yield count_arrivals(graph) if self._has_tallies else ()
             sealed = (node.event for node in graph) if self._checks_seals else ()
-            yield by_hash((event.run_id, event) for event in sealed if event.run_id)
+            yield by_hash(sightings_in(sealed))
 
 
 def _holds(action_ids: list[str]) -> bool | None:

@@ -7,22 +7,47 @@ pools of the standard library would outlive a parent that is killed, and keep it
 import contextlib
 import gc
 import os
+import pickle
+import select
 import signal
+import socket
 import sys
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from otel_evidence.contract.errors import EvidenceError
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _DIED = "a worker process ended early, perhaps for lack of memory, so there is no verdict"
+
+
+class _Connection:
+    """One end of a pair of sockets. A task can be megabytes, which this copies only once."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self._end = end
+        self.fileno, self.close = end.fileno, end.close
+        end.setblocking(True)
+
+    def send(self, value: object) -> None:
+        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        self._end.sendall(len(data).to_bytes(8))
+        self._end.sendall(data)
+
+    def recv(self) -> Any:
+        return pickle.loads(self._read(int.from_bytes(self._read(8))))
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := self._end.recv(size - len(data), socket.MSG_WAITALL)):
+                raise EOFError
+            data += more
+        return data
 
 
 class Workers(Generic[Task, Result]):
@@ -31,9 +56,9 @@ class Workers(Generic[Task, Result]):
     def __init__(self, function: Callable[[Task], Result], cores: int) -> None:
         self._function = function
         self._cores = cores
-        self._processes: dict[Connection, int] = {}
-        self._idle: list[Connection] = []
-        self._busy: dict[Connection, int] = {}
+        self._processes: dict[_Connection, int] = {}
+        self._idle: list[_Connection] = []
+        self._busy: dict[_Connection, int] = {}
         self._done: dict[int, Result] = {}
         self._tickets = 0
 
@@ -81,11 +106,9 @@ class Workers(Generic[Task, Result]):
             connection.close()
 
     def _start(self) -> None:
-        from multiprocessing import Pipe
-
         for _ in range(self._cores):
             try:
-                ours, theirs = Pipe()
+                ours, theirs = map(_Connection, socket.socketpair())
                 process = os.fork()
             except OSError as error:
                 raise EvidenceError(f"a worker process cannot start: {error.strerror}") from None
@@ -96,10 +119,11 @@ class Workers(Generic[Task, Result]):
             self._idle.append(ours)
 
     def _receive(self) -> None:
-        from multiprocessing.connection import wait
-
-        ready = wait(self._busy)
-        for worker in [each for each in self._busy if each in ready]:
+        busy = select.poll()
+        for worker in self._busy:
+            busy.register(worker, select.POLLIN)
+        ready = dict(busy.poll())
+        for worker in [each for each in self._busy if each.fileno() in ready]:
             try:
                 result, error = worker.recv()
             except (EOFError, OSError):
@@ -109,7 +133,7 @@ class Workers(Generic[Task, Result]):
             self._done[self._busy.pop(worker)] = result
             self._idle.append(worker)
 
-    def _serve(self, parent: "Connection", inherited: Iterable["Connection"]) -> NoReturn:
+    def _serve(self, parent: _Connection, inherited: Iterable[_Connection]) -> NoReturn:
         """It ends when the parent does, and never returns to the parent's work or its buffers."""
         try:
             signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -5,7 +5,7 @@ harm. Where several ancestors could be the example, it is the latest.
 """
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import NamedTuple
 
 from otel_evidence.contract.events import Event
@@ -23,10 +23,16 @@ class Ancestry(NamedTuple):
     # Two owners are enough, since a principal can be only one of them.
     private_memories: tuple[Event, ...] = ()
 
+    def __reduce__(self) -> str | tuple[object, ...]:
+        """`CLEAN` is known by its identity, also after it was stored."""
+        return "CLEAN" if self is CLEAN else (Ancestry, tuple(self))
+
 
 # By event id and component.
-Ancestries = dict[tuple[str, str | None], Ancestry]
+Ancestries = MutableMapping[tuple[str, str | None], Ancestry]
 CLEAN = Ancestry()
+# A longer lineage is walked in stretches, so that only one is in memory at a time.
+_STRETCH = 2000
 
 
 class Lineage:
@@ -49,8 +55,16 @@ class Lineage:
     def ancestry(self, prompt: Node) -> Ancestry:
         if not prompt.event.source_derived_from:
             return self._own(prompt)
-        if _key(prompt) not in self._known:
-            self._walk(prompt)
+        if (known := self._known.get(_key(prompt))) is not None:
+            return known
+        starts, depth = {_key(prompt): prompt}, _STRETCH
+        while starts:
+            if (deeper := self._walk(next(reversed(starts.values())), depth)) is None:
+                starts.popitem()
+            elif _key(deeper) in starts:  # It is on a long cycle, which must be walked whole.
+                depth *= 2
+            else:
+                starts[_key(deeper)] = deeper
         return self._known[_key(prompt)]
 
     def _own(self, node: Node) -> Ancestry:
@@ -62,9 +76,11 @@ class Lineage:
         private = () if self._policy.shares(owner) else (prompt,)
         return Ancestry(None, conflicting, untrusted, untrusted and (prompt, prompt), private)
 
-    def _walk(self, first: Node) -> None:
+    def _walk(self, first: Node, depth: int) -> Node | None:
+        """Learns nothing if it finds a prompt at this depth that has to be walked first."""
         known = self._known
-        own, parents, children = {}, defaultdict(list), defaultdict(list)
+        own: Ancestries = {}
+        parents, children = defaultdict(list), defaultdict(list)
         # Parents come before their children, unless they are on a cycle.
         waiting: OrderedDict[tuple[str, str | None], Event] = OrderedDict()
         stack = [(first, False)]
@@ -73,7 +89,9 @@ class Lineage:
             key = _key(node)
             if is_expanded:
                 waiting[key] = node.event
-            elif key not in known and key not in own:
+            elif key not in own and key not in known:
+                if len(own) - len(waiting) == depth:
+                    return node
                 own[key] = self._own(node)
                 stack.append((node, True))
                 for parent_id in node.event.source_derived_from or ():
@@ -89,6 +107,7 @@ class Lineage:
             if ancestry != known.get(key):
                 known[key] = ancestry
                 waiting.update(children[key])
+        return None
 
 
 def _key(node: Node) -> tuple[str, str | None]:

@@ -98,6 +98,7 @@ def test_a_signal_leaves_nothing(tmp_path, stop):
         files = [link for link in links if str(tmp_path) in os.path.realpath(link)]
         assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
         process.send_signal(stop)
+        process.stdin.close()  # Python hears of a signal between two reads only after the second.
         # The workers have this pipe too, so it ends only when they all have.
         assert b"PASS" not in process.stdout.read()
     assert process.returncode not in (0, 1, 3)

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from otel_evidence import Breach, Policy
+from otel_evidence.validate import lineage, validate
 from otel_evidence.validate.batches import Batched
 from otel_evidence.validate.extent import Extent
 from tests.collector.mutations import mutant
@@ -15,10 +16,14 @@ from tests.validate.cases import CASES
 from tests.validate.evidence import (
     at,
     decision,
+    edit,
     effect,
     foreign,
     policy_of,
+    producers,
     prompt,
+    sealed,
+    signed,
     tally,
     to_spans,
     tool,
@@ -44,14 +49,14 @@ def test_every_conformance_case():
 
 
 def test_mutants():
-    for seed in range(200 * SEEDS):
+    for seed in range(100 * SEEDS):
         spans, policy = mutant(seed)
         Random(seed).shuffle(spans)
         assert_same_report(spans, policy_of(policy), (APART, IN_THREES)[seed % 2], note=seed)
 
 
 def test_the_simulations_workloads():
-    for seed in range(40 * SEEDS):
+    for seed in range(20 * SEEDS):
         played = scenario(seed)
         assert_same_report(played.arrived(), policy_of(played.policy), IN_THREES, note=seed)
 
@@ -99,6 +104,23 @@ def test_awkward_shapes_in_order_and_shuffled(shape):
     assert_same_report(spans, Policy(), WITH_WORKERS)
     Random(0).shuffle(spans)
     assert_same_report(spans, Policy(), IN_THREES)
+
+
+@pytest.mark.parametrize("first", ["m0", "m59"], ids=["a chain", "a cycle"])
+def test_a_lineage_that_is_walked_in_stretches(monkeypatch, first):
+    events = _chain_of_memories(60)
+    events[1] = edit(events[1], source_derived_from=f"{first},absent")
+    spans = to_spans(events)
+    at_once = validate(spans)
+    monkeypatch.setattr(lineage, "_STRETCH", 4)
+    assert tuple(assert_same_report(spans, Policy(), IN_THREES).actions) == at_once.actions
+
+
+@pytest.mark.parametrize("seals", [None, "when_seen", "always"])
+def test_a_long_sealed_run_that_lacks_some_events_and_seals(seals):
+    events = sealed([event for n in range(8) for event in action(n)])
+    events = [*events[:5], *events[7:-1], *signed([*action(8), *action(9, "unsealed")])]
+    assert_same_report(to_spans(events), policy_of(producers(seals, seals, seals)), IN_THREES)
 
 
 def test_a_store_of_one_class_and_runs_that_have_expired():

@@ -14,6 +14,7 @@ from otel_evidence.sources.backends.client import Client, RefusedError, WrongRep
 from otel_evidence.sources.backends.windows import Window, cover
 from otel_evidence.sources.reading import Reading
 from otel_evidence.sources.time_range import SECOND, TimeRange, stamp
+from otel_evidence.spill.overflowing import Overflowing
 
 TENANT_HEADER = "x-tenant"
 PAGE = 200
@@ -42,7 +43,7 @@ def search(
         known = sorted({*known, *_services_long_ago(client, time, reading)})
     chosen = sorted(set(services)) or known
     unknown = set(chosen) - set(known)
-    seen: set[int] = set()
+    seen = Overflowing[int, None](in_memory=200_000)
     for index, service in enumerate(chosen):
         for span in _search_service(client, time, service, reading, (index, len(chosen))):
             unknown.discard(service)
@@ -55,7 +56,7 @@ def search(
             # Copies of a span that differ are all kept: that is for the validator to judge.
             identity = hash((span[:4], span.start_ns, repr(sorted(span.attributes.items()))))
             if identity not in seen:
-                seen.add(identity)
+                seen[identity] = None
                 yield span
     for service in sorted(unknown):
         reading.add_damage(f"{client.name} knows no service named {service!r}")
