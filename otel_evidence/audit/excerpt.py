@@ -85,9 +85,9 @@ def write_excerpt(
         return is_of_run or (span.trace_id, span.span_id) in places
 
     events = [event for action in actions for event in (*action.prompts, *action.events)]
-    wanted = _Tallies(filter(None, map(_as_tally, spans)), runs, events, named)
+    wanted = _Tallies(_tallies_in(spans), runs, events, named)
     has_loss_of_no_run = any(not action.events and not action.run_id for action in actions)
-    left_out = wanted.left_out(runs | ({""} if has_loss_of_no_run else set()))
+    left_out = wanted.left_out(_tallies_in(spans), runs | ({""} if has_loss_of_no_run else set()))
     left_out.update(name for name in wanted.following() if name in absent_tallies)
 
     def is_kept(span: Span) -> bool:
@@ -142,6 +142,10 @@ def _as_tally(span: Span) -> Event | None:
     return None if tally is None or tally.malformed else tally
 
 
+def _tallies_in(spans: Iterable[Span]) -> Iterator[Event]:
+    return filter(None, map(_as_tally, spans))
+
+
 class _Tallies:
     """Chooses the tallies that bear on some runs, each with its neighbours, which show a hole."""
 
@@ -149,9 +153,12 @@ class _Tallies:
         self, tallies: Iterable[Event], runs: set[str], events: list[Event], named: set[str]
     ) -> None:
         streams: dict[str, list[Event]] = defaultdict(list)
-        for tally in tallies:
-            streams[tally.tally_stream or ""].append(tally)
         numbers_named: dict[str, set[int]] = defaultdict(set)
+        for tally in tallies:
+            if tally.event_id in named or not runs.isdisjoint(_runs_in(tally)):
+                numbers_named[tally.tally_stream or ""].add(_number(tally))
+            # Together, their lists would name every run of the input.
+            streams[tally.tally_stream or ""].append(tally._replace(tally_runs=None))
         for event in events:
             stream, _, number = (event.tally_id or "").rpartition(":")
             if number.isdigit():
@@ -163,9 +170,6 @@ class _Tallies:
         for stream, of_stream in streams.items():
             of_stream.sort(key=_number)
             needed = numbers_named[stream] | set(_watching(of_stream, ends))
-            for tally in of_stream:
-                if tally.event_id in named or not runs.isdisjoint(_runs_in(tally)):
-                    needed.add(_number(tally))
             self._choose(stream, of_stream, needed)
         self._ids = set(map(id_of, self._chosen))
 
@@ -188,9 +192,12 @@ class _Tallies:
     def following(self) -> Iterator[str]:
         return (tally_id(tally.tally_stream, _number(tally) + 1) for tally in self._chosen)
 
-    def left_out(self, runs: set[str]) -> set[str]:
+    def left_out(self, tallies: Iterable[Event], runs: set[str]) -> set[str]:
         """The other runs that the chosen tallies list, and where each skipped stretch begins."""
-        return self._skipped | {run_id for t in self._chosen for run_id in _runs_in(t)} - runs
+        return (
+            self._skipped
+            | {run_id for t in tallies if self.has(t) for run_id in _runs_in(t)} - runs
+        )
 
 
 def _number(tally: Event) -> int:

@@ -106,17 +106,20 @@ class Workers(Generic[Task, Result]):
             connection.close()
 
     def _start(self) -> None:
-        for _ in range(self._cores):
-            try:
+        # Python would swallow a Ctrl-C during a fork. Workers never hear one: the parent ends them.
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            for _ in range(self._cores):
                 ours, theirs = map(_Connection, socket.socketpair())
-                process = os.fork()
-            except OSError as error:
-                raise EvidenceError(f"a worker process cannot start: {error.strerror}") from None
-            if not process:
-                self._serve(theirs, inherited=[ours, *self._processes])
-            theirs.close()
-            self._processes[ours] = process
-            self._idle.append(ours)
+                if not (process := os.fork()):
+                    self._serve(theirs, inherited=[ours, *self._processes])
+                theirs.close()
+                self._processes[ours] = process
+                self._idle.append(ours)
+        except OSError as error:
+            raise EvidenceError(f"a worker process cannot start: {error.strerror}") from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
     def _receive(self) -> None:
         busy = select.poll()
@@ -136,7 +139,6 @@ class Workers(Generic[Task, Result]):
     def _serve(self, parent: _Connection, inherited: Iterable[_Connection]) -> NoReturn:
         """It ends when the parent does, and never returns to the parent's work or its buffers."""
         try:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
             for connection in inherited:
                 connection.close()
             # A search for cycles would copy the parent's pages, and is quickest between tasks.

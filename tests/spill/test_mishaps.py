@@ -105,6 +105,17 @@ def test_a_signal_leaves_nothing(tmp_path, stop):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_ctrl_c_while_workers_start_is_not_lost(tmp_path):
+    interrupt = "lambda: signal.raise_signal(signal.SIGINT)"
+    hook = f"import os, signal; os.register_at_fork(after_in_parent={interrupt})"
+    done = subprocess.run(
+        [sys.executable, "-c", hook + _FORCED, "check", saved(*SPANS, name=tmp_path / "evidence")],
+        capture_output=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    assert (done.returncode, done.stdout) == (130, b"")
+
+
 def test_no_content_reaches_the_disk(cli, monkeypatch):  # noqa: F811
     written, append = [], Scratch.append
     monkeypatch.setattr(Scratch, "append", lambda f, data: written.append(data) or append(f, data))
