@@ -31,7 +31,7 @@ from benchmarks.harness import Result, at_least, at_most, report
 from otel_evidence import Recorder, Tool, current_token
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
-from otel_evidence.otlp.otlp_proto import spans_of_request
+from otel_evidence.otlp.otlp_proto import spans_of_message
 from tests.protobuf import to_request
 
 FOLDER = Path(__file__).resolve().parents[1] / "collector"
@@ -158,7 +158,8 @@ def _evidence() -> list[Span]:
                     witness.effect(current_token(), f"account:acme-{number}")
         host.flush()
         witness.flush()
-        spans = spans_of_request(encode_spans(exporter.get_finished_spans()))
+        request = encode_spans(exporter.get_finished_spans())
+        spans = spans_of_message(request.SerializeToString(), [])
     return [_reusable(span) for span in spans if span.attributes[names.STAGE] != "seal"]
 
 

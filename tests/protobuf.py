@@ -1,4 +1,4 @@
-"""Spans as an OTLP protobuf request."""
+"""Spans as an OTLP protobuf request, and back."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_evidence.contract.span import Span
+from otel_evidence.otlp.otlp_proto import spans_of_message
 from otel_evidence.sources.writing import by_service
 
 
@@ -29,6 +30,13 @@ def to_request(spans: Iterable[Span]) -> ExportTraceServiceRequest:
                 added = message.events.add(name=event.name, time_unix_nano=span.start_ns)
                 _add_pairs(added.attributes, event.attributes)
     return request
+
+
+def spans_of_request(request: Any) -> list[Span]:
+    faults: list[str] = []
+    spans = spans_of_message(request.SerializeToString(), faults)
+    assert not faults
+    return spans
 
 
 def _add_pairs(pairs: Any, attributes: Mapping[str, Any]) -> None:

@@ -24,7 +24,13 @@ def spans_of_message(data: bytes, faults: list[str]) -> list[Span]:
         request = TracesData.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         raise BadRecordError("not a valid OTLP protobuf message of spans") from None
-    return _spans(request, faults)
+    spans = []
+    for group in request.resource_spans:
+        service = _service(group.resource.attributes)
+        tenant = _service(group.resource.attributes, "service.namespace")
+        for scope in group.scope_spans:
+            spans += convert_each(_span, scope.spans[:], (service, tenant), faults)
+    return spans
 
 
 def spans_of_logs_message(data: bytes, faults: list[str]) -> list[Span]:
@@ -39,25 +45,6 @@ def spans_of_logs_message(data: bytes, faults: list[str]) -> list[Span]:
         service = _service(group.resource.attributes)
         for scope in group.scope_logs:
             spans += convert_each(_span_of_record, scope.log_records[:], service, faults)
-    return spans
-
-
-def spans_of_request(request: Any) -> list[Span]:
-    """Takes an `ExportTraceServiceRequest` or a `TracesData`. Any bad span is an error."""
-    faults: list[str] = []
-    spans = _spans(request, faults)
-    if faults:
-        raise BadRecordError(faults[0])
-    return spans
-
-
-def _spans(request: TracesData, faults: list[str]) -> list[Span]:
-    spans = []
-    for group in request.resource_spans:
-        service = _service(group.resource.attributes)
-        tenant = _service(group.resource.attributes, "service.namespace")
-        for scope in group.scope_spans:
-            spans += convert_each(_span, scope.spans[:], (service, tenant), faults)
     return spans
 
 

@@ -14,9 +14,9 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from otel_evidence.otlp.otlp_proto import spans_of_request
 from tests.content.dialects import LOGS, MARK, NAMES, OWN, SPANS, call_of, captured, planted
 from tests.pipeline.shipped import FOLDER, ShippedCollector
+from tests.protobuf import spans_of_request
 from tests.services.collector import collector_binary, new_collector
 from tests.services.tools import wait_for
 

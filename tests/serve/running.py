@@ -15,8 +15,7 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_evidence.otlp.environment import SIGNALS, read_endpoint
-from otel_evidence.otlp.otlp_proto import spans_of_request
-from tests.protobuf import to_request
+from tests.protobuf import spans_of_request, to_request
 
 COMMAND = [sys.executable, "-m", "otel_evidence"]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}

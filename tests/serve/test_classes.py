@@ -13,12 +13,12 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
-from otel_evidence.otlp.otlp_proto import spans_of_request
 from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve import index, layout, otlp_out
 from otel_evidence.serve.store import Store
 from otel_evidence.validate import Policy
 from tests.live.traffic import run_of
+from tests.protobuf import spans_of_request
 from tests.serve.days import LIFETIMES, SIGNING, counted, rules_of, set_clock, sql
 from tests.serve.test_store import DAY, SAMPLE, start  # noqa: F401
 from tests.validate.evidence import at, chain, edit, tally, to_spans
