@@ -171,7 +171,7 @@ class Binder:
         if not tool.writes:
             return
         try:
-            writes = [write for effect in declared.effects for write in effect.writes(as_run)]
+            writes = declared.writes_for(as_run)
         except UnpairedError:
             hint = "give one change for each target, or declare `effects`"
             values.logger.error("could not pair the changes of %r; %s", tool.name, hint)
@@ -289,10 +289,9 @@ def _bind_terms(event: Attributes, key: DigestKey, changes: Sequence[Arguments])
 def _items(declared: ToolCore, as_run: Arguments) -> list[Arguments]:
     """The change of each item of a batch."""
     try:
-        writes = [write for effect in declared.effects for write in effect.writes(as_run)]
+        return [write.change for write in declared.writes_for(as_run) if write.change]
     except UnpairedError:
         return []
-    return [write.change for write in writes if write.change]
 
 
 def _verbatim_digests(key: DigestKey, declared: ToolCore, filled: Arguments) -> list[str]:

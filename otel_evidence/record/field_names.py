@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from otel_evidence.record.leaves import KEYS
 
@@ -26,21 +26,27 @@ def shown_paths(found: Sequence[tuple[str, str]]) -> list[str]:
     texts, shown = set(values.values()), {"": ""}
 
     def is_a_map(parent: str, names: set[str]) -> bool:
-        """Its members are all alike, or each repeats its key, as records that are kept by name."""
-        inner = {frozenset(members.get(_inside(parent, name), ())) for name in names}
-        repeats = (n.lower() in values.get(_inside(parent, n), "").lower() for n in names)
-        return len(names) > 1 and ((len(inner) == 1 and all(inner)) or all(repeats))
+        """Its members are all alike, or each repeats its key."""
+        repeats = (n.lower() in values.get(path_in(parent, n), "").lower() for n in names)
+        return has_alike_members(parent, members) or (len(names) > 1 and all(repeats))
 
     for parent, names in members.items():
         is_map, start = is_a_map(parent, names), shown.get(parent, ANY)
         shown[parent + KEYS] = _short(start) + KEYS
         for name in names:
             is_data = is_map or name in texts or not _is_name(name)
-            shown[_inside(parent, name)] = _short(_inside(start, ANY if is_data else name))
+            shown[path_in(parent, name)] = _short(path_in(start, ANY if is_data else name))
     return [shown.get(path, ANY) for path, _ in found]
 
 
-def _inside(parent: str, name: str) -> str:
+def has_alike_members(path: str, members: Mapping[str, set[str]]) -> bool:
+    """Whether it holds records that are kept by name. `members` has the keys at each path."""
+    inner = [frozenset(members.get(path_in(path, name), ())) for name in members[path]]
+    return len(inner) > 1 and len(set(inner)) == 1 and all(inner)
+
+
+def path_in(parent: str, name: str) -> str:
+    """The path of a member, as `leaves` spells it."""
     return f"{parent}.{name}" if parent else name or "."
 
 

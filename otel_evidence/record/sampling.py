@@ -14,6 +14,7 @@ from otel_evidence.contract.digests import DigestKey
 from otel_evidence.contract.samples import ANY_KEY, ATTRIBUTE, CallNote, Request, Value, shape_of
 from otel_evidence.record.call import CallCore
 from otel_evidence.record.core import core
+from otel_evidence.record.field_names import has_alike_members, path_in
 from otel_evidence.record.leaves import KEYS, UNREAD, leaves
 from otel_evidence.record.parameters import names_in
 from otel_evidence.record.targets import normalize_change
@@ -135,7 +136,7 @@ def _fields(
     for path, text in found:
         if path.endswith(KEYS):
             members[path.removesuffix(KEYS)].add(text)
-    maps = {path for path in members if _is_a_map(path, members)} - named
+    maps = {path for path in members if has_alike_members(path, members)} - named
     shown = {"": ""}
     for path, text in found:
         if not path.endswith(KEYS):
@@ -146,14 +147,4 @@ def _fields(
         if is_data := is_data or (bool(parent) and text in values):
             yield shown[parent] + KEYS, text
         name = ANY_KEY if is_data else text
-        shown[_inside(parent, text)] = _inside(shown[parent], name)
-
-
-def _is_a_map(path: str, members: Mapping[str, set[str]]) -> bool:
-    """Whether its members are all alike, as records that are kept by name are."""
-    inner = [frozenset(members.get(_inside(path, name), ())) for name in members[path]]
-    return len(inner) > 1 and len(set(inner)) == 1 and all(inner)
-
-
-def _inside(parent: str, name: str) -> str:
-    return f"{parent}.{name}" if parent else name or "."
+        shown[path_in(parent, text)] = path_in(shown[parent], name)

@@ -9,7 +9,7 @@ from typing import Any
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.record.approval import Approval, Condition, conditions_of
 from otel_evidence.record.changes import Arguments as Arguments
-from otel_evidence.record.changes import ChangeFunction, DeclaredEffect, Filler, Term
+from otel_evidence.record.changes import ChangeFunction, DeclaredEffect, Filler, Term, Write
 from otel_evidence.record.changes import fill as fill
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import Schema, snapshot, with_default_at
@@ -206,6 +206,9 @@ class ToolCore:
     @cached_property
     def _target_paths(self) -> list[str]:
         return _paths(self.target)
+
+    def writes_for(self, values: Arguments) -> list[Write]:
+        return [write for effect in self.effects for write in effect.writes(values)]
 
     def is_empty_batch(self, arguments: Arguments) -> bool:
         """Whether every target would come from a list that has no items."""
