@@ -100,7 +100,7 @@ def command(
     """
     from otel_evidence.live import Limits
     from otel_evidence.otlp.receiver import Tls
-    from otel_evidence.serve.engine import Retention
+    from otel_evidence.serve.expiry import Retention
     from otel_evidence.serve.server import Settings
 
     if bool(tls_cert) != bool(tls_key) or (tls_client_ca and not tls_cert):

@@ -5,7 +5,7 @@ import re
 from otel_evidence.contract.digests import DigestKey
 
 _DIGESTED = "digest:"
-_is_pseudonym = re.compile("[0-9a-f]{32}").fullmatch
+is_pseudonym = re.compile("[0-9a-f]{32}").fullmatch
 
 
 def digested_key(key: DigestKey, idempotency_key: object) -> str:
@@ -18,4 +18,4 @@ def spelling(idempotency_key: str) -> str:
 
 
 def only_one_is_a_pseudonym(principal: str, other: str) -> bool:
-    return bool(_is_pseudonym(principal)) != bool(_is_pseudonym(other))
+    return bool(is_pseudonym(principal)) != bool(is_pseudonym(other))

@@ -6,15 +6,16 @@ from otel_evidence.contract.events import Event
 from otel_evidence.contract.span import Span
 from otel_evidence.live.forgotten import Forgotten
 from otel_evidence.live.holdings import Holdings
-from otel_evidence.live.judge import group_of
 from otel_evidence.live.parts import SMALL, Case, Run
 from otel_evidence.live.runs import RunFindings
 from otel_evidence.live.streams import Streams
-from otel_evidence.validate.groups import carried_decision
+from otel_evidence.validate.groups import carried_decision, group_of
 from otel_evidence.validate.intake import Rejected, admit_all, admit_carried
 from otel_evidence.validate.outsiders import is_of_run
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.tallies import Watches, places_in_tallies
+from otel_evidence.validate.tallies import places_in_tallies
+from otel_evidence.validate.validator import runs_with_actions
+from otel_evidence.validate.watches import Watches
 
 
 class Filing:
@@ -85,7 +86,7 @@ class Filing:
             return
         graph = group_of(case.items, self._policy).graph()
         arrived = places_in_tallies(node for node in graph if node.event.event_id == event_id)
-        with_actions = {node.event.run_id for nodes in graph.actions.values() for node in nodes}
+        with_actions = runs_with_actions(graph)
         for copy in copies:
             if copy.tally_id and (copy.component, copy.tally_id, copy.run_id) in arrived:
                 self._streams.note_event(copy, copy.tally_id, now)

@@ -1,4 +1,8 @@
-"""What a window knows of what it no longer holds, and so when to say `state_lost`."""
+"""What a window knows of what it no longer holds, and so when to say `state_lost`.
+
+To *bury* something is to leave a *tombstone* for it: a number under a key, in a bounded table.
+When the table is full the oldest go, and what happened before its *horizon* has left no trace.
+"""
 
 from collections.abc import Hashable, Iterable
 

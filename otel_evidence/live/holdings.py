@@ -217,14 +217,11 @@ class Holdings:
 
     def _without_known_receipt(self, event: Event, receipt: str) -> Event:
         """A carried receipt is large, and says nothing once the decision itself is there."""
-        event_id, component = receipt_id(receipt)
-        case = self._cases.get(event_id)
+        decision = receipt_id(receipt)
+        case = self._cases.get(decision[0])
         if case and case is self._cases.get(event.parent_id) and len(case.items) <= SMALL:
             for held in case.items:
-                if isinstance(held, Event) and (held.event_id, held.component) == (
-                    event_id,
-                    component,
-                ):
+                if isinstance(held, Event) and (held.event_id, held.component) == decision:
                     return event._replace(receipt=None)
         return event
 

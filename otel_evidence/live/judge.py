@@ -10,7 +10,7 @@ from otel_evidence.live.holdings import Holdings
 from otel_evidence.live.parts import Case, Run
 from otel_evidence.live.settings import NEVER
 from otel_evidence.validate.graph import Graph, Node, in_one_run
-from otel_evidence.validate.groups import Group
+from otel_evidence.validate.groups import group_of
 from otel_evidence.validate.intake import Item, admit
 from otel_evidence.validate.judgement import (
     ACTIONS_AT_A_TIME,
@@ -24,7 +24,8 @@ from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.partial_view import as_seen_from, past_absent_hops
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding
-from otel_evidence.validate.tallies import Watches, with_tallies
+from otel_evidence.validate.tallies import with_tallies
+from otel_evidence.validate.watches import Watches
 
 
 class Judge:
@@ -186,10 +187,3 @@ def _with_its_tallies(judged: Judged, run: Run) -> Judged:
 
 def _is_in_a_group(item: Item) -> bool:
     return not isinstance(item, Event) or item.stage in STAGES
-
-
-def group_of(items: Iterable[Item], policy: Policy) -> Group:
-    group = Group(policy)
-    for item in items:
-        group.take(item)
-    return group

@@ -1,7 +1,10 @@
 """What a window holds: runs, and in each its prompts and its cases.
 
 A case is the smallest set of items that can be judged alone, given the prompts that it rests on.
-As a rule that is one action.
+As a rule that is one action. An item is an event, a rejected event or a foreign tool span.
+
+A run is *bare* if it has findings and no action, and it then gets a verdict under its own id. It is
+*partial* if some of it was forgotten, and *spoiled* if that part could count against any action.
 """
 
 from collections import OrderedDict
@@ -98,7 +101,6 @@ class Run(Timed):
         self.parts: OrderedDict[Case | Prompt, None] = OrderedDict()
         # The cases whose verdict is still to come.
         self.unsettled: dict[Case, None] = {}
-        # Whether some of it was forgotten, and whether that could count against any action.
         self.is_partial = self.is_spoiled = False
         # How far back the window's tombstones reached when it first held the run.
         self.horizon = -NEVER

@@ -71,7 +71,7 @@ class RunFindings:
         return {name for name, own in by_name.items() if own}
 
     def leave(self, owner: Hashable, names: Iterable[str], now: int) -> None:
-        """The owner goes, and its gaps stay. One that had yet to count may never have been one."""
+        """The owner is forgotten, and its gaps stay. One that was not due yet is only a doubt."""
         for name in names:
             run = self._held.runs.get(name)
             if run and owner in run.gaps and run.gaps[owner][0] > now:

@@ -1,6 +1,7 @@
 """Holds each producer's recent tallies with what has arrived for them, and posts gaps on runs.
 
 The counts are kept apart from the events, so a run that is forgotten does not look like a loss.
+A stream's *home* is a run with no id, by which the window times it, sizes it and evicts it.
 """
 
 from collections import defaultdict
@@ -27,7 +28,6 @@ _Key = tuple[str | None, str]
 class _Stream:
     def __init__(self, key: _Key, home: Run, start: int, floor: int) -> None:
         self.key = key
-        # Stands for the stream in the window's queues, timers and bytes.
         self.home = home
         self.counts: dict[int, _Count] = {}
         # The tallies from `start` up to `floor` have been dealt with, and are no longer held.

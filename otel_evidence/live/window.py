@@ -23,7 +23,7 @@ from otel_evidence.live.streams import Streams
 from otel_evidence.live.verdicts import LiveVerdict, Verdicts, as_sent
 from otel_evidence.validate.intake import Item
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.tallies import Watches
+from otel_evidence.validate.watches import Watches
 
 _TYPICAL_SPAN_BYTES = 3000
 # Eight times what one takes, so that they add little to the tombstones' share.

@@ -21,8 +21,7 @@ from otel_evidence.live.settings import microseconds
 from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve import filing, index, layout
-from otel_evidence.serve.expiry import Expiry
-from otel_evidence.serve.expiry import Retention as Retention
+from otel_evidence.serve.expiry import Expiry, Retention
 from otel_evidence.serve.store import Store
 from otel_evidence.validate import Action, Policy
 from otel_evidence.validate.intake import Item, admit

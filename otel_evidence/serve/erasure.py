@@ -1,15 +1,12 @@
 """Removes a person's runs from a store. They go whole, since signed events cannot be edited."""
 
-import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
-import orjson
-
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
-from otel_evidence.live.verdict_span import VerdictSpan
+from otel_evidence.contract.spellings import is_pseudonym
 from otel_evidence.serve import index, layout
 from otel_evidence.serve.expiry import remove_runs
 from otel_evidence.serve.filing import as_json, places_of
@@ -23,7 +20,6 @@ _ROLES = {
     names.DECISION_APPROVER: "approver",
     names.MEMORY_OWNER: "memory owner",
 }
-_is_pseudonym = re.compile("[0-9a-f]{32}").fullmatch
 
 
 class Run(NamedTuple):
@@ -54,7 +50,7 @@ def find_runs(database: sqlite3.Connection, person: Set[str], policy: Policy) ->
                 if name is None:
                     raise ValueError("a row of spans belongs to no run")
                 roles.setdefault(name, set()).add(role)
-            elif _is_pseudonym(named):
+            elif is_pseudonym(named):
                 keys.add(key_id)
     spans: dict[str, list[Span]] = {}
     more = set(roles)
@@ -83,7 +79,7 @@ def erase_runs(database: sqlite3.Connection, runs: list[Run], now: int) -> None:
     places = {(span.trace_id, span.span_id) for span in spans}
     query = "SELECT id, body FROM verdicts WHERE run IS NULL"
     for row, body in database.execute(query).fetchall():
-        verdict = VerdictSpan(**orjson.loads(body))
+        verdict = layout.decode_verdict(body)
         if (verdict.trace_id, verdict.parent_span_id) in places:
             database.execute("DELETE FROM verdicts WHERE id = ?", [row])
     remove_runs(database, erased)

@@ -155,7 +155,7 @@ class Expiry:
             [self._max_bytes // 16 // _DELETED_RUN_BYTES],
         )
         if dropped.rowcount:
-            database.execute("REPLACE INTO marks VALUES ('deleted names dropped', 1)")
+            database.execute("REPLACE INTO marks VALUES (?, 1)", [layout.DELETED_NAMES_DROPPED])
 
     def _note_given_up(self, database: sqlite3.Connection, count: int, now: int) -> None:
         total = self._store.mark(layout.VIOLATIONS_GIVEN_UP) + count

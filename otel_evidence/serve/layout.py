@@ -77,11 +77,15 @@ EACH = "SELECT value FROM json_each(?)"
 DELETED_BEFORE = "deleted before"
 PRIVILEGED_DELETED_BEFORE = "privileged deleted before"
 VIOLATIONS_GIVEN_UP = "violations given up"
+# It is set once `deleted_runs` has become too long to list every deleted run.
+DELETED_NAMES_DROPPED = "deleted names dropped"
+# When `serve` last refused spans for good.
+LAST_REFUSAL = "last refusal"
 # With a policy's identity, the mark has the time of the last verdict under that policy.
 POLICY = "policy "
 MAX_TENANT_LENGTH = 256
 
-# No run id has a space in it.
+# A loose span has no run, and is filed under a name that starts so. No run id has a space in it.
 LOOSE = "span "
 TALLIES = f"{LOOSE}of "
 # A deleted run is listed again under this prefix if it held what counts against its later actions.
@@ -194,6 +198,10 @@ def decode(body: bytes) -> list[Span]:
     if not all(type(span.attributes) is dict and type(span.start_ns) is int for span in spans):
         raise ValueError("not a list of spans")
     return spans
+
+
+def decode_verdict(body: bytes) -> VerdictSpan:
+    return VerdictSpan(**orjson.loads(body))
 
 
 def _storable(value: object, is_column: bool = True) -> object:

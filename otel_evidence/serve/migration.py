@@ -3,11 +3,8 @@
 import logging
 import sqlite3
 
-import orjson
-
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
-from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.serve import filing, layout
 from otel_evidence.serve.layout import Class
 from otel_evidence.validate import Policy
@@ -70,7 +67,7 @@ def _rename(database: sqlite3.Connection, row: int, old: str, new: str, time: in
 def _file_verdicts(database: sqlite3.Connection) -> None:
     lasting = []
     for row, body in database.execute("SELECT id, body FROM verdicts WHERE time > 0"):
-        verdict = VerdictSpan(**orjson.loads(body))
+        verdict = layout.decode_verdict(body)
         if kind := filing.CLASS_OF_VERDICT.get(verdict.result):
             loose = layout.loose_name(verdict.trace_id, verdict.parent_span_id)
             filing.raise_classes(database, {loose: kind, verdict.text(names.RUN_ID): kind})

@@ -12,13 +12,12 @@ import threading
 from collections.abc import Callable
 
 from otel_evidence.live.verdict_span import VerdictSpan
-from otel_evidence.otlp.client import NotDeliveredError
+from otel_evidence.otlp.client import LONGEST_DELAY_SECONDS, NotDeliveredError
 from otel_evidence.serve.store import Store
 
 BATCH_SIZE = 1000
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
-_LONGEST_ASKED_SECONDS = 300
 # The marks that say up to which verdict an endpoint has taken a signal.
 _TAKEN = "taken as "
 
@@ -85,7 +84,7 @@ class Outlet:
             except (NotDeliveredError, OSError, sqlite3.Error) as error:
                 self._note_fault(f"{error}; they wait in the store")
                 asked = error.delay if isinstance(error, NotDeliveredError) else 0
-                least = max(pause, min(asked, _LONGEST_ASKED_SECONDS))
+                least = max(pause, min(asked, LONGEST_DELAY_SECONDS))
                 self._is_stopping.wait(least * random.uniform(1, 1.2))
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                 self.wake()

@@ -5,11 +5,9 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import orjson
-
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
-from otel_evidence.live.verdict_span import SPAN_NAME, VerdictSpan
+from otel_evidence.live.verdict_span import SPAN_NAME
 from otel_evidence.serve import layout
 from otel_evidence.serve.selection import Selection, select
 from otel_evidence.sources.files import Format
@@ -96,7 +94,7 @@ def _verdicts(
         if chosen and run_id and run_id not in chosen.runs:
             continue
         try:
-            verdict = VerdictSpan(**orjson.loads(body))
+            verdict = layout.decode_verdict(body)
             is_lasting = layout.is_lasting(verdict)
         except (ValueError, TypeError, KeyError, AttributeError):
             reading.add_damage(f"{path}: verdict {row} of the store is damaged")
@@ -154,7 +152,7 @@ def _note_losses(
         reading.warn(f"{path}: run {name} went on after its earlier part was deleted")
     if not is_format_1:
         reading.extent.erased.update(str(n) for (n,) in database.execute(_ERASED_RUNS))
-    if refused := marks.get("last refusal"):
+    if refused := marks.get(layout.LAST_REFUSAL):
         # It counts until all that it could have been a part of is deleted, or is a violation.
         if is_format_1:
             (oldest,) = database.execute("SELECT min(received) FROM spans").fetchone()

@@ -25,8 +25,9 @@ from otel_evidence.otlp.client import Client, NotDeliveredError
 from otel_evidence.otlp.environment import Endpoint, resource_attributes
 from otel_evidence.otlp.receiver import Receiver, RetryLaterError, Tls
 from otel_evidence.report.text import clipped, plain
-from otel_evidence.serve import otlp_out
-from otel_evidence.serve.engine import Engine, Retention
+from otel_evidence.serve import layout, otlp_out
+from otel_evidence.serve.engine import Engine
+from otel_evidence.serve.expiry import Retention
 from otel_evidence.serve.outlets import Outlet
 from otel_evidence.serve.store import Store
 from otel_evidence.sources.reading import MAX_NOTES
@@ -61,7 +62,7 @@ class Settings:
 
 
 class Server:
-    """Serves inside a `with`. Stopping cuts no wait short: the next start takes it up."""
+    """Serves inside a `with`. A verdict that is not due when it stops waits for the next start."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -180,7 +181,7 @@ class Server:
 
     def _save_refusal(self) -> None:
         if refused := self._unsaved_refusal:
-            self._store.save(marks={"last refusal": refused})
+            self._store.save(marks={layout.LAST_REFUSAL: refused})
             if self._unsaved_refusal == refused:
                 self._unsaved_refusal = 0
 

@@ -16,7 +16,7 @@ from otel_evidence.contract.span import Span
 from otel_evidence.live.verdict_span import VerdictSpan
 from otel_evidence.serve import filing, index, layout
 from otel_evidence.serve.filing import as_json
-from otel_evidence.serve.layout import EACH, Class
+from otel_evidence.serve.layout import EACH, Class, decode_verdict
 from otel_evidence.serve.migration import migrate
 from otel_evidence.validate import Policy
 
@@ -106,7 +106,7 @@ class Store:
         return min(map(self.mark, self.outlet_marks), default=self.last_verdict())
 
     def lists_every_deleted_run(self) -> bool:
-        return not self.mark("deleted names dropped")
+        return not self.mark(layout.DELETED_NAMES_DROPPED)
 
     def last_activity(self, before: int) -> int:
         """Of the runs that have been idle since then, or 0."""
@@ -115,7 +115,7 @@ class Store:
 
     def verdicts_after(self, verdict_id: int, count: int) -> list[tuple[int, VerdictSpan]]:
         query = "SELECT id, body FROM verdicts WHERE id > ? ORDER BY id LIMIT ?"
-        return [(row, _verdict(body)) for row, body in self._rows(query, verdict_id, count)]
+        return [(row, decode_verdict(body)) for row, body in self._rows(query, verdict_id, count)]
 
     def runs_since(self, time: int) -> list[str]:
         """The least recently active first."""
@@ -150,14 +150,14 @@ class Store:
 
     def verdicts_of(self, names: Collection[str]) -> list[VerdictSpan]:
         query = f"SELECT body FROM verdicts WHERE run IN ({EACH}) ORDER BY id"
-        return [_verdict(body) for (body,) in self._rows(query, as_json(names))]
+        return [decode_verdict(body) for (body,) in self._rows(query, as_json(names))]
 
     def verdicts_of_no_run(self, since: int) -> list[VerdictSpan]:
         query = (
             "SELECT body FROM verdicts WHERE run IS NULL AND lasting IN (0, 1) AND time >= ? "
             "ORDER BY id"
         )
-        return [_verdict(body) for (body,) in self._rows(query, since)]
+        return [decode_verdict(body) for (body,) in self._rows(query, since)]
 
     def deleted_among(self, names: Collection[str]) -> list[str]:
         query = f"SELECT name FROM deleted_runs WHERE name IN ({EACH})"
@@ -246,7 +246,3 @@ def _adopt(database: sqlite3.Connection, loose: str, name: str) -> None:
         query = "UPDATE spans SET run = (SELECT id FROM runs WHERE name = ?) WHERE run = ?"
         database.execute(query, (name, loose_id))
         database.execute("DELETE FROM runs WHERE id = ?", [loose_id])
-
-
-def _verdict(body: bytes) -> VerdictSpan:
-    return VerdictSpan(**orjson.loads(body))

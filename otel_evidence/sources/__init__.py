@@ -1,1 +1,1 @@
-"""Everything that yields spans: files, Jaeger, Tempo and the OTLP receiver."""
+"""Reads spans from files, Jaeger and Tempo."""

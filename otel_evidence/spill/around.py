@@ -11,7 +11,7 @@ from otel_evidence.validate.groups import group_of
 from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Finding
-from otel_evidence.validate.tallies import Watches
+from otel_evidence.validate.watches import Watches
 
 
 class Around:

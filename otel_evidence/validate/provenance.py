@@ -23,7 +23,7 @@ def check_provenance(chain: Chain, lineage: Lineage) -> None:
     for receipt in chain.receipts.values():
         decision = receipt.decision
         if not _check_presence(chain, receipt, lineage):
-            continue
+            continue  # All that it rests on is clean, as is usual.
         bases = _bases([decision, *(node.event for node in receipt.tools)], lineage)
         # A receipt that governs only a write may be presumed, and another could take its place.
         provisional = not receipt.tools and any(node.parent is None for node in chain.writes)
@@ -61,7 +61,7 @@ def _ancestries(prompts: Iterable[Node | None], lineage: Lineage) -> list[Ancest
 
 
 def _check_presence(chain: Chain, receipt: Receipt, lineage: Lineage) -> list[Ancestry]:
-    """Returns the ancestries of the prompts that the receipt names itself, or through its tools."""
+    """Returns the ancestries that are not clean, of the prompts that it or its tools name."""
     decision = receipt.decision
     if decision.parent_id is None:
         message = "The receipt names no prompt that instructed it."

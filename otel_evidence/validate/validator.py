@@ -22,7 +22,8 @@ from otel_evidence.validate.outsiders import findings_on_rejected, is_of_run
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding, Report
 from otel_evidence.validate.seals import SealLedger, requires_seals
-from otel_evidence.validate.tallies import Gap, Watches
+from otel_evidence.validate.tallies import Gap
+from otel_evidence.validate.watches import Watches
 
 _DEFAULT_POLICY = Policy()
 _Value = TypeVar("_Value")

@@ -7,7 +7,8 @@ import pytest
 
 from otel_evidence.contract.agent_logs import action_id_of
 from otel_evidence.live import Limits
-from otel_evidence.serve.engine import Engine, Retention
+from otel_evidence.serve.engine import Engine
+from otel_evidence.serve.expiry import Retention
 from otel_evidence.serve.store import Store
 from otel_evidence.validate import Policy, validate
 from tests.validate.cases.logged import said

@@ -15,7 +15,7 @@ from otel_evidence.cli.inputs import Inputs
 from otel_evidence.live.verdict_span import SPAN_NAME
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sdk.recorder import Recorder
-from otel_evidence.serve.engine import Retention
+from otel_evidence.serve.expiry import Retention
 from otel_evidence.serve.reader import read_store
 from otel_evidence.serve.server import Address, Server, Settings
 from otel_evidence.sources.reading import Reading

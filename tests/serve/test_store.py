@@ -19,7 +19,8 @@ from otel_evidence.contract.span import SpanEvent
 from otel_evidence.live import Limits
 from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve import layout
-from otel_evidence.serve.engine import Engine, Retention
+from otel_evidence.serve.engine import Engine
+from otel_evidence.serve.expiry import Retention
 from otel_evidence.serve.store import Store
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading

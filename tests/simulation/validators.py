@@ -7,7 +7,8 @@ from typing import NamedTuple
 from otel_evidence.contract import names
 from otel_evidence.live import Limits, Window
 from otel_evidence.otlp.receiver import RetryLaterError
-from otel_evidence.serve.engine import Engine, Retention
+from otel_evidence.serve.engine import Engine
+from otel_evidence.serve.expiry import Retention
 from otel_evidence.serve.store import Store
 from tests.collector.scripts import policy_of, script, step
 from tests.services.collector import running_judge
