@@ -54,6 +54,11 @@ def note_excerpts(count: int, reading: Reading) -> None:
     """What an excerpt left out must not excuse a run that is missing from other evidence."""
     if reading.excerpt_spans is None:
         return
+    # Its tallies may have gone with the rest, and then nothing else shows the loss.
+    if count < reading.excerpt_spans:
+        reading.add_damage(
+            f"an excerpt was written with {reading.excerpt_spans:,} spans, and has only {count:,}"
+        )
     if count <= reading.excerpt_spans:
         reading.is_partial = True
         reading.warn("the input is an excerpt from `find --out`, so it shows nothing of other runs")

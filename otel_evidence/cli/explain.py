@@ -81,9 +81,10 @@ def action_named(wanted: str, outcome: Outcome) -> Action:
         if wanted in outcome.history.expired_runs:
             raise InputError(f"run {wanted} has expired")
         lost = "".join(f"\ndamage: {place}" for place in outcome.damage)
-        raise InputError(
-            f"no action's id starts with {wanted!r}; `otel-evidence find` lists them{lost}"
-        )
+        advice = "; `otel-evidence find` lists them"
+        if time_range := outcome.checked.time_range():
+            advice = f" {time_range}; widen --since or --until to look further"
+        raise InputError(f"no action's id starts with {wanted!r}{advice}{lost}")
     if len(found) > 1:
         ids = listed(found)
         raise InputError(f"{len(found):,} actions have an id that starts with {wanted!r}: {ids}")

@@ -132,14 +132,26 @@ def publish(
     console.echo(parts, is_document=printed != Format.TEXT)
     for kind, path in files:
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # The command under `run`, or an earlier one, may have written to the step's summary.
-            is_shared = str(path) == os.environ.get("GITHUB_STEP_SUMMARY")
-            with path.open("a" if is_shared else "w", encoding="utf-8", newline="\n") as file:
-                file.writelines(_render(outcome, kind, everything, colour=False))
+            _write(path, _render(outcome, kind, everything, colour=False))
         except OSError as error:
             raise unwritable(path, error) from None
     raise typer.Exit(outcome.exit_status)
+
+
+def _write(path: Path, parts: Iterable[str]) -> None:
+    """A report that breaks off is removed, since its start could be taken for the whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The command under `run`, or an earlier one, may have written to the step's summary.
+    is_shared = str(path) == os.environ.get("GITHUB_STEP_SUMMARY")
+    file = path.open("a" if is_shared else "w", encoding="utf-8", newline="\n")
+    try:
+        with file:
+            file.writelines(parts)
+    except BaseException:
+        # A link, such as /dev/stdout, is not ours to remove.
+        if path.is_file() and not (is_shared or path.is_symlink()):
+            path.unlink()
+        raise
 
 
 def _render(outcome: Outcome, kind: Format, everything: bool, colour: bool) -> Iterator[str]:

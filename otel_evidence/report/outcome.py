@@ -1,9 +1,12 @@
 """What every report shows: the verdicts, and whatever else bears on trusting them."""
 
+import math
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from importlib.metadata import version
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from otel_evidence.report.census import Census, Group, Kind, census_of
@@ -13,7 +16,7 @@ from otel_evidence.report.text import listed, shown_time
 from otel_evidence.validate import Action, Policy, Report
 from otel_evidence.validate.batches import by_batch, only
 from otel_evidence.validate.extent import Shortfalls, shortfalls_of
-from otel_evidence.validate.results import LEVELS, Verdict, summary_of, worst_of
+from otel_evidence.validate.results import LEVELS, Period, Verdict, summary_of, worst_of
 
 EXIT_STATUS = {"pass": 0, "violation": 1, "quarantine": 3}
 NO_ACTION = "No action was found, so nothing was shown to be safe."
@@ -27,6 +30,7 @@ NOT_VERIFIED = (
     "the evidence is signed, but the policy lists no producers, so anybody could have made it; "
     "list their public keys under [producers]"
 )
+_MOST_PRODUCERS = 50
 _SIGNATURES = {
     "verified": "Signatures were verified.",
     "unverified": "Signatures were not verified.",
@@ -55,6 +59,11 @@ class Checked(NamedTuple):
     until: int | None = None
     # A backend's reader has its own way with the range's edges.
     is_range_applied: bool = False
+
+    def time_range(self) -> str:
+        """In words, or empty if there is none."""
+        ends = (("from", self.since), ("until", self.until))
+        return " ".join(f"{word} {shown_time(time)}" for word, time in ends if time)
 
     def covers(self, action: Action, shortfalls: Shortfalls) -> bool:
         """An action with no time is covered, and so is one that lacks evidence from this time."""
@@ -171,12 +180,11 @@ class Outcome:
         ]
 
     def _what_was_checked(self) -> str:
-        inputs, policy, acks, since, until, _ = self.checked
+        inputs, policy, acks, *_ = self.checked
         parts = [
             f"otel-evidence {self.version} checked {listed(inputs) or 'the spans that it got'}"
         ]
-        parts += [f"from {shown_time(since)}"] if since else []
-        parts += [f"until {shown_time(until)}"] if until else []
+        parts += [time_range] if (time_range := self.checked.time_range()) else []
         default = "the default policy" if self.policy == Policy() else "a policy from a program"
         parts.append(f"under {f'the policy {policy}' if policy else default}")
         parts.append(f"({self.policy.identity})")
@@ -188,11 +196,9 @@ class Outcome:
             return "Only some runs were read. `check` on all of them says whether any is missing."
         if not (periods := self.report.complete):
             return "No producer's tallies show that nothing is missing."
-        shown = [
-            f"{component} ({shown_time(since)} to {shown_time(until)})"
-            for component, since, until in periods
-        ]
-        return f"Tallies show that nothing is missing from {listed(shown)}."
+        by_producer = groupby(periods, lambda period: period.component)
+        shown = [f"{name} ({_times_of(list(own))})" for name, own in by_producer]
+        return f"Tallies show that nothing is missing from {listed(shown, _MOST_PRODUCERS)}."
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -225,3 +231,13 @@ class Outcome:
         if self.is_at_edge(action):
             return f"{AT_EDGE_ADVICE} If it stays: {step}" if step else AT_EDGE_ADVICE
         return step
+
+
+def _times_of(periods: Sequence[Period]) -> str:
+    """Each restart begins a period, and a month of them would crowd out the other producers."""
+    first, last = shown_time(periods[0].since), shown_time(periods[-1].until)
+    if len(periods) == 1:
+        return f"{first} to {last}"
+    longest = max(later.since - earlier.until for earlier, later in pairwise(periods))
+    pause = timedelta(seconds=math.ceil(longest / 1e6))
+    return f"{len(periods):,} periods between {first} and {last}, at most {pause} apart"

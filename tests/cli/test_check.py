@@ -8,9 +8,11 @@ import pytest
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
+from otel_evidence import EvidenceError
 from otel_evidence.cli.check import jaeger_trace_url
 from otel_evidence.cli.inputs import Inputs
 from otel_evidence.contract.sdk_span import from_sdk_span
+from otel_evidence.report import markdown_report
 from tests.cli.commands import saved
 from tests.report.samples import chain, digest, tampered, tool_span, unwitnessed
 
@@ -58,6 +60,19 @@ def test_a_report_replaces_its_file_but_adds_to_a_step_summary(cli, monkeypatch,
     cli("check", saved(*chain("a")), "--report", f"markdown:{summary}", "--report", other)
     assert other.read_text().startswith("## Evidence: pass")
     assert summary.read_text() == "12 tests passed\n" + other.read_text()
+
+
+@pytest.mark.parametrize(("name", "is_left"), [("r.md", False), ("link.md", True), ("s.md", True)])
+def test_a_report_that_breaks_off_is_removed_if_it_is_ours(cli, monkeypatch, name, is_left):
+    def breaking_off(outcome):
+        yield "## Evidence"
+        raise EvidenceError("a worker process ended early")
+
+    monkeypatch.setattr(markdown_report, "render", breaking_off)
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "s.md")
+    Path("link.md").symlink_to("elsewhere.md")
+    assert cli("check", saved(*chain("a")), "--report", name).status == 2
+    assert Path(name).exists() == is_left
 
 
 @pytest.mark.parametrize("crowded", ["prompt", "decision", "tool", "effect"])

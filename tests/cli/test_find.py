@@ -167,6 +167,21 @@ def test_an_excerpt_keeps_the_stored_violations_of_its_actions(cli, action_id, s
     assert "some content" not in Path("part.jsonl").read_text()
 
 
+def test_an_excerpt_that_is_cut_between_two_runs_does_not_pass(cli):
+    path = saved(*chain("a"), *tampered("b"))
+    cli("find", path, "--out", "part.jsonl")
+    assert cli("check", "part.jsonl", "--format", "json").json["damage"] == []
+    lines = Path("part.jsonl").read_text().splitlines(keepends=True)
+    Path("part.jsonl").write_text("".join(lines[: 1 + len(chain("a"))]))
+    cut = cli("check", "part.jsonl")
+    assert cut.status == 3 and "1 pass, 0 quarantine" in cut.out and "has only 4" in cut.out
+
+
+def test_an_id_that_is_outside_the_range_is_not_said_to_be_absent(cli):
+    ran = cli("explain", "a", saved(*chain("a")), "--since", "2199-01-01T00:00Z")
+    assert ran.status == 2 and "from 2199-01-01T00:00:00.000Z; widen --since" in ran.err
+
+
 def test_an_excerpt_of_damaged_input_does_not_pass(cli):
     path = Path(saved(*chain("a"), *chain("b")))
     path.write_bytes(path.read_bytes()[:-20])

@@ -9,6 +9,7 @@ from otel_evidence.report.history import History
 from otel_evidence.report.outcome import Outcome
 from otel_evidence.validate import validate
 from otel_evidence.validate.extent import Extent
+from otel_evidence.validate.results import Period
 from tests.validate.evidence import at, chain, policy_of, producers, signed, tally, to_spans
 
 COUNTED = chain(e={"tally_id": "w:1"})
@@ -38,6 +39,14 @@ def test_it_says_when_nothing_is_missing():
     tallies = [tally("w:1", "run=1!", tally_since=at(3)), tally("w:2", time=at(20))]
     report = json.loads("".join(json_report.render(outcome_of([*COUNTED, *tallies]))))
     assert report["complete"] == [{"component": "witness", "since": at(3), "until": at(20)}]
+
+
+def test_many_restarts_of_one_producer_hide_no_other():
+    days = [Period("agent", at(day * 86400), at(day * 86400 + 3600)) for day in range(30)]
+    report = outcome_of(chain()).report._replace(complete=(*days, Period("bank", at(0), at(9))))
+    sentence = Outcome(report).scope[2]
+    assert "agent (30 periods between" in sentence and "at most 23:00:00 apart" in sentence
+    assert "bank (" in sentence
 
 
 def test_a_stream_with_a_gap_shows_nothing_to_be_complete():
