@@ -28,6 +28,7 @@ from otel_evidence.sources.writing import open_private, to_json_line
 from otel_evidence.validate import Action
 from otel_evidence.validate.batches import only, settled
 from otel_evidence.validate.tallies import counts_of, id_of
+from otel_evidence.validate.tool_spans import parse_tool_span
 
 _KEY = "otelEvidenceExcerpt"
 
@@ -87,7 +88,9 @@ def write_excerpt(
         if names.VERDICT_RESULT in span.attributes and str(action_id) in action_ids:
             return True
         is_of_run = isinstance(run_id, str) and run_id in runs
-        return is_of_run or (span.trace_id, span.span_id) in places
+        # An action knows a tool span that has no id by one that was made up for it.
+        known_as = span if span.span_id else parse_tool_span(span) or span
+        return is_of_run or (known_as.trace_id, known_as.span_id) in places
 
     events = [event for action in actions for event in (*action.prompts, *action.events)]
     wanted = _Tallies(_tallies_in(spans), runs, events, named)

@@ -11,7 +11,7 @@ from tests.cli.commands import saved
 from tests.recording import KEY, OTHER_KEY, decide
 from tests.report.samples import chain, tampered
 from tests.validate.cases import CASES
-from tests.validate.evidence import to_spans
+from tests.validate.evidence import foreign, to_spans
 
 PAY = Tool("pay", target="order:{order}")
 LOOK = Tool("look", target="order:{order}", writes=0)
@@ -144,6 +144,14 @@ def test_an_excerpt_keeps_the_verdicts_of_every_conformance_case(cli):
         whole = verdicts(cli("find", path, "--run", "run", "--out", "part.jsonl", *options))
         alone = verdicts(cli("check", "part.jsonl", *options))
         assert whole.items() <= alone.items(), case.name
+
+
+def test_an_excerpt_keeps_a_tool_span_that_has_no_id(cli):
+    calls = to_spans([foreign("pay", 1), foreign("look", 2)])
+    path = saved(*(span._replace(span_id="") for span in calls))
+    cli("find", path, "--operation", "pay", "--out", "part.jsonl")
+    actions = cli("check", "part.jsonl", "--format", "json").json["actions"]
+    assert [(each["operation"], each["rule"]) for each in actions] == [("pay", "missing_decision")]
 
 
 def test_an_excerpt_excuses_no_run_that_is_missing_from_other_evidence(cli, day):
