@@ -12,7 +12,7 @@ from otel_evidence.contract.tallies import counts_in, tally_id
 from otel_evidence.validate.extent import Absences, Extent, Shortfall
 from otel_evidence.validate.graph import Node, in_full_order
 from otel_evidence.validate.policy import Policy
-from otel_evidence.validate.results import Action, Finding, Period, finding
+from otel_evidence.validate.results import Action, Finding, finding
 from otel_evidence.validate.seals import stage_of_producer
 
 # A producer and one of its streams.
@@ -213,27 +213,6 @@ def with_tallies(action: Action, gaps: Collection[Gap]) -> Action:
     shown = sorted({gap.shown_by for gap in gaps}, key=in_full_order)
     is_of_run = any(gap.run_id for gap in gaps)
     return action._replace(tallies=tuple(shown), run_id=action.run_id if is_of_run else None)
-
-
-def complete_periods(tallies: Iterable[Event], broken: Container[str | None]) -> tuple[Period, ...]:
-    """For each producer, the times of its unbroken streams, joined where they overlap."""
-    streams: dict[Stream, Period] = {}
-    for tally in tallies:
-        if tally.tally_stream not in broken and tally.component and (time := tally.time):
-            stream = tally.component, tally.tally_stream
-            since = min(tally.tally_since or time, time)
-            known = streams.get(stream, Period(tally.component, since, time))
-            streams[stream] = known._replace(
-                since=min(since, known.since), until=max(time, known.until)
-            )
-    periods: list[Period] = []
-    for period in sorted(streams.values()):
-        last = periods[-1] if periods else None
-        if last and last.component == period.component and period.since <= last.until:
-            periods[-1] = last._replace(until=max(last.until, period.until))
-        else:
-            periods.append(period)
-    return tuple(periods)
 
 
 def noise_in(tallies: Iterable[Event]) -> tuple[tuple[str, str], ...]:

@@ -19,6 +19,7 @@ from otel_evidence.validate.intake import Item, Rejected, admit
 from otel_evidence.validate.judgement import judge_group, judge_runs
 from otel_evidence.validate.lineage import Ancestries
 from otel_evidence.validate.outsiders import findings_on_rejected, is_of_run
+from otel_evidence.validate.periods import complete_periods
 from otel_evidence.validate.policy import Policy
 from otel_evidence.validate.results import Action, Finding, Report
 from otel_evidence.validate.seals import SealLedger, requires_seals
@@ -111,7 +112,7 @@ def report_of(
     policy: Policy,
 ) -> Report:
     """`taken` are the tallies, and are read twice."""
-    complete = tallies.complete_periods(filter(extent.vouches_for, taken), broken_streams)
+    complete = complete_periods(filter(extent.vouches_for, taken), broken_streams)
     noise = tallies.noise_in(taken)
     report = Report(actions, spans, policy.relaxed(), complete=complete, noise=noise)
     if policy.producers or saw_a_signature:

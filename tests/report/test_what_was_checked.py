@@ -49,6 +49,23 @@ def test_many_restarts_of_one_producer_hide_no_other():
     assert "bank (" in sentence
 
 
+@pytest.mark.parametrize(
+    ("component", "since", "until", "complete"),
+    [
+        ("witness", 5, 10, [(at(3), at(5) - 1), (at(10) + 1, at(20))]),
+        ("witness", 1, 10, [(at(10) + 1, at(20))]),
+        ("witness", 3, 20, []),
+        ("witness", 21, 30, [(at(3), at(20))]),
+        ("another", 5, 10, [(at(3), at(20))]),
+    ],
+)
+def test_one_process_does_not_vouch_for_the_gap_of_another(component, since, until, complete):
+    whole = tally("w:1", "run=1!", tally_since=at(3), time=at(20))
+    broken = tally("v:1", "lost=1!", tally_since=at(since), time=at(until), component=component)
+    periods = outcome_of([*COUNTED, whole, broken]).report.complete
+    assert periods == tuple(Period("witness", *times) for times in complete)
+
+
 def test_a_stream_with_a_gap_shows_nothing_to_be_complete():
     assert outcome_of([*COUNTED, tally("w:1", "run=2!")]).report.complete == ()
 
