@@ -7,9 +7,9 @@ import typer
 
 from otel_evidence.audit.acks import add_ack
 from otel_evidence.cli import console, reporting
-from otel_evidence.cli.check import judge
 from otel_evidence.cli.explain import action_named, named_by, require_evidence
 from otel_evidence.cli.inputs import Inputs, with_inputs
+from otel_evidence.cli.judging import judge
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.report.terminal import Line, action_lines
 from otel_evidence.sources.reading import Wanted

@@ -7,8 +7,8 @@ import typer
 
 from otel_evidence.audit.query import runs_of
 from otel_evidence.cli import console, reporting
-from otel_evidence.cli.check import Kept, judge
 from otel_evidence.cli.inputs import Inputs, with_inputs
+from otel_evidence.cli.judging import Kept, judge
 from otel_evidence.contract import names
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.events import Event

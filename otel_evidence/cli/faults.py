@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from otel_evidence.cli import console, reporting
-from otel_evidence.cli.inputs import Inputs, open_spans, with_inputs
+from otel_evidence.cli.inputs import Inputs, with_inputs
+from otel_evidence.cli.opening import open_spans
 from otel_evidence.contract.errors import ConfigError
 from otel_evidence.faults import NO_APPROVALS, TITLES, USAGE, inject, parse
 from otel_evidence.report.outcome import EXIT_STATUS, Outcome

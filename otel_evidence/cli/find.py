@@ -11,8 +11,8 @@ import typer
 from otel_evidence.audit.excerpt import for_excerpts, write_excerpt
 from otel_evidence.audit.query import Query, as_recorded_people, as_recorded_targets
 from otel_evidence.cli import reporting
-from otel_evidence.cli.check import Kept, jaeger_trace_url, judge
 from otel_evidence.cli.inputs import Inputs, with_inputs
+from otel_evidence.cli.judging import Kept, jaeger_trace_url, judge
 from otel_evidence.config.keys import has_key, load_key_ring
 from otel_evidence.contract import names
 from otel_evidence.contract.digests import KeyRing

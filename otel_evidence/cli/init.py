@@ -12,7 +12,8 @@ import typer
 from otel_evidence.cli import console
 from otel_evidence.cli.collecting import STANDARD_ERROR, collect
 from otel_evidence.cli.help import Command
-from otel_evidence.cli.inputs import Inputs, as_read, open_spans, with_inputs
+from otel_evidence.cli.inputs import Inputs, with_inputs
+from otel_evidence.cli.opening import as_read, open_spans
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, load_key_ring, new_key_text
 from otel_evidence.contract import samples

@@ -10,7 +10,8 @@ import typer
 
 from otel_evidence.cli import console, reporting
 from otel_evidence.cli.durations import duration_option
-from otel_evidence.cli.inputs import Inputs, open_spans, with_inputs
+from otel_evidence.cli.inputs import Inputs, with_inputs
+from otel_evidence.cli.opening import open_spans
 from otel_evidence.contract.errors import ConfigError
 
 _EXIT_STATUS = {"intact": 0, "broken": 1, "unknown": 3}

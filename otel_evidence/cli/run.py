@@ -13,7 +13,7 @@ from otel_evidence.acs.reading.converter import Converter, look_for_acs
 from otel_evidence.cli import reporting
 from otel_evidence.cli.collecting import STANDARD_ERROR, collect
 from otel_evidence.cli.durations import duration_option
-from otel_evidence.cli.inputs import as_read
+from otel_evidence.cli.opening import as_read
 from otel_evidence.config.files import unwritable
 from otel_evidence.config.keys import KEY_VARIABLE, new_key_text
 from otel_evidence.contract import names

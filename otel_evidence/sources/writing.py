@@ -18,7 +18,7 @@ _OWNER_ONLY = 0o600
 
 def write_json_lines(spans: Iterable[Span], path: str | os.PathLike[str]) -> None:
     try:
-        with Path(path).open("wb") as file:
+        with open_private(Path(path)) as file:
             file.writelines(to_json_line([span]) for span in spans)
     except OSError as error:
         raise unwritable(path, error) from None

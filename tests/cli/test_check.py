@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from otel_evidence import EvidenceError
-from otel_evidence.cli.check import jaeger_trace_url
 from otel_evidence.cli.inputs import Inputs
+from otel_evidence.cli.judging import jaeger_trace_url
 from otel_evidence.contract.sdk_span import from_sdk_span
 from otel_evidence.report import markdown_report
 from tests.cli.commands import saved

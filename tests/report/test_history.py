@@ -4,8 +4,8 @@ import dataclasses
 
 import pytest
 
-from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
+from otel_evidence.cli.judging import judge
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.writing import to_json_line
 from otel_evidence.validate import Policy

@@ -11,8 +11,8 @@ from contextlib import closing
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
+from otel_evidence.cli.judging import judge
 from otel_evidence.otlp.receiver import RetryLaterError
 from otel_evidence.serve import index, layout, otlp_out
 from otel_evidence.serve.store import Store

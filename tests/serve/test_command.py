@@ -10,8 +10,8 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from otel_evidence.cli.app import main
-from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
+from otel_evidence.cli.judging import judge
 from otel_evidence.live.verdict_span import SPAN_NAME
 from otel_evidence.otlp.receiver import Receiver
 from otel_evidence.sdk.recorder import Recorder

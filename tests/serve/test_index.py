@@ -3,8 +3,8 @@
 import pytest
 
 from otel_evidence.audit.query import Query, runs_of
-from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
+from otel_evidence.cli.judging import judge
 from otel_evidence.config.policy import load_policy
 from otel_evidence.serve import layout
 from otel_evidence.serve.store import Store

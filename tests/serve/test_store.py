@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from otel_evidence.cli.app import main
-from otel_evidence.cli.check import judge
 from otel_evidence.cli.inputs import Inputs
+from otel_evidence.cli.judging import judge
 from otel_evidence.config.policy import load_policy
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.contract.span import SpanEvent

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
 
-from otel_evidence.cli.inputs import Inputs, open_spans
+from otel_evidence.cli.inputs import Inputs
+from otel_evidence.cli.opening import open_spans
 from otel_evidence.sources.backends import tempo
 from otel_evidence.sources.time_range import SECOND, stamp
 from tests.sources import forms

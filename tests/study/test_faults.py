@@ -179,6 +179,7 @@ def test_the_damaged_copy_can_be_kept_and_checked(cli):
     assert cli("faults", file, "--fault", "F1", "--out", "damaged.jsonl").status == 0
     summary = cli("check", "damaged.jsonl", "--format", "json").json["summary"]
     assert (summary["spans"], summary["quarantine"]) == (19, 3)
+    assert Path("damaged.jsonl").stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize(
