@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-# Each takes memory, and one parent cannot feed many more.
-MOST_WORKERS = 8
+# Each takes about 30 MB, and with more than these the command would need over 300.
+MOST_WORKERS = 6
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -93,6 +93,7 @@ class Grouping:
                 more, firsts = self._file.load(*chunk.stretch)
                 items += more
                 roots += forest.roots(self._before[chunk.number], firsts)
+            forest.unmap()
             stays = bytes([root is None for root in roots])
             leaving = [pair for pair in zip(roots, items, strict=True) if pair[0] is not None]
             mask = self._file.append(stays) if any(stays) else None
@@ -105,7 +106,6 @@ class Grouping:
             if mask:
                 self.buckets.append(partial(_staying, self._file, chunks, mask))
             yield result
-        forest.unmap()
         others: list[Bucket] = [pile.values for pile in moved.finish(effort)]
         self.buckets += others
         yield from in_parallel(lambda bucket: look_at(bucket()), others, effort.cores)

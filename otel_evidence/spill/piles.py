@@ -15,7 +15,7 @@ from otel_evidence.spill.workers import in_parallel
 
 Value = TypeVar("Value")
 
-MOST_PILES = 1024
+MOST_PILES = 2048
 _HASH_PILES = 64
 # Edges that share out what `hash` gives. A process and its copies have the same hashes.
 BY_HASH = range(-(1 << hash_info.width - 1), 1 << hash_info.width - 1)[
@@ -39,7 +39,7 @@ class Effort(NamedTuple):
     # How many items are judged at a time, unless they are all one group.
     bucket_items: int = 4000
     # A pile that is heavier is cut up before it is read.
-    pile_weight: int = 6 << 20
+    pile_weight: int = 4 << 20
     # How many ancestors of prompts a worker keeps in memory.
     ancestors: int = 20_000
 

@@ -17,6 +17,7 @@ from otel_evidence.validate.tallies import Arrivals, entry_of
 from otel_evidence.validate.tool_spans import ToolSpan
 
 _SAMPLES_PER_CHUNK = 4
+_MOST_SAMPLES = 20_000
 # Where an action stands in a report.
 Position = tuple[int, str]
 
@@ -46,6 +47,7 @@ class Stored:
         self.has_tool_spans = False
         # Roughly where actions will stand, by which to cut the report into even parts.
         self.sample: list[Position] = []
+        self._sampled_one_in = 1
 
     def write(self, number: int, items: Iterable[Item]) -> StoredChunk:
         grouped: list[Item] = []
@@ -77,7 +79,11 @@ class Stored:
         self.of_runs.add(chunk.of_runs)
         self.sightings.add(chunk.sightings)
         self.has_tool_spans |= chunk.has_tool_spans
-        self.sample += chunk.sample
+        if chunk.grouped.number % self._sampled_one_in == 0:
+            self.sample += chunk.sample
+        if len(self.sample) > _MOST_SAMPLES:
+            del self.sample[::2]
+            self._sampled_one_in *= 2
 
 
 def _drop_known_receipts(items: list[Item]) -> None:
