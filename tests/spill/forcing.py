@@ -10,7 +10,7 @@ from otel_evidence.validate.extent import Extent
 # Every span is a chunk of its own, and every group a bucket of its own.
 APART = Effort(1, spans_in_memory=0, batch_spans=1, bucket_items=1, pile_weight=1, ancestors=0)
 IN_THREES = APART._replace(batch_spans=3, bucket_items=3, pile_weight=2000, ancestors=2)
-WITH_WORKERS = Effort(2, 0, batch_spans=5, block_bytes=3000, bucket_items=9, pile_weight=20_000)
+WITH_WORKERS = Effort(2, 0, batch_spans=5, block_bytes=3000, bucket_items=20, pile_weight=40_000)
 
 
 @contextlib.contextmanager

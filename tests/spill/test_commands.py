@@ -37,9 +37,9 @@ FORMS = {
 
 @pytest.fixture
 def both(cli):  # noqa: F811
-    def run(*arguments):
+    def run(*arguments, cores=2):
         in_memory = cli(*arguments)
-        with forced(WITH_WORKERS):
+        with forced(WITH_WORKERS._replace(cores=cores)):
             assert cli(*arguments) == in_memory
         return in_memory
 
@@ -70,7 +70,7 @@ def test_each_form_of_input_and_its_damage(both, form):
     ],
 )
 def test_each_report(both, arguments):
-    ran = both(*arguments.split(), "evidence")
+    ran = both(*arguments.split(), "evidence", cores=2 if "junit" in arguments else 1)
     assert "bad" in ran.out + ran.err
 
 

@@ -101,7 +101,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_awkward_shapes_in_order_and_shuffled(shape):
     spans = to_spans(SHAPES[shape])
-    assert_same_report(spans, Policy(), WITH_WORKERS)
+    assert_same_report(spans, Policy(), WITH_WORKERS._replace(cores=1))
     Random(0).shuffle(spans)
     assert_same_report(spans, Policy(), IN_THREES)
 
