@@ -34,7 +34,7 @@ def add(pipeline: Pipeline) -> None:
     _process_end.watch()
     # Celery kills its children at a time limit and at a cold shutdown, so each task is flushed.
     if signals := sys.modules.get("celery.signals"):
-        signals.task_postrun.connect(_after_task)
+        signals.task_postrun.connect(_flush_all)
     if provider := pipeline.spans.application_provider():
         flush_with(provider)
 
@@ -96,7 +96,7 @@ def close(pipelines: Sequence[Pipeline], seconds: float, *, is_last: bool = Fals
         count_what_is_left()
 
 
-def _after_task(**_: object) -> None:
+def _flush_all(**_: object) -> None:
     with signals_held():
         for pipeline in open_pipelines():
             pipeline.flush_briefly()
@@ -128,4 +128,4 @@ class _Flusher(SpanProcessor):
         self.force_flush()
 
 
-_process_end = ProcessEnd(_close_all)
+_process_end = ProcessEnd(_close_all, _flush_all)

@@ -2,7 +2,8 @@
 
 uvicorn ends by raising SIGTERM again once it has stopped, and the children of Celery and of
 `multiprocessing` by `os._exit`. So the three calls that end a process in these ways are wrapped.
-SIGTERM gets a handler only where it has none, and the process still dies of it.
+So are the two that replace it with another program. SIGTERM and SIGHUP get a handler only where
+they have none, and the process still dies of them.
 """
 
 import _thread
@@ -19,13 +20,18 @@ from types import FrameType, ModuleType
 from typing import Any
 
 _FATAL = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")]
+# SIGINT raises an exception, and SIGQUIT has to stop a process even where no handler can run.
+_HANDLED = [s for s in _FATAL if s.name in ("SIGTERM", "SIGHUP")]
 
 
 class ProcessEnd:
-    """`finish` is told whether the end is abrupt. It may be called again, and must be bounded."""
+    """`finish` is told whether the end is abrupt. It may be called again, and must be bounded.
 
-    def __init__(self, finish: Callable[[bool], None]) -> None:
-        self._finish = finish
+    `flush` takes its place before an `exec`, which may fail and leave the process running.
+    """
+
+    def __init__(self, finish: Callable[[bool], None], flush: Callable[[], None]) -> None:
+        self._finish, self._flush = finish, flush
         self._is_wrapped = False
 
     def watch(self) -> None:
@@ -33,34 +39,27 @@ class ProcessEnd:
         if not self._is_wrapped:
             self._is_wrapped = True
             self.go_first()
-            self._wrap(os, "_exit", lambda *_, **__: True)
-            self._wrap(os, "kill", lambda pid, number: pid == os.getpid() and _is_fatal(number))
-            self._wrap(signal, "raise_signal", _is_fatal)
-            multiprocessing.util.register_after_fork(self, ProcessEnd._leave_sigterm_to_a_pool)
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and _is_fatal(signal.SIGTERM) and not is_pool_worker():
-            signal.signal(signal.SIGTERM, self._on_sigterm)
+            _precede(os, "_exit", lambda *_, **__: self._finish(True))
+            _precede(os, "kill", self._before_signal)
+            _precede(signal, "raise_signal", lambda each: self._before_signal(os.getpid(), each))
+            for name in ("execv", "execve"):  # The other forms of `exec` call these.
+                _precede(os, name, lambda *_, **__: self._flush())
+            multiprocessing.util.register_after_fork(self, ProcessEnd._leave_signals_to_a_pool)
+        if threading.current_thread() is threading.main_thread() and not is_pool_worker():
+            for number in filter(_is_fatal, _HANDLED):
+                signal.signal(number, self._on_signal)
 
     def go_first(self) -> None:
         """Has `finish` run before the `atexit` functions that are registered so far."""
         atexit.register(self._finish, False)
 
-    def _wrap(self, module: ModuleType, name: str, ends_process: Callable[..., bool]) -> None:
-        original = getattr(module, name)
+    def _before_signal(self, pid: int, number: int) -> None:
+        if pid == os.getpid() and _is_fatal(number):
+            self._finish(True)
 
-        @functools.wraps(original, assigned=("__name__", "__qualname__", "__doc__"))
-        def wrapper(*arguments: Any, **keywords: Any) -> Any:
-            with suppress(BaseException):  # Nothing may prevent the call.
-                if ends_process(*arguments, **keywords):
-                    self._finish(True)
-            return original(*arguments, **keywords)
-
-        wrapper.__module__ = module.__name__
-        setattr(module, name, wrapper)
-
-    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
         # A handler that replaced this one may call it, where it would have found nothing to call.
-        if signal.getsignal(number) != self._on_sigterm:
+        if signal.getsignal(number) != self._on_signal:
             return
         signal.signal(number, signal.SIG_DFL)
         if "gevent" in _thread.start_new_thread.__module__:
@@ -69,10 +68,11 @@ class ProcessEnd:
         else:
             signal.raise_signal(number)
 
-    def _leave_sigterm_to_a_pool(self) -> None:
+    def _leave_signals_to_a_pool(self) -> None:
         """A handler can miss a signal that comes just before a wait, and the pool would hang."""
-        if is_pool_worker() and signal.getsignal(signal.SIGTERM) == self._on_sigterm:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in _HANDLED:
+            if is_pool_worker() and signal.getsignal(number) == self._on_signal:
+                signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
@@ -91,6 +91,19 @@ def signals_held() -> Iterator[None]:
 def is_pool_worker() -> bool:
     """Whether `multiprocessing` will kill this process when its pool or its parent ends."""
     return bool(multiprocessing.parent_process() and multiprocessing.current_process().daemon)
+
+
+def _precede(module: ModuleType, name: str, first: Callable[..., None]) -> None:
+    original = getattr(module, name)
+
+    @functools.wraps(original, assigned=("__name__", "__qualname__", "__doc__"))
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        with suppress(BaseException):  # Nothing may prevent the call.
+            first(*arguments, **keywords)
+        return original(*arguments, **keywords)
+
+    wrapper.__module__ = module.__name__
+    setattr(module, name, wrapper)
 
 
 def _is_fatal(number: int) -> bool:

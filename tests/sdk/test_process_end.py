@@ -23,6 +23,7 @@ from otel_evidence import Recorder, instrument
 from otel_evidence.sdk import backlog, lifetime
 from tests.cli.agent import act
 backlog.DELAY_SECONDS = lifetime.ABRUPT_SECONDS = 600
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
 def terminated():
     os.system(f"kill {os.getpid()}")
     time.sleep(600)
@@ -47,7 +48,10 @@ def outcome(program, prefix="", **variables):
     ("ending", "status"),
     [
         ("terminated()", TERM),
+        ("os.system(f'kill -HUP {os.getpid()}'); time.sleep(600)", -1),
         ("os._exit(7)", 7),
+        ("os.execlp('sh', 'sh', '-c', 'exit 5')", 5),
+        ("os.execve('/bin/sh', ['sh', '-c', 'exit 6'], {})", 6),
         ("signal.signal(15, lambda *_: os._exit(8)); terminated()", 8),
         ("signal.signal(15, signal.SIG_DFL); signal.raise_signal(15)", TERM),
         ("signal.signal(15, signal.SIG_DFL); os.kill(os.getpid(), 15)", TERM),
@@ -72,6 +76,19 @@ act(evidence := Recorder("agent"))
 assert signal.getsignal(15) is mine
 signal.raise_signal(15)
 act(evidence)
+"""
+    assert outcome(program) == (0, ["pass", "pass"])
+
+
+def test_recording_goes_on_after_an_ignored_hangup_and_an_exec_that_fails():
+    program = """
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+act(evidence := Recorder("agent"))
+signal.raise_signal(signal.SIGHUP)
+try:
+    os.execv("absent", ["absent"])
+except FileNotFoundError:
+    act(evidence)
 """
     assert outcome(program) == (0, ["pass", "pass"])
 
