@@ -46,10 +46,11 @@ class Witness:
     after a byte order mark. An abbreviation such as `CET` must be that of `timezone`. Without
     `currency`, `€12` is text.
 
-    In a folder, each `.json`, `.jsonl`, `.ndjson`, `.csv`, `.tsv` and `.log` file is read. A
-    rotated log is looked for beside the log, under a name such as `audit.log.1`,
-    `audit.log-20260304.gz` or `audit-2026-03-04.log`. One that cannot be read, or was truncated
-    with no copy, gives `evidence_gap`.
+    In a folder, each `.json`, `.jsonl`, `.ndjson`, `.csv`, `.tsv` and `.log` file is read, and
+    each `.gz`. So is a `.txt`, or a file with no ending, that is named by its date. A rotated log
+    is looked for beside the log, under a name such as `audit.log.1`, `audit.log-20260304.gz` or
+    `audit-2026-03-04.log`. One that cannot be read, such as a `.zst` or a `.parquet` in a folder,
+    or was truncated with no copy, gives `evidence_gap`.
 
     Args:
         mapping: The TOML file of its mapping, or a file of settings.

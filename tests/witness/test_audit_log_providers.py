@@ -117,6 +117,30 @@ def losses(scene):
     return [t["tally.lost.causes"] for t in scene.events("tally") if "tally.lost.causes" in t]
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["audit-1-2026-03-04-12-00-00-9f2c", "audit-9f2c.gz", "AUDIT.JSON", "audit_20260304.txt"],
+)
+def test_a_delivered_file_is_read_under_the_names_that_services_give_it(scene, name):
+    (folder := scene.folder / "logs").mkdir()
+    for other in ("README", "notes.txt", ".2026-03-04", "audit-2026-03-05.gz.20260304"):
+        (folder / other).write_text("This is no log.\n")
+    append(folder / name, line(1))
+    scene.watch(MAPPING, folder).drain()
+    assert (amounts(scene.effects()), losses(scene)) == ([1], [])
+
+
+@pytest.mark.parametrize("name", ["audit.json.zst", "audit.log.1.bz2", "part-0.parquet"])
+def test_a_delivered_file_in_a_form_that_is_not_read_is_a_loss(scene, name):
+    (folder := scene.folder / "logs").mkdir()
+    append(folder / "audit.json", line(1))
+    (folder / name).write_bytes(b"\x28\xb5\x2f\xfd")
+    with pytest.raises(EvidenceError, match=f"{name}: cannot be read; use JSON or CSV"):
+        scene.watch(MAPPING, folder).drain()
+    (folder / name).unlink()
+    assert amounts(scene.effects()) == [1] and "log_unreadable" in str(losses(scene))
+
+
 @pytest.mark.parametrize("is_relinked", [False, True])
 def test_a_symbolic_link_is_followed_through_a_rotation(scene, is_relinked):
     (pods := scene.folder / "pods").mkdir()

@@ -15,7 +15,15 @@ from otel_evidence.otlp.streams import GZIP_MAGIC
 from otel_evidence.witness.source import SourceError
 
 _NUMBERED = r"[._-]\d[\d._:TZ-]*"
-_LOG_NAME = re.compile(r"[^.].*\.(?:json|jsonl|ndjson|csv|tsv|log)(?:[._-]\d[\d._:TZ-]*)?(?:\.gz)?")
+# A log in one of these forms is refused, since to pass over it would hide its writes.
+_UNREAD = r"bz2|xz|zst|zstd|lz4|br|snappy|zip|parquet|avro|orc"
+_UNREAD_SUFFIX = re.compile(rf"\.(?:{_UNREAD})", re.I)
+# Firehose and others name a file by its date, with no ending. A download's name ends otherwise.
+_LOG_NAME = re.compile(
+    rf"[^.].*\.(?:(?:json|jsonl|ndjson|csv|tsv|log)(?:{_NUMBERED})?|gz|{_UNREAD})"
+    r"|[^.]*\d{4}[_-]?\d\d[_-]?\d\d[^.]*(?:\.txt)?",
+    re.I,
+)
 
 
 def rotated(names: Iterable[Path]) -> set[Path]:
@@ -48,6 +56,8 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         if path.exists() and not path.is_file():
             raise SourceError(f"{path}: is not a regular file")
+        if _UNREAD_SUFFIX.fullmatch(path.suffix):
+            raise SourceError(f"{path}: cannot be read; use JSON or CSV, plain or gzipped")
         with path.open("rb", buffering=0) as file:
             if file.read(len(GZIP_MAGIC)) != GZIP_MAGIC:
                 yield file
