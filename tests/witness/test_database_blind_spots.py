@@ -232,6 +232,26 @@ class TestSqlite:
         assert losses(lite)
         lite.witness.install()
 
+    @pytest.mark.parametrize(
+        ("when", "stop", "is_loss"),
+        [
+            ("AFTER", "IGNORE", True),
+            ("AFTER", "FAIL, 'no'", True),
+            ("AFTER", "ABORT, 'no'", False),
+            ("BEFORE", "IGNORE", False),
+        ],
+    )
+    def test_a_newer_trigger_that_can_skip_ours_is_a_loss_until_the_next_installation(
+        self, lite, when, stop, is_loss
+    ):
+        watch_things(lite, "(name, value)")
+        body = f"BEGIN SELECT RAISE({stop}); END"
+        lite.admin.execute(f"CREATE TRIGGER own {when} INSERT ON things {body}")
+        lite.witness.install()
+        with lite.action(LOOK), suppress(sqlite3.IntegrityError):
+            lite.db.executescript("INSERT INTO things VALUES ('a', 1)")
+        assert rules(lite) == (["evidence_gap", "target_mismatch"] if is_loss else [None])
+
     def test_one_that_is_put_back_by_hand_is_watched_only_from_then_on(self, lite):
         name = "evidence_delete_cards"
         ((sql,),) = lite.admin.execute("SELECT sql FROM sqlite_master WHERE name = ?", [name])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 import threading
 import time
@@ -31,6 +32,13 @@ _ORDER = "txn, table_name, row_key, id"
 _OUR_TRIGGERS = """SELECT name, sql, tbl_name FROM sqlite_master
 WHERE type = 'trigger' AND name GLOB 'evidence_*'
 AND (instr(sql, 'evidence_outbox') OR instr(sql, 'evidence_conflicts'))"""
+_NEWER_TRIGGERS = """SELECT sql FROM sqlite_master
+WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE
+AND rowid > (SELECT rowid FROM sqlite_master WHERE name = 'evidence_insert_' || ?1)"""
+# SQLite runs the newest trigger first. One like this keeps the write, and skips the older triggers.
+_SKIPS_OLDER = re.compile(
+    r"\bAFTER\s+(?:INSERT|UPDATE|DELETE)\b.*\bRAISE\s*\(\s*(?:IGNORE|FAIL)\b", re.I | re.S
+)
 _DELETE = """DELETE FROM evidence_outbox WHERE id IN (SELECT id FROM evidence_outbox
 WHERE id <= (SELECT id FROM evidence_outbox WHERE id = ? AND nonce = ?) ORDER BY id LIMIT 50000)"""
 _ALL_COLUMNS = """SELECT tables.name, columns.name, pk > 0
@@ -106,7 +114,7 @@ class SqliteOutbox(Outbox):
 
     def is_watched(self, table: Table) -> bool:
         wanted, installed = sql.Triggers(read_shape(table, self._query)), self._installed()
-        return all(
+        return not self._can_be_skipped(table.name) and all(
             sql.without_comparison(installed.get(trigger, "")) == sql.without_comparison(created)
             for trigger, created in wanted.by_name().items()
         )
@@ -201,9 +209,12 @@ class SqliteOutbox(Outbox):
             return {}
         return dict(json.loads(self._query("SELECT max(triggers) FROM evidence_state")[0][0]))
 
+    def _can_be_skipped(self, table: str) -> bool:
+        return any(_SKIPS_OLDER.search(each) for (each,) in self._query(_NEWER_TRIGGERS, table))
+
     def _were_triggers_disturbed(self) -> bool:
         installed, hashes = self._installed(), self._hashes()
-        return any(
+        return any(map(self._can_be_skipped, self.tables)) or any(
             _hash(installed.get(trigger, "")) != expected
             for table in self.tables
             for trigger, expected in hashes.get(table, {}).items()
