@@ -59,7 +59,9 @@ attributes:
             metadata.*, arguments.*, agent.*, task.*, data.*, event.body, log.record.original,
             code.arguments*, db.statement, db.query.text, db.query.parameter.*, db.operation.parameter.*,
             url.full, url.path, url.query, url.fragment, http.url, http.target, "http.*.body",
-            "http.*.body.content", "http.*.body.text",
+            "http.*.body.content", "http.*.body.text", url.original, db.statement.*,
+            db.elasticsearch.path_parts.*, elasticsearch.*, graphql.*, messaging.message.body,
+            messaging.kafka.message*, aws.s3.*, file.*, process.command_args, process.command_line,
           ]
           harmless: [
             # OpenTelemetry
@@ -78,7 +80,8 @@ attributes:
             gen_ai.execute_tool.duration, gen_ai.evaluation.name, gen_ai.evaluation.score.value,
             gen_ai.evaluation.score.label, openai.api.type, openai.request.service_tier,
             openai.response.service_tier, openai.response.system_fingerprint,
-            exception.type, exception.escaped,
+            exception.type, exception.escaped, graphql.operation.type, graphql.operation.name,
+            messaging.kafka.message.offset, aws.s3.bucket, file.size, elasticsearch.method,
             # MCP and ACS
             mcp.protocol.version, mcp.session.id, mcp.request.id, fastmcp.server.name,
             fastmcp.component.type, fastmcp.provider.type, fastmcp.span.seam, acs.capability,

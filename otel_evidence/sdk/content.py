@@ -51,6 +51,12 @@ class Digester:
             edit_logs_of(logger_provider, self._edit_or_empty_log)
             self._covered.add(logger_provider)
 
+    def note_failure(self, trace_id: int) -> None:
+        """From now on, the errors of this trace count as content."""
+        self._failed_traces[trace_id] = None
+        if len(self._failed_traces) > _FAILED_TRACES_KEPT:
+            self._failed_traces.popitem(last=False)
+
     def _span_or_outline(self, span: ReadableSpan) -> ReadableSpan:
         """A span that cannot be digested still goes on, since it may be a tool's."""
         with never_raising("digests of a span's content"):
@@ -116,9 +122,7 @@ class Digester:
         """Whether an AI's span has failed in the trace of this span, which has an error."""
         trace_id = span.context.trace_id if span.context else 0
         if is_ai:
-            self._failed_traces[trace_id] = None
-            if len(self._failed_traces) > _FAILED_TRACES_KEPT:
-                self._failed_traces.popitem(last=False)
+            self.note_failure(trace_id)
         return is_ai or trace_id in self._failed_traces
 
     def _event(self, event: Event, origin: Origin) -> Event:

@@ -83,6 +83,7 @@ def instrument(
         key = core(recorder).producer.keys.current
         recorder.digester = Digester(key, digest_attributes, keep_attributes)
         recorder.digester.cover(provider, logger_provider)
+        pipeline.on_failure = recorder.digester.note_failure
     validating = pipeline.exporter = ValidatingExporter(
         pipeline.exporter, policy=policy or recorder.settings, stages=stages, on_verdict=on_verdict
     )

@@ -82,6 +82,8 @@ class Pipeline:
         self._exporter = self._given = Lease(exporter or exporter_from_environment())
         # Sees each event as it is recorded, whatever becomes of its export.
         self.watch: Callable[[Attributes, Place, int], None] | None = None
+        # Gets the trace of each tool that fails.
+        self.on_failure: Callable[[int], None] | None = None
         self._made_in = os.getpid()
         self._processes: dict[int, _InProcess] = {}
         self._is_abandoned = self._is_closing = self._is_closed = False
@@ -116,6 +118,8 @@ class Pipeline:
     def put(self, event: Attributes, place: Place, end_time: int) -> None:
         if self.watch:
             self.watch(event, place, end_time)
+        if self.on_failure and event.get(names.TOOL_STATUS) == "error":
+            self.on_failure(place.trace_id)
         item = event, place, end_time
         here = self._processes.get(os.getpid()) or self._begin_here()
         if _captures and self._capture(item):

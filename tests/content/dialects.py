@@ -53,6 +53,7 @@ SPANS = {
     "Claude Code tool": tool("claude_code.tool", "span.type", "tool", "full_command file_path tool_input", {"tool_name": "Bash", "tool_use_id": "c1"}),
     "known by its scope": Sample("step", {}, "query", scope="langchain.agents"),
     "inside an action": Sample("GET", {"evidence.action.id": "a"}, "url.full db.query.text account"),
+    "a tool's clients": Sample("send", {"evidence.action.id": "a", "db.system": "mysql", "messaging.system": "kafka"}, "url.original db.statement.parameters db.elasticsearch.path_parts.id graphql.document graphql.variables.to messaging.kafka.message.key aws.s3.key file.path process.command_line"),
 }
 # A log's name is its event's.
 LOGS = {
@@ -108,7 +109,11 @@ def call_of(attributes, name):
 
 def planted(sample: Sample, chance: random.Random) -> Planted:
     """Beside the sample's own, it has attributes that no library has yet."""
-    spaces = {key.rpartition(".")[0] for key in sample.content.split()} - {"url", "db.query"}
+    spaces = {key.rpartition(".")[0] for key in sample.content.split()} - {
+        "url",
+        "db.query",
+        "process",
+    }
     new = [f"{space}.new_{chance.randrange(99)}".lstrip(".") for space in sorted(spaces)]
     content = {key: chance.choice(_VALUES) for key in (*sample.content.split(), *new)}
     events = [

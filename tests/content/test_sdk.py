@@ -125,6 +125,23 @@ def test_ordinary_spans_and_logs_are_left_alone():
     app.evidence.shutdown()
 
 
+@pytest.mark.parametrize("is_the_tools", [True, False])
+def test_the_error_of_a_tool_with_no_span_is_digested_in_the_request_around_it(is_the_tools):
+    app = App()
+
+    @app.evidence.tool(writes=0)
+    def look_up(name):
+        return {}[name] if is_the_tools else None
+
+    request = app.traces.get_tracer("web").start_as_current_span("POST")
+    with pytest.raises(KeyError), request, app.evidence.run(principal="user:17"):
+        look_up(MARK)
+        raise KeyError("disk")
+    exported = app.exported()
+    assert MARK.encode() not in exported
+    assert (b"KeyError: 'disk'" in exported) is not is_the_tools
+
+
 def test_a_log_is_digested_only_inside_an_action():
     app = App()
 

@@ -59,6 +59,15 @@ func TestAnErrorThatRisesFromAToolGoesFromLaterSpansOfItsTraceAlone(t *testing.T
 	assert.Empty(t, message(1, et.Attributes{"http.route": "/"}))
 	assert.NotEmpty(t, message(1, et.Attributes{"evidence.action.id": "a", "evidence.verdict.result": "violation"}))
 	assert.NotEmpty(t, message(2, et.Attributes{"http.route": "/"}))
+
+	for trace, code := range map[byte]ptrace.StatusCode{3: ptrace.StatusCodeError, 4: ptrace.StatusCodeUnset} {
+		evidence := et.Traces(et.Attributes{"evidence.stage": "tool", "evidence.action.id": "a"})
+		et.Spans(evidence)[0].SetTraceID([16]byte{trace})
+		et.Spans(evidence)[0].Status().SetCode(code)
+		stripper.Traces(evidence)
+	}
+	assert.Empty(t, message(3, et.Attributes{"http.route": "/"}))
+	assert.NotEmpty(t, message(4, et.Attributes{"http.route": "/"}))
 }
 
 func TestKeepOnlyTakesTheBodyOfAnOrdinaryLog(t *testing.T) {

@@ -22,6 +22,10 @@ func (s *Stripper) Traces(traces ptrace.Traces) {
 			from := keys.stripScope(scope.Scope())
 			for _, span := range scope.Spans().All() {
 				own := keys.traitsOf(span.Attributes())
+				// The evidence of a tool that failed has no error's text, but the spans around it do.
+				if span.Status().Code() == ptrace.StatusCodeError && own&isSignOfAI != 0 && !isVerdict(span.Attributes()) {
+					s.failed.add(span.TraceID())
+				}
 				hasMore := span.Events().Len() > 0 || span.Links().Len() > 0 || span.Status().Message() != ""
 				if !hasMore && keepsAll(span, own, from) {
 					continue
@@ -176,7 +180,7 @@ func (it *item) shorten(span ptrace.Span, texts []string) {
 	}
 }
 
-// failedTraces remembers the latest traces in which an AI's span had an error's text.
+// failedTraces remembers the latest traces in which an AI's span failed.
 type failedTraces struct {
 	lock         sync.Mutex
 	newer, older map[pcommon.TraceID]bool
