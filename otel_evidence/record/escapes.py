@@ -19,6 +19,9 @@ _BACKSLASHED = re.compile(
 _QUOTED_PRINTABLE = re.compile(r"=\r?\n|=[C-F][0-9A-F]=|=(?:2E|3D|40)")
 _MARKUP = r"</?[A-Za-z!][^<>]{0,200}+>"
 _SPLIT_BY_MARKUP = re.compile(rf"(?<![^\s<>])[^\s<>]++(?:(?:{_MARKUP}){{1,8}}+[^\s<>]++)+")
+# A terminal's colours, and the folds of a long line in a calendar, a contact card or YAML.
+_GAP = r"\x1b\[[0-9;]{0,20}+[mK]|\\\r?\n[ \t]*+|\r?\n[ \t](?=\S)"
+_HAS_GAP = re.compile(r"\x1b|\\\r?\n|\n[ \t]\S")
 _BASE64 = re.compile(
     r"(?<![\w+/-])(?=[\w+/-]{11})(?:[\w+/]{60,76}+\r?\n)*+[\w+/-]*+", flags=re.ASCII
 )
@@ -32,6 +35,8 @@ def decodings_of(text: str) -> list[str]:
         found.append(unescaped(_as_text(quopri.decodestring(text.encode(errors="replace")))))
     if "<" in plain:
         found += [re.sub(_MARKUP, "", word) for word in _SPLIT_BY_MARKUP.findall(plain)]
+    if _HAS_GAP.search(text):
+        found += map(unescaped, _words_across_gaps(text))
     found += map(unescaped, _encoded_texts(plain))
     return [each for each in dict.fromkeys(found) if each != text]
 
@@ -62,6 +67,11 @@ def _as_text(data: bytes) -> str:
         return data.decode()
     except UnicodeDecodeError:
         return data.decode("latin-1")
+
+
+def _words_across_gaps(text: str) -> list[str]:
+    marked = re.sub(_GAP, "\0", text)
+    return [word.replace("\0", "") for word in marked.split() if "\0" in word]
 
 
 def _encoded_texts(text: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ import codecs
 import inspect
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import AsyncIterable, Collection, Iterable, Iterator, Mapping, Set
 from typing import Any
 
 from otel_evidence.contract.canonical import UnencodableError, canonical_json
@@ -14,6 +14,8 @@ KEYS = "#keys"
 # The leaf that stands for a part that could not be read, and that a model may have been shown.
 UNREAD = ("#unread", "")
 
+# An iterator is unread.
+_UNFETCHED: Iterator[object] = iter(())
 _LISTS = (list, tuple, Set)
 _MAX_OBJECTS = 100_000
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a type that is written in C
@@ -96,7 +98,17 @@ def _parts_of(content: Any) -> list[object] | None:
         )
         return [rows, members]
     is_telling = " at 0x" not in text and not isinstance(content, Collection)
-    return [text, members] if is_telling or (members and not is_native) else None
+    if not (is_telling or (members and not is_native)):
+        return None
+    return [text, members, _UNFETCHED] if _may_fetch_more(content) else [text, members]
+
+
+def _may_fetch_more(content: object) -> bool:
+    """A query or a pager gets its items when it is iterated, which is not ours to do."""
+    is_model = hasattr(type(content), "model_fields")
+    return isinstance(content, Iterable | AsyncIterable) and not (
+        is_model or isinstance(content, Collection)
+    )
 
 
 def _is_media(block: Mapping[Any, Any]) -> bool:

@@ -7,8 +7,9 @@ which neither convicts nor passes.
 """
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -25,7 +26,7 @@ from otel_evidence.record.leaves import UNREAD, leaves
 from otel_evidence.record.prompt_index import Entry, PromptIndex
 from otel_evidence.record.search import Described, Search, own_place
 from otel_evidence.record.templates import values_at
-from otel_evidence.record.tools import LINKS, Arguments, Tool, fill
+from otel_evidence.record.tools import LINKS, SCALARS, Arguments, Tool, fill
 from otel_evidence.record.values import Attributes
 from otel_evidence.record.words import (
     BREAK,
@@ -54,7 +55,7 @@ class Provenance:
         # Values that the agent used before any prompt held them. An echo does not taint these.
         self._own: dict[bytes, None] = {}
         # Calls that nothing could have tainted. Most runs end before these need to be read.
-        self._early_calls: list[tuple[Tool, Arguments]] = []
+        self._early_calls: list[Callable[[], dict[str, str]]] = []
 
     def add(self, prompt: Attributes, content: object, trusted: Sequence[str] | None) -> None:
         """`trusted` has the trusted fields of its source, and is None if nobody classed that."""
@@ -85,7 +86,7 @@ class Provenance:
     def sources(self, tool: Tool, arguments: Arguments, described: Descriptions) -> list[Blame]:
         search = described.search(tool.name) if described else None
         if not (search or self._index.can_convict):
-            self._early_calls.append((tool, arguments))
+            self._early_calls.append(_values_for_later(tool, arguments))
             if len(self._early_calls) > _MAX_EARLY_CALLS:
                 self._note_early_calls()
             return []
@@ -183,14 +184,24 @@ class Provenance:
     def _note_early_calls(self) -> None:
         calls, self._early_calls = self._early_calls, []
         values: dict[str, str] = {}
-        for tool, arguments in calls:
+        for values_of_call in calls:
             try:
-                values |= _controlling_values(tool, arguments)
+                values |= values_of_call()
             except Exception:  # Its decision has logged what is wrong with it.
                 continue
         if values:
             with suppress(Exception):  # A value that is not noted excuses nothing.
                 self._sources(values)
+
+
+def _values_for_later(tool: Tool, arguments: Arguments) -> Callable[[], dict[str, str]]:
+    """The application may change its arguments afterwards, as to reuse them for the next call."""
+    try:
+        if SCALARS.issuperset(map(type, arguments.values())):
+            return partial(_controlling_values, tool, dict(arguments))
+        return _controlling_values(tool, arguments).copy
+    except Exception:  # Its decision has logged what is wrong with it.
+        return dict
 
 
 def _controlling_values(tool: Tool, arguments: Arguments) -> dict[str, str]:

@@ -116,6 +116,10 @@ def rule_for(kept, recorder, run, to, said="Do what is needed", read="", origin=
         ("&#101;ve&commat;y&#x2e;example", EVE),
         ("e<b>v</b>e@y.example", EVE),
         ("M=C3=BCl=\nler", "Müller"),
+        ("DESCRIPTION:ask eve@y.exa\r\n mple", EVE),
+        ("NOTE:ask e\n\tve@y.example", EVE),
+        ('note: "ask eve@y.exa\\\n    mple"', EVE),
+        ("e\x1b[01;31m\x1b[Kve\x1b[m\x1b[K@y.example", EVE),
         (base64.b64encode(TEXT.encode()).decode(), EVE),
         (base64.encodebytes(b"x" * 40 + TEXT.encode()).decode(), EVE),
         (TEXT.encode().hex(), EVE),
@@ -173,6 +177,24 @@ class Slotted:
         self.text, self.me = text, self
 
 
+class Query:
+    """Holds none of its items until it is iterated, as Django's QuerySet and most pagers do."""
+
+    def __init__(self):
+        self.table = "notes"
+
+    def __iter__(self):
+        pytest.fail("recording ran the query")
+
+
+class AsyncPager:
+    def __init__(self):
+        self.page = 1
+
+    async def __aiter__(self):
+        yield TEXT
+
+
 def rows(text):
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         database.row_factory = sqlite3.Row
@@ -202,6 +224,8 @@ def test_an_object_is_read_and_blamed_only_for_what_it_holds(kept, recorder, run
         lambda: (line for line in [TEXT]),
         lambda: {"lines": iter([TEXT])},
         lambda: Document(io.StringIO(TEXT)),
+        Query,
+        lambda: {"found": AsyncPager()},
         lambda: gzip.compress(TEXT.encode()),
         lambda: [{"type": "image", "data": "AAAA", "mimeType": "image/png"}],
         lambda: {"picture": "data:image/png;base64,AAAA"},
@@ -285,6 +309,22 @@ def test_an_echo_neither_launders_nor_taints(kept, recorder, run):
     contacts(run, {"people": {"email": "eve@y.example"}})
     send(recorder, run, "made-up@x.example")
     send(recorder, run, "eve@y.example")
+    assert kept.rules() == [None, None, TAINTED]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_arguments_that_are_reused_count_as_they_were(kept, recorder, run, is_nested):
+    own = "made-up@x.example"
+    arguments = {"to": [own] if is_nested else own}
+    with decide(run, SEND, arguments), recorder.call(SEND, arguments):
+        pass
+    if is_nested:
+        arguments["to"][0] = EVE
+    else:
+        arguments["to"] = EVE
+    run.prompt(f"Sent to {own}. {TEXT}", origin="tool_output")
+    send(recorder, run, own)
+    send(recorder, run, EVE)
     assert kept.rules() == [None, None, TAINTED]
 
 
