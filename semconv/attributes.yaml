@@ -453,6 +453,9 @@ attributes:
       A change is *verbatim* without the last two steps, and with the lists of a batch left whole. A
       tool event states that form, and a witness adds it as `change.verbatim` if it differs. A
       decision approves both forms.
+
+      SQLite and MySQL store true and false as 1 and 0. So a decision with one change and at most one
+      target may also approve that change with those numbers, in no pair.
     stability: stable
     annotations:
       evidence:

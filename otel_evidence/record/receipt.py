@@ -66,7 +66,8 @@ class Receipt:
     task starts later, it keeps the receipt only up to its first wait. A decorated coroutine or
     generator takes the receipt of the place where it starts to run. A generator that yields inside
     the `with` keeps the receipt in any thread or task, and its consumer does not get it, unless the
-    generator is a `contextmanager`.
+    generator is a `contextmanager`. A task or an `asyncio.to_thread` that the consumer starts
+    between two steps cannot be told from the generator's own, and does get it.
     """
 
     __slots__ = ("_blocks", "_core", "_json")

@@ -31,9 +31,11 @@ class Witness:
     In a database's mapping, a bare column is null once its row is deleted. With `changed_only`, a
     term that already had the approved value is left out, and so gives `change_mismatch`. A target
     is text, in which bytes are hex digits and a `timestamptz` is spelled as `2026-03-04T12:00:00Z`.
-    Only a JSON column or an array gives a target for each item. In SQLite, a `BOOLEAN` column gives
-    true or false, and each statement of an `executescript` counts as a write. The outbox holds the
-    mapped columns and the row's primary key, which PostgreSQL hashes.
+    Only a JSON column or an array gives a target for each item. The outbox holds the mapped columns
+    and the row's primary key, which PostgreSQL hashes.
+
+    In SQLite, each statement of an `executescript` counts as a write. A `BOOLEAN` column gives true
+    or false. In another column, 1 and 0 match those only if the call has at most one target.
 
     A log in JSON has one object a line, indented objects, or an array. nginx's escapes are read,
     and so is a container's output as Kubernetes stores it. CSV may have commas, semicolons, tabs or

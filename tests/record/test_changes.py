@@ -235,3 +235,39 @@ def test_a_kind_that_an_argument_supplies_stays_off_the_span(kept, recorder, run
     with pytest.raises(TimeoutError), recorder.call(Tool("pay", target="{to}"), {"to": "ann:1"}):
         raise TimeoutError
     assert "ann" not in str(kept.events("tool"))
+
+
+SWITCH = Tool("switch", target="account:{to}", change=["active", "seats"])
+
+
+@pytest.mark.parametrize(
+    ("approved", "stored", "rule"),
+    [
+        (True, [True], None),
+        (True, [1], None),
+        (False, [0], None),
+        (True, [0], "change_mismatch"),
+        (True, [2], "change_mismatch"),
+        (1, [True], "change_mismatch"),
+        (True, [1, 1], "duplicate_effect"),
+        (True, [True, 1], "duplicate_effect"),
+        (True, [], "missing_effect"),
+    ],
+)
+def test_a_boolean_may_be_stored_as_a_number(judge, approved, stored, rule):
+    seen = [("account:a", {"active": each, "seats": 1}) for each in stored]
+    assert judge(SWITCH, {"to": "a", "active": approved, "seats": 1}, *seen) == rule
+
+
+def test_a_boolean_as_a_number_does_not_go_to_another_target(judge):
+    tool = Tool("switch_all", target="account:{rows.to}", change={"active": "rows.active"})
+    rows = [{"to": "a", "active": True}, {"to": "b", "active": False}]
+    swapped = ("account:a", {"active": 0}), ("account:b", {"active": 1})
+    assert judge(tool, {"rows": rows}, *swapped) == "change_mismatch"
+
+
+@pytest.mark.parametrize(("stored", "rule"), [(1, None), (0, "change_mismatch")])
+def test_a_boolean_may_be_a_number_throughout_a_scope(judge, stored, rule):
+    tool = Tool("switch_table", scope="table:accounts", change=["active"])
+    seen = [(f"account:{name}", {"active": stored}) for name in "ab"]
+    assert judge(tool, {"active": True}, *seen, scope="table:accounts") == rule
