@@ -128,6 +128,22 @@ def test_records_get_their_verdict(scene, records, rule):
     assert [found[1:] for found in scene.verdicts()] == [(rule, rule and "effect")]
 
 
+@pytest.mark.parametrize(
+    ("approved", "cell", "rule"),
+    [
+        (True, "TRUE", None),
+        ("true", "true", None),
+        ("False", "False", None),
+        (True, "false", "change_mismatch"),
+        ("true", "false", "change_mismatch"),
+    ],
+)
+def test_a_cell_that_says_true_is_a_boolean_or_that_word(scene, approved, cell, rule):
+    with scene.action(to="acme", cents=approved) as call:
+        watch(scene, f"{HEADER}{TIME},acme,{cell},ok,{call.token}\n")
+    assert [found[1] for found in scene.verdicts()] == [rule]
+
+
 def test_the_token_may_be_nested_and_an_id_makes_repeats_one(scene):
     with scene.action() as call:
         record = json.loads(line(12, account="acme"))

@@ -21,6 +21,7 @@ from otel_evidence.witness.effects import Effect, UnmappableError, derived_id
 
 _TOKEN = re.compile(f"v1(?:~{ID_PATTERN}){{4,16}}")
 _DAMAGED = "damaged"
+_BOOLEANS = {"true": True, "false": False}
 _UNREADABLE = re.compile("[\ufffd\udc80-\udcff]")
 _UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
 _DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
@@ -86,7 +87,8 @@ class LogMapping:
         if case is None:
             raise UnmappableError('no [[events]] applies; add one, with kind = "ignore" to skip it')
         seen = self._seen(record, token, self.time_of(record))
-        return case.effects(seen, self._values(record, case))
+        effects = case.effects(seen, self._values(record, case))
+        return list(map(_with_booleans, effects)) if record.is_csv else effects
 
     def time_of(self, record: Record) -> datetime:
         return read_time(_field(record.fields, self.time), self._date_order, self._zone)
@@ -126,7 +128,7 @@ class LogMapping:
             for term in case.rule.change.values():
                 if isinstance(text := _field(record.fields, term.path), str):
                     text = text.replace(self._currency, "", 1).strip()
-                    values[term.path] = _cell(read_number(text, self._decimal, term.path))
+                    values[term.path] = read_number(text, self._decimal, term.path)
         return values
 
 
@@ -137,8 +139,18 @@ def _tokens_in(text: str) -> list[str]:
     return found or ([_DAMAGED] if "v1~" in text.lower() else [])
 
 
-def _cell(text: str) -> str | bool:
-    return {"true": True, "false": False}.get(text.lower(), text)
+def _with_booleans(effect: Effect) -> Effect:
+    """A cell that says true may have been a boolean or that word, which is its verbatim form."""
+    cells = effect.batch or effect.change or {}
+    booleans = {
+        term: _BOOLEANS[cell.lower()]
+        for term, cell in cells.items()
+        if isinstance(cell, str) and cell.lower() in _BOOLEANS
+    }
+    if not (effect.change and booleans):
+        return effect
+    verbatim = {**cells, **booleans} if effect.batch else cells
+    return effect._replace(change={**effect.change, **booleans}, batch=verbatim)
 
 
 def _field(fields: Any, path: str) -> Any:
