@@ -28,20 +28,18 @@ from otel_evidence.sources.writing import to_json_line
 from otel_evidence.validate import validate
 
 SPANS = 1_000_000
-# Signed spans take several times as long. With fewer, starting counts for more, against us.
-SIGNED_SPANS = 200_000
 MOST_MEGABYTES = 300
 
 
 def measure(share: float) -> dict[str, Result]:
-    lines, signed_lines = (round(count * share / BATCH) for count in (SPANS, SIGNED_SPANS))
+    lines = round(SPANS * share / BATCH)
     with tempfile.TemporaryDirectory() as folder:
         path, policy = Path(folder, "evidence.jsonl"), Path(folder, "policy.toml")
         policy.write_text(policy_text())
         _write(path, evidence(lines * BATCH))
         results = _beside_the_release("unsigned", [path], lines, 0.7)
-        _write(path, _signed_evidence(signed_lines))
-        results |= _beside_the_release("signed", [path, "--policy", policy], signed_lines, 0.6)
+        _write(path, _signed_evidence(lines))
+        results |= _beside_the_release("signed", [path, "--policy", policy], lines, 0.6)
     return results | _memory_and_growth(lines) | _growth()
 
 
