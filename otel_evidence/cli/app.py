@@ -1,9 +1,11 @@
 """Finds the commands. Each is a module of this package, and only the one that runs is imported."""
 
 import importlib
+import os
 import sys
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -37,6 +39,9 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    # A stream that was closed, as by `>&-`, changes no verdict.
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     chosen = [name for name in arguments[:1] if name in COMMANDS]
     try:
         build_app(chosen or COMMANDS)(arguments, prog_name="otel-evidence")

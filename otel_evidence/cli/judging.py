@@ -55,6 +55,7 @@ def judge(
         if time and (inputs.until or inputs.has_backend)
         else None,
         is_range_applied=not inputs.files,
+        usage=_usage(inputs),
     )
     with open_source(inputs, wanted, policy) as source:
         report, reading = _report_on(source, policy, kept), source.reading
@@ -120,6 +121,16 @@ def _sources(inputs: Inputs) -> Iterator[str]:
         address = reporting.without_password(url).partition("?")[0]
         services = f" (only {', '.join(inputs.services)})" if inputs.services else ""
         yield f"{'Jaeger' if inputs.jaeger else 'Tempo'} at {address}{services}"
+
+
+def _usage(inputs: Inputs) -> str:
+    options = {
+        "FILE...": inputs.files,
+        "--jaeger URL": inputs.jaeger,
+        "--tempo URL": inputs.tempo,
+        "--since TIME": inputs.has_backend and inputs.since,
+    }
+    return " ".join(option for option, given in options.items() if given) or "FILE..."
 
 
 def _left_out_by_query(inputs: Inputs, report: Report) -> Iterator[str]:

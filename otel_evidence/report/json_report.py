@@ -25,7 +25,7 @@ def render(outcome: Outcome) -> Iterator[str]:
 
 
 def head(outcome: Outcome) -> dict[str, Any]:
-    inputs, policy, acks, since, until, _ = outcome.checked
+    inputs, policy, acks, since, until, *_ = outcome.checked
     checked = {"inputs": inputs, "policy": policy, "acks": acks, "since": since, "until": until}
     return {
         "summary": outcome.summary,

@@ -59,6 +59,8 @@ class Checked(NamedTuple):
     until: int | None = None
     # A backend's reader has its own way with the range's edges.
     is_range_applied: bool = False
+    # How a hint names these inputs to another command.
+    usage: str = "FILE..."
 
     def time_range(self) -> str:
         """In words, or empty if there is none."""

@@ -96,7 +96,8 @@ def _listing_lines(outcome: Outcome) -> Iterator[Line]:
         yield Line("  " + "  ".join(f"{label} {value}" for label, value in whose if value))
     if outcome.summary["actions"]:
         yield Line()
-        yield Line("To see an action or a run in full: otel-evidence explain ID FILE...", "note")
+        command = f"otel-evidence explain ID {outcome.checked.usage}"
+        yield Line(f"To see an action or a run in full: {command}", "note")
     yield from closing_lines(outcome)
 
 
@@ -117,7 +118,8 @@ def _report_lines(outcome: Outcome, everything: bool) -> Iterator[Line]:
         yield from _tally_lines(outcome.groups)
     if failed:
         keep = "" if outcome.command_status is None else " (`run --out FILE` keeps the evidence)"
-        yield Line(f"To see one action in full: otel-evidence explain ACTION FILE...{keep}", "note")
+        command = f"otel-evidence explain ACTION {outcome.checked.usage}"
+        yield Line(f"To see one action in full: {command}{keep}", "note")
     if notes := outcome.census.notes:
         tally = ", ".join(f"{rule} on {counted(n, 'action')}" for rule, n in sorted(notes.items()))
         yield Line(f"Notes: {tally}", "note")

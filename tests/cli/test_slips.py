@@ -129,3 +129,16 @@ def test_a_range_that_ends_now_is_reported_without_its_margin(cli):
         before = time.time_ns() // 1000
         report = cli("check", "--jaeger", url, "--margin", "1h", "--format", "json").json
     assert before <= report["checked"]["until"] <= time.time_ns() // 1000
+
+
+def test_a_hint_names_the_kind_of_input_that_was_given(cli):
+    with serving(jaeger_api(UNWITNESSED)) as (url, _):
+        assert "explain ACTION --jaeger URL --since" in cli("check", "--jaeger", url, *RANGE).out
+    assert "explain ACTION FILE..." in cli("check", saved(*UNWITNESSED)).out
+
+
+@pytest.mark.parametrize(("spans", "closed"), [(CLEAN, ">&-"), (UNWITNESSED, ">&- 2>&-")])
+def test_a_closed_stream_changes_no_verdict(cli, spans, closed):
+    command = [sys.executable, "-m", "otel_evidence", "check", saved(*spans)]
+    done = subprocess.run(["sh", "-c", f'"$@" {closed}', "sh", *command], capture_output=True)
+    assert (done.returncode, done.stderr) == (cli(*command[3:]).status, b"")
