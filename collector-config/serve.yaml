@@ -22,6 +22,7 @@ processors:
         and span.attributes["gen_ai.operation.name"] != "execute_tool"
         and span.attributes["mcp.method.name"] != "tools/call"
         and span.attributes["openinference.span.kind"] != "TOOL"
+        and span.attributes["openinference.span.kind"] != "tool"
         and span.attributes["ai.operationId"] != "ai.toolCall"
         and span.attributes["traceloop.span.kind"] != "tool"
         and span.attributes["langfuse.observation.type"] != "tool"
@@ -85,7 +86,7 @@ processors:
           - 'IsMatch(scope.name, "^(?:com[.]anthropic[.].*|codex.*|openinference.*|pydantic-ai.*|pydantic_ai.*|gcp[.]vertex[.]agent.*|google_adk.*|google_genai.*|langfuse.*|langsmith.*|langchain.*|langgraph.*|llama_index.*|crewai.*|autogen.*|mlflow.*|monocle.*|traceloop.*|openai.*|anthropic.*|litellm.*|LiteLLM.*|fastmcp.*|mcp|mcp[.].*|ai|logfire[.](?:openai.*|anthropic.*)|opentelemetry[.](?:instrumentation[.](?:openai.*|anthropic.*|langchain.*|mcp.*|genai.*)|util[.]genai.*))$")'
           - 'span.attributes["gen_ai.operation.name"] == "execute_tool"'
           - 'span.attributes["mcp.method.name"] == "tools/call"'
-          - 'span.attributes["openinference.span.kind"] == "TOOL"'
+          - 'span.attributes["openinference.span.kind"] == "TOOL" or span.attributes["openinference.span.kind"] == "tool"'
           - 'span.attributes["ai.operationId"] == "ai.toolCall"'
           - 'span.attributes["traceloop.span.kind"] == "tool"'
           - 'span.attributes["langfuse.observation.type"] == "tool"'
@@ -108,8 +109,8 @@ processors:
           - 'set(span.cache["result"], true) where (span.attributes["gen_ai.operation.name"] == "execute_tool") and span.attributes["gen_ai.tool.call.result"] != nil and span.attributes["gen_ai.tool.call.result"] != "" and span.attributes["gen_ai.tool.call.result"] != "null"'
           - 'set(span.cache["result"], true) where (span.attributes["gen_ai.operation.name"] == "execute_tool") and span.attributes["tool_response"] != nil and span.attributes["tool_response"] != "" and span.attributes["tool_response"] != "null"'
           - 'set(span.cache["result"], true) where (span.attributes["mcp.method.name"] == "tools/call") and span.attributes["gen_ai.tool.call.result"] != nil and span.attributes["gen_ai.tool.call.result"] != "" and span.attributes["gen_ai.tool.call.result"] != "null"'
-          - 'set(span.cache["result"], true) where (span.attributes["openinference.span.kind"] == "TOOL") and span.attributes["gen_ai.tool.call.result"] != nil and span.attributes["gen_ai.tool.call.result"] != "" and span.attributes["gen_ai.tool.call.result"] != "null"'
-          - 'set(span.cache["result"], true) where (span.attributes["openinference.span.kind"] == "TOOL") and span.attributes["output.value"] != nil and span.attributes["output.value"] != "" and span.attributes["output.value"] != "null"'
+          - 'set(span.cache["result"], true) where (span.attributes["openinference.span.kind"] == "TOOL" or span.attributes["openinference.span.kind"] == "tool") and span.attributes["gen_ai.tool.call.result"] != nil and span.attributes["gen_ai.tool.call.result"] != "" and span.attributes["gen_ai.tool.call.result"] != "null"'
+          - 'set(span.cache["result"], true) where (span.attributes["openinference.span.kind"] == "TOOL" or span.attributes["openinference.span.kind"] == "tool") and span.attributes["output.value"] != nil and span.attributes["output.value"] != "" and span.attributes["output.value"] != "null"'
           - 'set(span.cache["result"], true) where (span.attributes["ai.operationId"] == "ai.toolCall") and span.attributes["gen_ai.tool.call.result"] != nil and span.attributes["gen_ai.tool.call.result"] != "" and span.attributes["gen_ai.tool.call.result"] != "null"'
           - 'set(span.cache["result"], true) where (span.attributes["ai.operationId"] == "ai.toolCall") and span.attributes["ai.toolCall.result"] != nil and span.attributes["ai.toolCall.result"] != "" and span.attributes["ai.toolCall.result"] != "null"'
           - 'set(span.cache["result"], true) where (span.attributes["traceloop.span.kind"] == "tool") and span.attributes["gen_ai.tool.call.result"] != nil and span.attributes["gen_ai.tool.call.result"] != "" and span.attributes["gen_ai.tool.call.result"] != "null"'

@@ -6,7 +6,7 @@
 #   such a span has failed, the other spans of its trace lose their errors too, since they repeat it.
 # - A log's body, unless it is an event's name. An event's name, unless it is one word.
 # - All of a span's name but its first word and its tool's name, if the name has a URI, has over 128
-#   bytes, or quotes an attribute that was removed.
+#   bytes, or quotes an attribute that was removed or the path in one.
 #
 # Weaver has no place for such a table, so it is the annotation of the attribute that a digest adds.
 file_format: definition/2

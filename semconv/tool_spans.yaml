@@ -35,7 +35,7 @@ attributes:
             values: [tools/call]
           - name: OpenInference
             marker: openinference.span.kind
-            values: [TOOL]
+            values: [TOOL, tool]
             arguments: [input.value]
             result: [output.value]
           - name: Vercel AI SDK

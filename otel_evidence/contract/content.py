@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 from typing import Any
+from urllib.parse import unquote
 
 from otel_evidence.contract import content_table as table
 from otel_evidence.contract import names
@@ -85,6 +86,7 @@ def safe_span_name(name: str, attributes: Attributes, removed: Collection[str]) 
         quotes = [text for text in texts if len(text) >= _SHORTEST_QUOTE and text in name]
         if name.count(" ") >= _SPACES_IN_A_PHRASE and any(name in text for text in texts):
             quotes.append(name)
+        quotes += (word for word in name.split() if _is_path_in(word, texts))
         is_too_long = len(name.encode(errors="replace")) > _LONGEST_NAME
         return is_too_long or "://" in name or any(quote not in kept for quote in quotes)
 
@@ -95,6 +97,13 @@ def safe_span_name(name: str, attributes: Attributes, removed: Collection[str]) 
     if call := read_call(attributes, name):
         return first if call.tool == first else f"{short} {call.tool}"
     return short
+
+
+def _is_path_in(word: str, texts: Iterable[str]) -> bool:
+    """Whether a word is part of an address, as a request's path is of its URL."""
+    if "/" not in word or len(word) < _SHORTEST_QUOTE:
+        return False
+    return any(" " not in text and (word in text or word in unquote(text)) for text in texts)
 
 
 def without_content(span: Span) -> Span:

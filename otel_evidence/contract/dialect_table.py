@@ -19,7 +19,7 @@ class Dialect(NamedTuple):
 DIALECTS: Final = (
     Dialect('gen_ai.operation.name', ('execute_tool',), ('gen_ai.tool.name', 'tool.name'), ('gen_ai.tool.call.id', 'tool.id', 'tool_call.id'), ('gen_ai.tool.call.arguments', 'tool_arguments'), ('gen_ai.tool.call.result', 'tool_response')),
     Dialect('mcp.method.name', ('tools/call',), ('gen_ai.tool.name', 'tool.name'), ('gen_ai.tool.call.id', 'tool.id', 'tool_call.id'), ('gen_ai.tool.call.arguments',), ('gen_ai.tool.call.result',)),
-    Dialect('openinference.span.kind', ('TOOL',), ('gen_ai.tool.name', 'tool.name'), ('gen_ai.tool.call.id', 'tool.id', 'tool_call.id'), ('gen_ai.tool.call.arguments', 'input.value'), ('gen_ai.tool.call.result', 'output.value')),
+    Dialect('openinference.span.kind', ('TOOL', 'tool'), ('gen_ai.tool.name', 'tool.name'), ('gen_ai.tool.call.id', 'tool.id', 'tool_call.id'), ('gen_ai.tool.call.arguments', 'input.value'), ('gen_ai.tool.call.result', 'output.value')),
     Dialect('ai.operationId', ('ai.toolCall',), ('gen_ai.tool.name', 'tool.name', 'ai.toolCall.name'), ('gen_ai.tool.call.id', 'tool.id', 'tool_call.id', 'ai.toolCall.id'), ('gen_ai.tool.call.arguments', 'ai.toolCall.args'), ('gen_ai.tool.call.result', 'ai.toolCall.result')),
     Dialect('traceloop.span.kind', ('tool',), ('gen_ai.tool.name', 'tool.name', 'traceloop.entity.name'), ('gen_ai.tool.call.id', 'tool.id', 'tool_call.id', 'traceloop.association.properties.lc_tool_call_id'), ('gen_ai.tool.call.arguments',), ('gen_ai.tool.call.result', 'traceloop.entity.output')),
     Dialect('langfuse.observation.type', ('tool',), ('gen_ai.tool.name', 'tool.name'), ('gen_ai.tool.call.id', 'tool.id', 'tool_call.id'), ('gen_ai.tool.call.arguments',), ('gen_ai.tool.call.result', 'langfuse.observation.output')),

@@ -218,3 +218,24 @@ def test_tool_events_read_the_arguments_though_digests_are_set_up_later():
         app.span("execute_tool pay", SPANS["GenAI tool"].harmless | arguments)
     assert MARK.encode() not in app.exported()
     assert check(app.evidence_spans.get_finished_spans()).actions[0].rule == "arguments_mismatch"
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "wanted"),
+    [
+        ("GET /accounts/ann", {"http.url": "http://bank/accounts/ann"}, "GET"),
+        ("GET /accounts/ann@x", {"url.full": "http://bank/accounts/ann%40x"}, "GET"),
+        ("/accounts/ann", {"http.target": "/accounts/ann?page=2"}, "stripped"),
+        ("GET /accounts/{name}", {"http.url": "http://bank/accounts/ann"}, "GET /accounts/{name}"),
+        ("GET /rates", {"http.url": "http://bank/rates", "http.route": "/rates"}, "GET /rates"),
+    ],
+)
+def test_a_name_loses_the_path_of_a_digested_url(name, attributes, wanted):
+    app = App()
+    assert app.span(name, attributes | {"evidence.action.id": "a"}).name == wanted
+    app.evidence.shutdown()
+
+
+@pytest.mark.parametrize(("kind", "is_call"), [("TOOL", True), ("tool", True), ("chain", False)])
+def test_an_openinference_tool_is_known_in_either_letter_case(kind, is_call):
+    assert bool(call_of({"openinference.span.kind": kind}, "pay")) == is_call

@@ -96,3 +96,19 @@ func BenchmarkSpansWithNoContent(b *testing.B) {
 	}
 	require.Equal(b, size, new(ptrace.ProtoMarshaler).TracesSize(traces))
 }
+
+func TestANameLosesThePathOfARemovedURL(t *testing.T) {
+	for name, wanted := range map[string]string{
+		"GET /accounts/ann@x":   "GET",
+		"GET /accounts/ann%40x": "GET",
+		"GET /accounts/{name}":  "GET /accounts/{name}",
+		"GET /accounts":         "GET /accounts",
+	} {
+		traces := et.Traces(et.Attributes{
+			"evidence.action.id": "a", "http.url": "http://bank/accounts/ann%40x?a=1", "http.route": "/accounts",
+		})
+		et.Spans(traces)[0].SetName(name)
+		New(Rules{Content: true}).Traces(traces)
+		assert.Equal(t, wanted, et.Spans(traces)[0].Name())
+	}
+}

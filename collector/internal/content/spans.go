@@ -1,6 +1,7 @@
 package content
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -138,9 +139,9 @@ func isTooMuchForAName(name string) bool {
 }
 
 // holdsContent reports whether a name is too long to be one, has a URI in it, quotes a text that
-// was removed, or is a phrase out of one.
+// was removed, or has a phrase or a path out of one.
 func (it *item) holdsContent(name string, texts []string) bool {
-	if isTooMuchForAName(name) {
+	if isTooMuchForAName(name) || it.quotesPath(name, texts) {
 		return true
 	}
 	return slices.ContainsFunc(texts, func(text string) bool {
@@ -149,6 +150,29 @@ func (it *item) holdsContent(name string, texts []string) bool {
 		}
 		return strings.Count(name, " ") >= 3 && strings.Contains(text, name) && !it.stillHas(name)
 	})
+}
+
+// quotesPath reports whether a word is part of an address, as a request's path is of its URL.
+func (it *item) quotesPath(name string, texts []string) bool {
+	if !strings.Contains(name, "/") {
+		return false
+	}
+	for _, word := range strings.Fields(name) {
+		if len(word) < shortestQuote || !strings.Contains(word, "/") || it.stillHas(word) {
+			continue
+		}
+		for _, text := range texts {
+			if strings.Contains(text, " ") {
+				continue
+			}
+			// A broken escape gives no text, which leaves the address as it was written.
+			decoded, _ := url.PathUnescape(text)
+			if strings.Contains(text, word) || strings.Contains(decoded, word) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (it *item) stillHas(text string) bool {

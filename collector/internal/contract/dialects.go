@@ -5,7 +5,7 @@ package contract
 var dialects = []dialect{
 	{"gen_ai.operation.name", []string{"execute_tool"}, []string{"gen_ai.tool.name", "tool.name"}, []string{"gen_ai.tool.call.id", "tool.id", "tool_call.id"}, []string{"gen_ai.tool.call.result", "tool_response"}},
 	{"mcp.method.name", []string{"tools/call"}, []string{"gen_ai.tool.name", "tool.name"}, []string{"gen_ai.tool.call.id", "tool.id", "tool_call.id"}, []string{"gen_ai.tool.call.result"}},
-	{"openinference.span.kind", []string{"TOOL"}, []string{"gen_ai.tool.name", "tool.name"}, []string{"gen_ai.tool.call.id", "tool.id", "tool_call.id"}, []string{"gen_ai.tool.call.result", "output.value"}},
+	{"openinference.span.kind", []string{"TOOL", "tool"}, []string{"gen_ai.tool.name", "tool.name"}, []string{"gen_ai.tool.call.id", "tool.id", "tool_call.id"}, []string{"gen_ai.tool.call.result", "output.value"}},
 	{"ai.operationId", []string{"ai.toolCall"}, []string{"gen_ai.tool.name", "tool.name", "ai.toolCall.name"}, []string{"gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id"}, []string{"gen_ai.tool.call.result", "ai.toolCall.result"}},
 	{"traceloop.span.kind", []string{"tool"}, []string{"gen_ai.tool.name", "tool.name", "traceloop.entity.name"}, []string{"gen_ai.tool.call.id", "tool.id", "tool_call.id", "traceloop.association.properties.lc_tool_call_id"}, []string{"gen_ai.tool.call.result", "traceloop.entity.output"}},
 	{"langfuse.observation.type", []string{"tool"}, []string{"gen_ai.tool.name", "tool.name"}, []string{"gen_ai.tool.call.id", "tool.id", "tool_call.id"}, []string{"gen_ai.tool.call.result", "langfuse.observation.output"}},
