@@ -771,7 +771,8 @@ attributes:
   - key: evidence.sources.trail
     type: string
     brief: How values were traced to the sources, each as `HOW PROMPT ARGUMENT FIELD`. `HOW` is
-      `text`, `link` or `field`, or else `unclassed`, `unread`, `named` or `word`, which prove nothing.
+      `text`, `link` or `field`, or else `unclassed`, `unread`, `named`, `word` or `undeclared`,
+      which prove nothing.
     stability: stable
     examples: ['unclassed 9f2c4e61b07a order_id orders.id']
     annotations:

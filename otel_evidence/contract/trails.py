@@ -10,7 +10,9 @@ UNREAD = "unread"
 NAMED = "named"
 # The value is a plain word, and a server's description of itself or its tools has that word too.
 WORD = "word"
-UNPROVEN = (UNCLASSED, UNREAD, NAMED, WORD)
+# The call lacks one of its `controls`, and the value is in an argument that may have replaced it.
+UNDECLARED = "undeclared"
+UNPROVEN = (UNCLASSED, UNREAD, NAMED, WORD, UNDECLARED)
 # The value is the whole of a field that is not trusted, a link in a field, or other text.
 FIELD, LINK, TEXT = "field", "link", "text"
 

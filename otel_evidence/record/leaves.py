@@ -1,6 +1,7 @@
 """Takes structured content apart into its fields."""
 
 import codecs
+import dataclasses
 import inspect
 import json
 import re
@@ -70,9 +71,47 @@ def _walk_object(content: Any, path: str, seen: dict[int, object]) -> Iterator[t
         # The table holds the object, so that no other gets its id.
         seen[id(content)] = content
         plain = _parts_of(content) if len(seen) <= _MAX_OBJECTS else None
+    elif hidden := list(_beside_fields(content, path, False, set())):
+        shown = list(_walk(plain, path, seen))
+        texts = {text for _, text in shown}
+        # A copy of a field is trusted as far as the field is.
+        yield from (*shown, *(leaf for leaf in hidden if leaf[1] not in texts))
+        return
     if plain is None:
         yield UNREAD
     yield from _walk(plain, path, seen)
+
+
+def _beside_fields(
+    content: Any, path: str, is_hidden: bool, seen: set[int]
+) -> Iterator[tuple[str, str]]:
+    """The text that models and dataclasses hold outside their fields, and may print."""
+    if isinstance(content, str | int | float | None):
+        if is_hidden and isinstance(content, str):
+            yield path, content
+    elif id(content) not in seen:
+        seen.add(id(content))
+        for name, value, is_field in _members_of(content):
+            inner = ".".join(filter(None, (path, name)))
+            yield from _beside_fields(value, inner, is_hidden or not is_field, seen)
+
+
+def _members_of(content: Any) -> list[tuple[str, object, bool]]:
+    """Each with its name, and whether it is part of the canonical form."""
+    if isinstance(content, _LISTS):
+        return [("", item, True) for item in content]
+    if isinstance(content, dict):
+        return [(str(name), value, True) for name, value in content.items()]
+    members, kind = getattr(content, "__dict__", {}), type(content)
+    if hasattr(kind, "model_computed_fields"):
+        fields = kind.model_fields
+        members = members | (getattr(content, "__pydantic_private__", None) or {})
+    elif dataclasses.is_dataclass(kind):
+        fields = kind.__dataclass_fields__
+        members = members or {name: getattr(content, name, None) for name in fields}
+    else:
+        return []
+    return [(name, value, name in fields) for name, value in members.items()]
 
 
 def _parts_of(content: Any) -> list[object] | None:
@@ -103,8 +142,10 @@ def _parts_of(content: Any) -> list[object] | None:
     return [text, members, _UNFETCHED] if _may_fetch_more(content) else [text, members]
 
 
-def _may_fetch_more(content: object) -> bool:
+def _may_fetch_more(content: Any) -> bool:
     """A query or a pager gets its items when it is iterated, which is not ours to do."""
+    if hasattr(type(content), "get_deferred_fields"):  # Django fetches these when they are read.
+        return bool(content.get_deferred_fields())
     is_model = hasattr(type(content), "model_fields")
     return isinstance(content, Iterable | AsyncIterable) and not (
         is_model or isinstance(content, Collection)

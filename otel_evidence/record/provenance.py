@@ -22,7 +22,7 @@ from otel_evidence.record.descriptions import Descriptions
 from otel_evidence.record.escapes import decodings_of
 from otel_evidence.record.groupings import MAX_SAID, compact_in
 from otel_evidence.record.indexing import indexed
-from otel_evidence.record.leaves import UNREAD, leaves
+from otel_evidence.record.leaves import KEYS, UNREAD, leaves
 from otel_evidence.record.prompt_index import Entry, PromptIndex
 from otel_evidence.record.search import Described, Search, own_place
 from otel_evidence.record.templates import values_at
@@ -90,7 +90,10 @@ class Provenance:
             if len(self._early_calls) > _MAX_EARLY_CALLS:
                 self._note_early_calls()
             return []
-        return self._sources(_controlling_values(tool, arguments), search)
+        found = self._sources(_controlling_values(tool, arguments), search)
+        if renamed := _perhaps_renamed(tool, arguments):
+            found += [b._replace(how=trails.UNDECLARED) for b in self._sources(renamed, search)]
+        return found
 
     def holders(self, value: str) -> list[Entry] | None:
         """None if no prompt holds the value, and no prompt if it is beyond suspicion."""
@@ -198,23 +201,25 @@ def _values_for_later(tool: Tool, arguments: Arguments) -> Callable[[], dict[str
     """The application may change its arguments afterwards, as to reuse them for the next call."""
     try:
         if SCALARS.issuperset(map(type, arguments.values())):
-            return partial(_controlling_values, tool, dict(arguments))
-        return _controlling_values(tool, arguments).copy
+            return partial(_traced_values, tool, dict(arguments))
+        return _traced_values(tool, arguments).copy
     except Exception:  # Its decision has logged what is wrong with it.
         return dict
 
 
+def _traced_values(tool: Tool, arguments: Arguments) -> dict[str, str]:
+    return _perhaps_renamed(tool, arguments) | _controlling_values(tool, arguments)
+
+
 def _controlling_values(tool: Tool, arguments: Arguments) -> dict[str, str]:
     """Each with its argument, which is empty if a function gave the value."""
-    declared, found = core(tool), {}
+    declared = core(tool)
+    found: dict[str, str] = {}
     if not (declared.target or declared.scope or declared.controls):
         for name, value in declared.as_sent(arguments).items():
             shown = name if str(name).isidentifier() else ""
             for _, text in leaves({name: value}, "."):
-                if looks_like_an_account(text):
-                    found[text] = shown
-                elif len(text.split()) <= 8:  # In running text an address is only a mention.
-                    found |= {w: shown for w in addresses_in(text) if "@" in w or "/" in w}
+                found |= dict.fromkeys(_likely_targets(text), shown)
     for filler in (declared.target, declared.scope):
         if callable(filler):
             targets = fill(filler, declared.with_defaults(arguments))
@@ -225,3 +230,42 @@ def _controlling_values(tool: Tool, arguments: Arguments) -> dict[str, str]:
             for each in [text] if path == control else links_in(text):
                 found[each] = path
     return found
+
+
+def _perhaps_renamed(tool: Tool, arguments: Arguments) -> dict[str, str]:
+    """With no schema, a control that a call lacks may be there under a name that nobody gave."""
+    declared = core(tool)
+    if not declared.controls or declared.parameters is not None:
+        return {}
+    absent = [
+        control
+        for control in declared.controls
+        if (path := control.removesuffix(LINKS)) not in arguments
+        and path.partition(".")[0] not in declared.defaults
+        and not values_at(arguments, path)
+    ]
+    if not absent:
+        return {}
+    sent = list(leaves(declared.as_sent(arguments)))
+    keys = {f"{at.removesuffix(KEYS)}.{key}" for at, key in sent if at.endswith(KEYS)}
+    readers = {
+        links_in if control.endswith(LINKS) else _likely_targets
+        for control in absent
+        if control.removesuffix(LINKS) not in keys
+    }
+    named = tuple(f"{path}." for path in declared.named_paths())
+    return {
+        value: shown if (shown := at.partition(".")[0]).isidentifier() else ""
+        for at, text in sent
+        if not f"{at.removesuffix(KEYS)}.".startswith(named)
+        for read in readers
+        for value in read(text)
+    }
+
+
+def _likely_targets(text: str) -> list[str]:
+    if looks_like_an_account(text):
+        return [text]
+    if len(text.split()) > 8:  # In running text an address is only a mention.
+        return []
+    return [word for word in addresses_in(text) if "@" in word or "/" in word]

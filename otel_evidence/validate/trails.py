@@ -50,13 +50,18 @@ def _sentence(trail: Trail, source: str) -> str:
     place = f"the field {trail.field} of {source}" if trail.field else source
     if trail.how == trails.NAMED:
         return f"{subject} bears a name that the user gave, and is in the text of {place}."
+    if trail.how == trails.UNDECLARED:
+        return (
+            f"{subject} may come from {place}, and the call lacks one of its controls. "
+            "Correct that name, or list it in the tool's defaults if it is optional."
+        )
     if trail.how == trails.WORD:
         return f"{subject} is a plain word, which may be in the text of {place} by chance."
     return f"{subject} {_PLACES.get(trail.how, 'is in the text of')} {place}."
 
 
 def _setting(found: Sequence[Trail], source: Event, name: str) -> str:
-    if any(trail.how == trails.UNREAD for trail in found):
+    if any(trail.how in (trails.UNREAD, trails.UNDECLARED) for trail in found):
         return ""
     is_direct = all(t.prompt_id == source.event_id and t.how in _PLACES for t in found)
     if not (found and is_direct) or source.memory_owner is not None:

@@ -82,7 +82,7 @@ func unprovenSources(event *node) map[string]bool {
 		how, rest, _ := strings.Cut(item, " ")
 		id, _, _ := strings.Cut(rest, " ")
 		soFar, isNamed := unproven[id]
-		unproven[id] = (soFar || !isNamed) && (how == "unclassed" || how == "unread" || how == "named" || how == "word")
+		unproven[id] = (soFar || !isNamed) && (how == "unclassed" || how == "unread" || how == "named" || how == "word" || how == "undeclared")
 	}
 	return unproven
 }
