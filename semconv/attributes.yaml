@@ -455,7 +455,9 @@ attributes:
       decision approves both forms.
 
       SQLite and MySQL store true and false as 1 and 0. So a decision with one change and at most one
-      target may also approve that change with those numbers, in no pair.
+      target may also approve that change with those numbers, in no pair. The same goes for a UUID as 32
+      hex digits, an enum by its name, a time of day with six decimals, and a time in UTC without its
+      zone.
     stability: stable
     annotations:
       evidence:

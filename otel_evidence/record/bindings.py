@@ -12,12 +12,12 @@ from otel_evidence.record.changes import UnpairedError, cancelled, count_pairs, 
 from otel_evidence.record.core import core
 from otel_evidence.record.defaults import comparable_name
 from otel_evidence.record.receipt import ReceiptCore
+from otel_evidence.record.stored_forms import stored_forms
 from otel_evidence.record.targets import (
     Aliases,
     normalize_change,
     target_resolver,
     verbatim_change,
-    with_bits,
 )
 from otel_evidence.record.tools import SCALARS, Arguments, Tool, ToolCore
 from otel_evidence.record.values import Attributes
@@ -158,8 +158,8 @@ class Binder:
                 has_terms = has_terms or len(change) > 1
         is_simple = is_flat and len(targets) <= 1 == len(declared.effects) and len(changes) <= 1
         # Another form is in no pair, and would stand for any target, so there is at most one.
-        if is_simple and whole and (stored := with_bits(whole[0])):
-            changes.add(_change_digest(key, stored))
+        if is_simple and whole and (stored := stored_forms(whole[0])):
+            changes.update(_change_digest(key, form) for form in stored)
             is_simple = False
         if declared.schema or not is_simple:
             changes.update(_verbatim_digests(key, declared, as_run))

@@ -61,13 +61,6 @@ def verbatim_change(change: Mapping[str, object]) -> dict[str, object]:
     return {term: v if type(v) is int else _scalar(v) for term, v in change.items()}
 
 
-def with_bits(change: Mapping[str, object]) -> dict[str, object] | None:
-    """With 1 and 0 for true and false, as SQLite and MySQL store them. None if it has neither."""
-    if bool not in map(type, change.values()):
-        return None
-    return {term: int(v) if type(v) is bool else v for term, v in change.items()}
-
-
 def negated(value: object) -> object:
     if isinstance(value, list):
         return [negated(item) for item in value]
