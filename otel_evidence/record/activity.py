@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
@@ -19,6 +19,8 @@ _unfinished: set[CallCore] = set()
 # By run id, for the runs whose `with` is open.
 _entries: Counter[str] = Counter()
 _latest: dict[str, CallCore] = {}
+# What database clients must do before a call's body runs. None of it may raise.
+before_each_call: list[Callable[[], None]] = []
 
 
 class Request:
@@ -66,6 +68,8 @@ def calls_at_work() -> list[CallCore]:
 
 
 def call_started(call: CallCore) -> None:
+    for prepare in before_each_call:
+        prepare()
     if request := current_request():
         request.work.add(_work_of(call))
     _unfinished.add(call)

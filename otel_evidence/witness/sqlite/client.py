@@ -4,9 +4,12 @@ import functools
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal
 
+from otel_evidence.record.activity import before_each_call
 from otel_evidence.witness.database.aims import aim_of
 from otel_evidence.witness.sqlite.stamps import Stamps
 from otel_evidence.witness.sqlite.statements import first_word, write_of
@@ -48,32 +51,37 @@ class Cursor(sqlite3.Cursor):
         return self.connection.run_script(script, functools.partial(super().executescript, script))
 
     def __next__(self) -> Any:
-        with self.connection.evidence_lock:
-            return super().__next__()
+        return self.connection.run_fetch(super().__next__)
 
     def fetchone(self) -> Any:
-        with self.connection.evidence_lock:
-            return super().fetchone()
+        return self.connection.run_fetch(super().fetchone)
 
-    def fetchmany(self, *arguments: Any, **options: Any) -> list[Any]:
-        with self.connection.evidence_lock:
-            return super().fetchmany(*arguments, **options)
+    def fetchmany(self, *arguments: Any, **options: Any) -> Any:
+        fetch = functools.partial(super().fetchmany, *arguments, **options)
+        return self.connection.run_fetch(fetch)
 
-    def fetchall(self) -> list[Any]:
-        with self.connection.evidence_lock:
-            return super().fetchall()
+    def fetchall(self) -> Any:
+        return self.connection.run_fetch(super().fetchall)
 
 
 class Connection(sqlite3.Connection):
+    """A `sqlite3.Cursor(connection)` goes around these methods, and so cannot attach the stamps.
+
+    They are attached when a call starts in the thread that opened the connection. Elsewhere, a
+    write that went unstamped is reported when the connection is next used.
+    """
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         # A trigger that calls Python deadlocks with another thread that uses the connection.
         self.evidence_lock = threading.RLock()
         self._stamps: Stamps | None = None
+        self._known_changes = 0
         super().__init__(*arguments, **options)
         follow_threads()
         follow_requests()
         self._stamps = Stamps(self)
-        self._stamps.attach()
+        if not self._stamps.attach():
+            _unstamped.connections.add(self)
 
     @property
     def total_changes(self) -> int:
@@ -104,10 +112,36 @@ class Connection(sqlite3.Connection):
         self._end_transaction()
         return super().__exit__(*exception)
 
+    def close(self) -> None:
+        self._end_transaction()
+        _unstamped.connections.discard(self)
+        super().close()
+
+    def attach_stamps(self) -> bool:
+        """Whether they are attached for good. Inside a transaction, a rollback would drop them."""
+        if not (self._stamps and self.evidence_lock.acquire(blocking=False)):
+            return False
+        try:
+            return not self.in_transaction and self._stamps.attach()
+        except sqlite3.ProgrammingError:  # Another thread has closed it.
+            return False
+        finally:
+            self.evidence_lock.release()
+
+    def run_fetch(self, fetch: Callable[[], Any]) -> Any:
+        """The changes of a statement with RETURNING are counted when its last row is fetched."""
+        with self.evidence_lock:
+            before = super().total_changes
+            try:
+                return fetch()
+            finally:
+                self._known_changes += super().total_changes - before
+
     def run_statement(self, sql: str, run: Callable[[], Any]) -> Any:
         if not (stamps := self._stamps):
             return run()
         with self.evidence_lock:
+            self._report_other_cursors(stamps)
             sender, records, changes = current_sender(), stamps.records, self.total_changes
             is_stamped = bool(sender.token) and stamps.attach()
             try:
@@ -115,7 +149,7 @@ class Connection(sqlite3.Connection):
             except sqlite3.OperationalError:
                 if first_word(sql) != "alter" or not stamps.detach_if_removed():
                     raise
-                result = run()
+                result = self._as_statement(stamps, run)
             if self.total_changes != changes:
                 if sender.token and not is_stamped:
                     self._report_if_unstamped(stamps)
@@ -129,17 +163,17 @@ class Connection(sqlite3.Connection):
         if not (stamps := self._stamps):
             return run()
         with self.evidence_lock:
-            stamps.end_transaction()
+            self._end_transaction()
             if "alter" in script.lower():
                 stamps.detach_if_removed()
-            if not current_sender().token:
-                return run()
-            stamps.attach()
+            if token := current_sender().token:
+                stamps.attach()
             changes = self.total_changes
             try:
                 return run()
             finally:
-                if self.total_changes != changes:
+                self._known_changes = super().total_changes
+                if token and self.total_changes != changes:
                     self._report_if_unstamped(stamps)
 
     def _as_statement(self, stamps: Stamps, run: Callable[[], Any]) -> Any:
@@ -151,6 +185,7 @@ class Connection(sqlite3.Connection):
             return run()
         finally:
             stamps.is_in_statement = False
+            self._known_changes = super().total_changes
             if not self.in_transaction:
                 stamps.end_transaction()
 
@@ -158,6 +193,35 @@ class Connection(sqlite3.Connection):
         if stamps.is_missing():
             current_sender().report_loss("token_not_sent")
 
+    def _report_other_cursors(self, stamps: Stamps) -> None:
+        known, self._known_changes = self._known_changes, super().total_changes
+        if known != self._known_changes and current_sender().token:
+            try:
+                self._report_if_unstamped(stamps)
+            except sqlite3.OperationalError:  # It is locked, so nobody can tell.
+                current_sender().report_loss("token_not_sent")
+
     def _end_transaction(self) -> None:
         if self._stamps:
-            self._stamps.end_transaction()
+            # A connection that is closed, or is another thread's, raises its own error.
+            with self.evidence_lock, suppress(sqlite3.ProgrammingError):
+                self._stamps.end_transaction()
+                self._report_other_cursors(self._stamps)
+
+
+class _Unstamped(threading.local):
+    """The connections that a thread opened before their database had an outbox."""
+
+    def __init__(self) -> None:
+        self.connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _attach_stamps() -> None:
+    if connections := _unstamped.connections:
+        connections.difference_update([each for each in connections if each.attach_stamps()])
+
+
+_unstamped = _Unstamped()
+before_each_call.append(_attach_stamps)
+if hasattr(os, "register_at_fork"):  # A child must leave its parent's connections alone.
+    os.register_at_fork(after_in_child=lambda: _unstamped.connections.clear())
