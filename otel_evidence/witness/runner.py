@@ -51,8 +51,9 @@ class Witness:
     In a folder, each `.json`, `.jsonl`, `.ndjson`, `.csv`, `.tsv` and `.log` file is read, and
     each `.gz`. So is a `.txt`, or a file with no ending, that is named by its date. A rotated log
     is looked for beside the log, under a name such as `audit.log.1`, `audit.log-20260304.gz` or
-    `audit-2026-03-04.log`. One that cannot be read, such as a `.zst` or a `.parquet` in a folder,
-    or was truncated with no copy, gives `evidence_gap`.
+    `audit-2026-03-04.log`. A folder beside the log, such as logrotate's `olddir`, counts too once
+    a file that was being read has moved there. A log that cannot be read, such as a `.zst` or a
+    `.parquet` in a folder, or was truncated with no copy, gives `evidence_gap`.
 
     Args:
         mapping: The TOML file of its mapping, or a file of settings.

@@ -244,3 +244,23 @@ def test_the_real_nginx_through_a_rotation(scene, escape):
         finally:
             server.terminate()
     assert scene.verdicts() == [PASS] * 3
+
+
+def test_a_log_is_followed_into_an_olddir_and_no_other_folder(scene):
+    position = scene.folder / "position"
+    for name in ("another", "old"):
+        (scene.folder / name).mkdir()
+    log = watch(scene, line(1), position=position)
+    scene.witness.drain()
+    append(scene.folder / "another/audit.log.1", line(9))
+    for cents in (2, 3):  # The second file comes and goes while the witness is stopped.
+        append(log, line(cents))
+        log.rename(scene.folder / f"old/audit.log.{cents}")
+        log.touch()
+        scene.watch(MAPPING, log, position=position).drain()
+    assert (amounts(scene.effects()), losses(scene)) == ([1, 2, 3], [])
+    append(log, line(4))
+    scene.witness.drain()
+    log.write_text("")
+    scene.witness.drain()
+    assert losses(scene) == ["log_truncated"]

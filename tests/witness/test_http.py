@@ -373,3 +373,43 @@ def test_a_route_may_leave_out_the_root_path(scene):
     with scene.action():
         asyncio.run(client.post(f"http://service.test/api{ACME}", json={"cents": 12}))
     assert service.verdicts() == [PASS]
+
+
+@pytest.mark.parametrize(
+    ("parts", "rule"),
+    [
+        ([("cents", (None, "12"))], None),
+        ([("scan", ("zoë.png", b"\xff\r\n\r\n--")), ("cents", (None, "12"))], None),
+        ([("cents", (None, "1200"))], "change_mismatch"),
+        ([("cents", (None, "12")), ("cents", (None, "1200"))], "change_mismatch"),
+        ([("cents", (None, "12")), ("cents", ("cents.txt", b"1200"))], "change_mismatch"),
+        ([("cents", (None, "12", "text/plain; charset=utf-16"))], "malformed_evidence"),
+        (
+            [("cents", (None, "12", None, {"Content-Transfer-Encoding": "base64"}))],
+            "malformed_evidence",
+        ),
+    ],
+)
+def test_a_multipart_form_is_read(scene, parts, rule):
+    service = Service(scene)
+    with scene.action():
+        service.send(ACME, files=parts)
+    assert [found[1] for found in service.verdicts()] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("ending", "rule"),
+    [
+        (b"\r\n--b--", None),
+        (b"", "malformed_evidence"),
+        (b"\r\n--b--\r\n--b", "malformed_evidence"),
+    ],
+)
+def test_a_multipart_form_must_end_at_its_last_boundary(scene, ending, rule):
+    service = Service(scene)
+    body = b'--b\r\nContent-Disposition: form-data; name="cents"\r\n\r\n12' + ending
+    with scene.action():
+        service.send(
+            ACME, content=body, headers={"content-type": "multipart/form-data; boundary=b"}
+        )
+    assert [found[1] for found in service.verdicts()] == [rule]

@@ -37,6 +37,13 @@ def rotated(names: Iterable[Path]) -> set[Path]:
     return found
 
 
+def names_below(log: Path) -> list[Path]:
+    """The log's name in each folder beside it, one of which may be logrotate's `olddir`."""
+    with suppress(OSError):
+        return sorted(path / log.name for path in log.parent.iterdir() if os.path.isdir(path))  # noqa: PTH112
+    return []
+
+
 def delivered(folder: Path) -> set[Path]:
     """The logs in a folder and below it. CloudTrail puts checksums beside its logs."""
 

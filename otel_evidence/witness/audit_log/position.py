@@ -41,7 +41,8 @@ class Position:
         self._marks: list[Mark] = []
         self.since = since
         self.state: str | None = None
-        # How far the log itself was read, and the file that its name then led to.
+        # How far the log itself was read, and the file that its name then led to, or its name in
+        # the folder to which it is rotated.
         self.current: Mark | None = None
         self.target: str | None = None
         # From when on no record has been missed, in microseconds.

@@ -60,6 +60,8 @@ class AuditLog:
         log = self._path.resolve()
         self._names.add(log)
         stamps, faults = self._stamps(log, is_finished), []
+        if self._read.get(log) != stamps.get(log) and self._finds_olddir(log, stamps):
+            stamps = self._stamps(log, is_finished)
         for path, stamp in stamps.items():
             if self._read.get(path) == stamp:
                 continue
@@ -122,6 +124,19 @@ class AuditLog:
                     self._position.move(mark, reached, is_current=is_current)
                     mark = reached
 
+    def _finds_olddir(self, log: Path, known: dict[Path, Stamp]) -> bool:
+        """A folder counts once it holds what was being read, since it may be another program's."""
+        current = self._position.current
+        if not current or any(_holds(path, current) for path in reversed(known)):
+            return False
+        for name in files.names_below(log):
+            if any(_holds(path, current) for path in files.rotated([name])):
+                self._names.add(name)
+                self._position.target = str(name)
+                self._position.save()
+                return True
+        return False
+
     def _loss_if_replaced(self, log: Path) -> Iterator[Batch]:
         """What was being read must still be there, under the log's name or another."""
         position = self._position
@@ -136,7 +151,9 @@ class AuditLog:
                 yield [Loss("log_truncated")]
             position.current = None
             position.save()
-        position.target = str(log)
+        kept = Path(position.target or log)
+        if kept.parent.parent / kept.name != log:  # The name in an `olddir` stays.
+            position.target = str(log)
 
     def _first_time(self) -> int:
         """The log has been kept since its first record, if that can be read."""
