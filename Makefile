@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 # Release 1.0.0, which the benchmarks compare the working tree with.
 RELEASE := 34026bd
+# The tests start hundreds of Python processes, and each would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test pytest test-all lint generate bench collector
 

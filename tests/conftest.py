@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,6 +15,11 @@ os.environ.update(
 )
 
 pytest_plugins = ["pytester"]
+
+
+def pytest_collection_finish():
+    """Every framework has been imported by now, and searching them for garbage is slow."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ class Fleet:
 
     def add_validator(self, name, wait="2s", **settings):
         """Returns once the partitions are shared out evenly. It replaces one of the same name."""
-        own = {"VALIDATOR_NAME": name, "EVIDENCE_WAIT": wait, "KAFKA_SESSION_TIMEOUT": "10m"}
+        own = {"VALIDATOR_NAME": name, "EVIDENCE_WAIT": wait}
         added = self._shipped("kafka/validator.yaml", **self._shared | own | settings)
         self._validators[name] = added
         self.wait_until_shared_out()

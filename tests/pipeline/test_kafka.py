@@ -23,7 +23,7 @@ pytestmark = pytest.mark.service
 
 PASS = ("pass", None)
 NEVER = "30m"
-# Only a validator that will leave for good has this, so that no other times out on a busy machine.
+# Only a validator that will leave for good has this. The others keep the shipped minute.
 SOON_MISSED = {"KAFKA_SESSION_TIMEOUT": "8s"}
 # Twice as long as the Kafka receiver takes, by default, to commit what it has read.
 USUAL_COMMIT_SECONDS = 2

@@ -170,7 +170,7 @@ def test_a_sampler_that_spares_only_events_blinds_missing_decision(flock):
     found = after(flock(), lambda attributes: attributes if names.STAGE in attributes else None)
 
     assert [loss.kind for loss in found.losses] == ["tool_span"]
-    assert found.blind == [("missing_decision", 13, 13, 13)]
+    assert found.blind == [("missing_decision", 14, 14, 14)]
 
 
 def test_a_backend_may_store_integers_as_text_or_as_doubles(flock):
