@@ -32,6 +32,7 @@ def test_the_oldest_dependencies():
         # These tests are written against newer releases of the MCP SDK, or of the SDK for logs.
         "content/test_sdk.py",
         "proxy/test_clients.py",
+        "witness/files/test_attach.py",
         "witness/files/test_real_servers.py",
         "witness/files/test_witness.py",
     ]
