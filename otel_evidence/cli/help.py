@@ -42,9 +42,10 @@ class Command(TyperCommand):
             if parameter not in self.params:  # It is `--help`.
                 _show_beside(parameter, "")
                 continue
-            parameter.metavar = value = self._value(parameter)
-            choices = "|".join(self.choices(parameter))
-            _show_beside(parameter, choices or (value if is_option(parameter) else ""))
+            value, choices = self._value(parameter), "|".join(self.choices(parameter))
+            shown = choices or (value if is_option(parameter) else "")
+            parameter.metavar = shown if is_option(parameter) else value
+            _show_beside(parameter, shown)
         super().format_help(ctx, formatter)
 
     def spelling(self, parameter: Any) -> str:

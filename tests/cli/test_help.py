@@ -33,7 +33,7 @@ def test_help_shows_no_python_type_and_no_doubled_dots(help_of, command):
         ("serve", "[OPTIONS] --store FILE Judge"),
         ("witness run", "[OPTIONS] MAPPING [SOURCE] Export"),
         ("digest", "[OPTIONS] KIND VALUE Compute"),
-        ("rules", "text|json"),
+        ("rules", "--format text|json"),
     ],
 )
 def test_help_spells_what_a_command_takes(help_of, command, shown):
