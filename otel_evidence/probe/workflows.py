@@ -7,7 +7,7 @@ from otel_evidence.contract import ids, names
 from otel_evidence.contract.log_table import EXCUSED
 from otel_evidence.probe import draft
 from otel_evidence.probe.draft import Draft, digests
-from otel_evidence.record.run import MAX_LISTED_PROMPTS
+from otel_evidence.record.run_core import MAX_LISTED_PROMPTS
 from otel_evidence.record.values import MAX_TEXT_BYTES, MAX_VALUE_BYTES, Attributes
 from otel_evidence.validate import Policy
 

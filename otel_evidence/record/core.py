@@ -1,7 +1,7 @@
 """The internal interface of `record`, for the package's other modules and never for users.
 
 A `Recorder`, `Run`, `Receipt`, `Call` or `Tool` shows only what the docs promise. The rest is in
-its core, such as a `RunCore`, which is defined beside it and which `core` gives.
+its core, such as a `RunCore`, which `core` gives.
 """
 
 from typing import Protocol, TypeVar

@@ -21,7 +21,8 @@ from otel_evidence.record.enforcement import Enforcer
 from otel_evidence.record.history import History
 from otel_evidence.record.producer import Producer, own_trace
 from otel_evidence.record.receipt import Receipt
-from otel_evidence.record.run import Run, RunCore, ToolReference, resume
+from otel_evidence.record.run import Run, ToolReference, resume
+from otel_evidence.record.run_core import RunCore
 from otel_evidence.record.sampling import Sampler
 from otel_evidence.record.tools import (
     Arguments,
