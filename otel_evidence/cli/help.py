@@ -42,10 +42,9 @@ class Command(TyperCommand):
             if parameter not in self.params:  # It is `--help`.
                 _show_beside(parameter, "")
                 continue
-            value, choices = self._value(parameter), "|".join(self.choices(parameter))
-            shown = choices or (value if is_option(parameter) else "")
-            parameter.metavar = shown if is_option(parameter) else value
-            _show_beside(parameter, shown)
+            parameter.metavar = value = self._value(parameter)
+            choices = "|".join(self.choices(parameter))
+            _show_beside(parameter, choices or (value if is_option(parameter) else ""))
         super().format_help(ctx, formatter)
 
     def spelling(self, parameter: Any) -> str:
@@ -83,3 +82,5 @@ def is_option(parameter: Any) -> bool:
 def _show_beside(parameter: Any, text: str) -> None:
     """Fills the column between its name and its help, where Typer would put its type."""
     parameter.display_type_rich = lambda ctx: text
+    # Older releases of Typer fill it from this one.
+    parameter.make_metavar = lambda ctx=None: text

@@ -33,6 +33,7 @@ def test_help_shows_no_python_type_and_no_doubled_dots(help_of, command):
         ("serve", "[OPTIONS] --store FILE Judge"),
         ("witness run", "[OPTIONS] MAPPING [SOURCE] Export"),
         ("digest", "[OPTIONS] KIND VALUE Compute"),
+        ("digest", " target|"),
         ("rules", "--format text|json"),
     ],
 )
