@@ -27,14 +27,14 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from benchmarks.harness import Result, at_least, at_most, report
+from benchmarks.harness import ROOT, Result, at_least, at_most, report
 from otel_evidence import Recorder, Tool, current_token
 from otel_evidence.contract import names
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.otlp_proto import spans_of_message
 from tests.protobuf import to_request
 
-FOLDER = Path(__file__).resolve().parents[1] / "collector"
+FOLDER = ROOT / "collector"
 ACTIONS_PER_REQUEST = 128
 SPANS_PER_REQUEST = 4 * ACTIONS_PER_REQUEST
 REQUESTS = 400

@@ -16,9 +16,8 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from benchmarks.harness import Result, at_least, at_most, report
+from benchmarks.harness import ROOT, Result, at_least, at_most, report
 
-ROOT = Path(__file__).resolve().parents[1]
 VERIMCP = ROOT / ".cache" / "peers" / "bin" / "verimcp"
 OURS = [sys.executable, "-m", "otel_evidence"]
 ROUNDS, CALLS = 20, 50

@@ -6,7 +6,6 @@ import resource
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -15,7 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from benchmarks.harness import Result, at_most, best_times, report
+from benchmarks.harness import ROOT, Result, at_most, best_times, report
 from otel_evidence import Recorder, Tool
 
 ARGUMENTS: dict[str, Any] = {
@@ -92,7 +91,7 @@ def bare_signatures() -> Callable[[], None]:
 def conversation(turns: int) -> Callable[[], None]:
     """Each turn resumes the run, reads 600 words, decides on a call, and saves the run."""
     evidence = Recorder("agent", exporter=Discard(), key=SEED, tools=[Tool("pay", target="{to}")])
-    words = (Path(__file__).parents[1] / "docs" / "contract.md").read_text().split()
+    words = (ROOT / "docs" / "contract.md").read_text().split()
 
     def converse() -> None:
         dice, saved = random.Random(0), evidence.run(principal="user:17").to_json()

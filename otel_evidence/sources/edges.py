@@ -9,10 +9,11 @@ from itertools import islice
 from time import time_ns
 
 from otel_evidence.contract import names
+from otel_evidence.contract.durations import SECOND
 from otel_evidence.contract.forms import string
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.reading import Reading, Surroundings
-from otel_evidence.sources.time_range import SECOND, TimeRange
+from otel_evidence.sources.time_range import TimeRange
 from otel_evidence.spill.scratch import Shelf
 from otel_evidence.validate.batches import only
 from otel_evidence.validate.extent import shortfalls_of

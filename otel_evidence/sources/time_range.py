@@ -4,8 +4,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from otel_evidence.contract.durations import SECOND as SECOND
-from otel_evidence.contract.durations import parse_duration
+from otel_evidence.contract.durations import SECOND, parse_duration
 from otel_evidence.contract.errors import ConfigError
 
 EPOCH = datetime.fromtimestamp(0, UTC)

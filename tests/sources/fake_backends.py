@@ -13,8 +13,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from otel_evidence.cli.inputs import Inputs
 from otel_evidence.cli.opening import open_spans
+from otel_evidence.contract.durations import SECOND
 from otel_evidence.sources.backends import tempo
-from otel_evidence.sources.time_range import SECOND, stamp
+from otel_evidence.sources.time_range import stamp
 from tests.sources import forms
 from tests.sources.samples import START_NS
 

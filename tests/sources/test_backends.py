@@ -8,11 +8,11 @@ import pytest
 
 from otel_evidence.cli.inputs import HEADERS_VARIABLE
 from otel_evidence.contract.dialects import MARKERS
+from otel_evidence.contract.durations import SECOND
 from otel_evidence.contract.errors import ConfigError, InputError
 from otel_evidence.otlp.receiver import Tls
 from otel_evidence.sources import time_range
 from otel_evidence.sources.backends import client, jaeger, tempo, windows
-from otel_evidence.sources.time_range import SECOND
 from otel_evidence.validate.tool_spans import matters
 from tests.sources import forms
 from tests.sources.certificates import make_certificate

@@ -1,10 +1,11 @@
 import httpx
 import pytest
 
+from otel_evidence.contract.durations import SECOND
 from otel_evidence.sources.backends.jaeger import PAGE
 from otel_evidence.sources.files import read_file
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.time_range import SECOND, stamp
+from otel_evidence.sources.time_range import stamp
 from tests.services.jaeger import running_jaeger
 from tests.sources.checking import check, conformance_cases, demo_evidence, verdicts
 from tests.sources.fake_backends import query

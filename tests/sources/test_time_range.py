@@ -2,8 +2,9 @@ import time
 
 import pytest
 
+from otel_evidence.contract.durations import SECOND
 from otel_evidence.contract.errors import ConfigError
-from otel_evidence.sources.time_range import SECOND, parse_range, stamp
+from otel_evidence.sources.time_range import parse_range, stamp
 from tests.sources.checking import check
 from tests.sources.fake_backends import jaeger_api, serving
 from tests.sources.samples import START_NS, make_span

@@ -206,24 +206,23 @@ def test_a_bad_mapping_is_refused_by_its_key(scene, old, new, key):
         Service(scene, MAPPING.replace(old, new))
 
 
-def test_a_stored_outbox_of_format_1_still_opens(scene):
-    script = (Path(__file__).with_name("samples") / "http-1.sql").read_text()
+def effects_from_stored_outbox(scene, sample):
+    script = (Path(__file__).with_name("samples") / sample).read_text()
     scene.keep(sqlite3.connect(scene.folder / "outbox.db")).executescript(script)
     service = Service(scene)
     service.send("/", "GET")
     service.app.close()
-    (effect,) = scene.events("effect")
+    return scene.events("effect")
+
+
+def test_a_stored_outbox_of_format_1_still_opens(scene):
+    (effect,) = effects_from_stored_outbox(scene, "http-1.sql")
     assert (effect["event.id"], effect["action.id"]) == ("stored", "action")
     assert effect["changes"] == digest("change", {"cents": 12})
 
 
 def test_a_stored_outbox_sends_its_effect_under_the_tally_that_counted_it(scene):
-    script = (Path(__file__).with_name("samples") / "http-1-tallied.sql").read_text()
-    scene.keep(sqlite3.connect(scene.folder / "outbox.db")).executescript(script)
-    service = Service(scene)
-    service.send("/", "GET")
-    service.app.close()
-    (effect,) = scene.events("effect")
+    (effect,) = effects_from_stored_outbox(scene, "http-1-tallied.sql")
     assert effect["changes"] == digest("change", {"cents": 12})
     assert effect["tally.id"] == "3cc67c9b13a5.18413e:2"
     counts = {tally["tally.number"]: tally.get("tally.runs") for tally in scene.events("tally")}

@@ -8,12 +8,13 @@ from collections.abc import Generator, Iterator, Sequence
 from time import time_ns
 
 from otel_evidence.contract import names
+from otel_evidence.contract.durations import SECOND
 from otel_evidence.contract.errors import InputError
 from otel_evidence.contract.span import Span
 from otel_evidence.sources.backends.client import Client, RefusedError, WrongReplyError
 from otel_evidence.sources.backends.windows import Window, cover
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.time_range import SECOND, TimeRange, stamp
+from otel_evidence.sources.time_range import TimeRange, stamp
 from otel_evidence.spill.overflowing import Overflowing
 
 TENANT_HEADER = "x-tenant"

@@ -9,12 +9,13 @@ from time import sleep, time_ns
 
 from otel_evidence.contract import names
 from otel_evidence.contract.dialects import MARKERS
+from otel_evidence.contract.durations import SECOND
 from otel_evidence.contract.span import Span
 from otel_evidence.otlp.ids import TRACE_DIGITS, hex_id
 from otel_evidence.sources.backends.client import Client, RefusedError
 from otel_evidence.sources.backends.windows import LARGEST_PAGE, Window, cover
 from otel_evidence.sources.reading import Reading
-from otel_evidence.sources.time_range import SECOND, TimeRange, stamp
+from otel_evidence.sources.time_range import TimeRange, stamp
 
 TENANT_HEADER = "X-Scope-OrgID"
 PAGE = 1000

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple, TypeVar
 
-from otel_evidence.sources.time_range import SECOND
+from otel_evidence.contract.durations import SECOND
 
 # Tempo refuses to search more than a week at once, or less if so configured.
 _LONGEST_NS = 24 * 3600 * SECOND
