@@ -5,8 +5,6 @@
 //   - A run whose prompt another rests on rises with that one. So does a run in the trace of a tool
 //     call that has no evidence.
 //   - A verdict has no tenant if its run was let go for want of room.
-//   - A higher class can lack the tool span that shows a call after a coding agent's logged refusal.
-//     `check` on that store then gives the `denied_action` as a quarantine.
 package classes
 
 import (
